@@ -21,6 +21,7 @@ enum class ErrorCode : int {
   deadlock = 9,  ///< The call would wait for the task or callback that makes it.
   forked = 10,   ///< The device was opened before this process was forked.
   vendor = 11,
+  interrupted = 12,  ///< An InterruptGuard ended the wait.
 };
 
 /// The enumerator's own name: "out_of_memory".

@@ -11,6 +11,7 @@
 #include <oarlock/feature.hpp>
 #include <oarlock/function.hpp>
 #include <oarlock/gemm.hpp>
+#include <oarlock/interrupt.hpp>
 #include <oarlock/log.hpp>
 #include <oarlock/pool.hpp>
 #include <oarlock/program.hpp>

@@ -36,6 +36,8 @@ typedef struct OarlockMpi {
   /* Forgets a request. Returns 1 if MPI has let go of its memory, and 0 if it may yet use it. */
   int (*abandon)(OarlockMpiRequest* request, int receiving);
   void (*describe)(int error, char* text, size_t capacity);
+  /* The part of `start` that waits for the other ranks, for a thread that does it ahead. */
+  int (*initialize)(void);
 } OarlockMpi;
 
 /* The number rises with any change to this file. */

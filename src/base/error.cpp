@@ -31,6 +31,8 @@ std::string_view to_string(ErrorCode code) noexcept {
       return "forked";
     case ErrorCode::vendor:
       return "vendor";
+    case ErrorCode::interrupted:
+      return "interrupted";
   }
   return "unknown";
 }

@@ -18,7 +18,9 @@ bool program_holds(Session& session, const StreamState& stream) {
 }
 
 void wait_for_work(StreamState& stream) {
-  stream.wait({stream.frontier(), StreamState::Goal::Stage::called_back});
+  stream.wait({.tick = stream.frontier(),
+               .stage = StreamState::Goal::Stage::called_back,
+               .interruptible = true});
   if (stream.handle_count() == 0) stream.wait_until_retired();
   if (tracing()) Trace::catch_up(stream);  // it may hold timed events
 }

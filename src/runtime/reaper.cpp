@@ -64,7 +64,9 @@ void Reaper::drain_finished() {
 }
 
 void Reaper::drain() {
-  for (const order::Point& point : awaited()) StreamState::of(point).wait(point.tick);
+  for (const order::Point& point : awaited()) {
+    StreamState::of(point).wait({.tick = point.tick, .interruptible = true});
+  }
   drain_finished();
 }
 

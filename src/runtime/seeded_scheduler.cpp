@@ -134,6 +134,7 @@ bool SeededScheduler::run_until(StreamState& target, const StreamState::Goal& go
     lock.lock();
     if (!moved && !target.reached(goal)) target.sleep(goal.deadline.or_after(pause), lock);
     pause = moved ? shortest_pause : std::min(2 * pause, longest_pause);
+    if (goal.interruptible) target.check_interrupt(lock);
   }
   return true;
 }

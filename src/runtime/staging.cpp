@@ -2,6 +2,7 @@
 #include <oarlock/stream.hpp>
 
 #include "base/format.hpp"
+#include "base/interrupt.hpp"
 #include "runtime/claims.hpp"
 #include "runtime/host_memory.hpp"
 #include "runtime/stream_state.hpp"
@@ -51,6 +52,13 @@ struct Transfer {
                                            access.write ? here : there);
   }
 
+  // All of it, on the caller.
+  [[nodiscard]] bool copy_if_idle(Location host, std::size_t bytes) {
+    OperationPtr whole = copy(0, host, bytes);
+    whole->needs_host = true;
+    return stream.run_if_idle(whole, pinned);
+  }
+
   // Each part declares the whole view, so that it is refused before any has been enqueued.
   void enqueue(OperationPtr operation) const {
     Claims claims;
@@ -77,9 +85,8 @@ void bound_staging(StreamState& stream, std::size_t bytes) {
     const order::Tick oldest = resources.staged.front().tick;
     const bool too_many = resources.staged_bytes > most_staged_bytes && !inside_task();
     lock.unlock();
-    if (!(too_many ? stream.wait({.tick = oldest, .ends_on_loss = true}) : stream.poll(oldest))) {
-      return;
-    }
+    const StreamState::Goal goal{.tick = oldest, .ends_on_loss = true, .interruptible = true};
+    if (!(too_many ? stream.wait(goal) : stream.poll(oldest))) return;
     lock.lock();
     if (!resources.staged.empty() && resources.staged.front().tick == oldest) {
       resources.staged_bytes -= resources.staged.pop().bytes;
@@ -95,6 +102,20 @@ void await_download(StreamState& stream, const Marker& marker) {
   }
   RaceChecker::host_waited(marker.moment);
   if (marker.failure) marker.failure->raise();
+}
+
+// No copy may outlive the caller's memory, so none is left in the FIFO by a wait that can end
+// early: one that may be interrupted or, in a task, prove a deadlock.
+bool download_directly(Transfer& transfer, void* destination, std::size_t bytes) {
+  if (inside_task()) return false;
+  StreamState& stream = transfer.stream;
+  if (!base::interruptible()) {
+    transfer.enqueue(transfer.copy(0, Location::ordinary(destination), bytes));
+    return true;
+  }
+  stream.check_not_capturing();
+  stream.wait({.tick = stream.enqueued(), .ends_on_loss = true, .interruptible = true});
+  return transfer.copy_if_idle(Location::ordinary(destination), bytes);
 }
 
 void download_in_chunks(const Transfer& transfer, std::byte* destination, std::size_t bytes) {
@@ -142,11 +163,8 @@ void Stream::upload_bytes(View destination, const void* source, std::size_t byte
   StreamState& stream = transfer.stream;
   if (bytes == 0) return;
   const Location ordinary = Location::ordinary(source);
-  if (!transfer.in_queue()) {  // the host moves the bytes either way, so once is better than twice
-    OperationPtr whole = transfer.copy(0, ordinary, bytes);
-    whole->needs_host = true;
-    if (stream.run_if_idle(whole, transfer.pinned)) return;
-  }
+  // The host moves the bytes either way, so once is better than twice.
+  if (!transfer.in_queue() && transfer.copy_if_idle(ordinary, bytes)) return;
   for (std::size_t done = 0, part = 0; done < bytes; done += part) {
     part = std::min(chunk_bytes, bytes - done);
     {
@@ -161,16 +179,14 @@ void Stream::upload_bytes(View destination, const void* source, std::size_t byte
 void Stream::download_bytes(void* destination, std::size_t bytes, View source,
                             SourceLine where) const {
   using namespace detail;
-  const Transfer transfer(*this, "download", {source, false, where}, destination, bytes);
+  Transfer transfer(*this, "download", {source, false, where}, destination, bytes);
   StreamState& stream = transfer.stream;
   if (inside_task()) {  // refused now, before anything is enqueued
     const DeadlockCheck check(stream, order::never, stream.clock(), /*with_callbacks=*/false);
   }
-  // In a task the wait can still prove a deadlock, and no copy may outlive the caller's memory.
-  if (bytes != 0 && (transfer.in_queue() || inside_task())) {
+  if (bytes != 0 && (transfer.in_queue() || !download_directly(transfer, destination, bytes))) {
     return download_in_chunks(transfer, static_cast<std::byte*>(destination), bytes);
   }
-  if (bytes != 0) transfer.enqueue(transfer.copy(0, Location::ordinary(destination), bytes));
   await_download(stream, *stream.record());
 }
 

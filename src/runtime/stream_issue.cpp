@@ -193,8 +193,10 @@ void StreamState::block_if_adopted(Tick tick) {
   if (!adopted_) return;
   try {
     const DeadlockCheck check(*this, tick, clock(), /*with_callbacks=*/false);
-    wait({.tick = tick, .stage = Goal::Stage::issued, .ends_on_loss = true});
-  } catch (const Error&) {  // from the stream's own task, the work can only follow that task
+    wait({.tick = tick, .stage = Goal::Stage::issued, .ends_on_loss = true, .interruptible = true});
+  } catch (const Error& error) {
+    // The work is enqueued either way. From the stream's own task, it can only follow that task.
+    if (error.code() == ErrorCode::interrupted) left_behind_ = tick;
   }
 }
 

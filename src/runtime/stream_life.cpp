@@ -200,6 +200,13 @@ void* StreamState::expose() {
   return native_;
 }
 
+void StreamState::catch_up() {
+  if (inside_task()) return;
+  Tick seen = left_behind_;
+  expose();
+  left_behind_.compare_exchange_strong(seen, 0);
+}
+
 void StreamState::retire() noexcept {
   if (session_->inherited()) return;
   const auto self = shared_from_this();
@@ -232,7 +239,7 @@ void StreamState::wait_until_retired() {
   while (retired_at_ == order::never) sleep(base::Deadline(std::chrono::milliseconds(1)), lock);
   const Tick last = retired_at_;
   lock.unlock();
-  wait({last, Goal::Stage::issued});
+  wait({.tick = last, .stage = Goal::Stage::issued, .interruptible = true});
 }
 
 }  // namespace oarlock::detail

@@ -84,6 +84,11 @@ class StreamState final : public order::Timeline,
   void check_not_capturing() {
     if (adopted_ && capturing()) throw_capturing();
   }
+  /// Before memory is handed to the owner of an adopted stream, whose work would otherwise pass
+  /// what an interrupted call has left in the FIFO.
+  void catch_up_if_interrupted() {
+    if (adopted_ && left_behind_.load(std::memory_order_relaxed) != 0) catch_up();
+  }
   /// Stream::native().
   void* expose();
   /// For a dropped stream whose work is over: destroys it now, or waits until another thread has.
@@ -148,16 +153,17 @@ class StreamState final : public order::Timeline,
     Tick tick = 0;
     Stage stage = Stage::complete;
     base::Deadline deadline{};
-    bool holds_handle = false;  ///< So the queue cannot be destroyed meanwhile.
-    bool ends_on_loss = false;  ///< Gives up on a lost device, though user code may still run.
+    bool holds_handle = false;   ///< So the queue cannot be destroyed meanwhile.
+    bool ends_on_loss = false;   ///< Gives up on a lost device, though user code may still run.
+    bool interruptible = false;  ///< Throws ErrorCode::interrupted if an InterruptGuard says so.
   };
 
   /// False if the deadline passed, the device was lost or the process is exiting. Throws no
   /// failure, and checks for no deadlock. May run the stream's work on the caller.
   bool wait(const Goal& goal);
   bool wait(Tick tick) { return wait(Goal{tick}); }
-  /// A wait by the program: throws a deadlock, a timeout or the device's loss, but no other
-  /// failure. `clock` is the stream's at that tick. False only if the process is exiting.
+  /// A wait by the program: throws a deadlock, a timeout, an interruption or the device's loss, but
+  /// no other failure. `clock` is the stream's at that tick. False only if the process is exiting.
   bool synchronize(Goal goal, order::Clock::Shared clock);
   /// Stream::synchronize without its failure, which it returns.
   Failure synchronize_all(base::Deadline deadline, bool holds_handle);
@@ -196,6 +202,7 @@ class StreamState final : public order::Timeline,
   Stream start();
   void retire() noexcept;
   bool capturing() noexcept;
+  void catch_up();
   [[noreturn]] void throw_capturing() const;
 
   // stream_issue.cpp
@@ -245,7 +252,8 @@ class StreamState final : public order::Timeline,
   // stream_wait.cpp
   enum class Progress { made, none, impossible };
   [[nodiscard]] bool reached(const Goal& goal) const noexcept;
-  Progress ask_vendor(const Goal& goal, Lock& lock);
+  Progress ask_vendor(const Goal& goal, bool may_block, Lock& lock);
+  void check_interrupt(Lock& lock);
   void sleep(const base::Deadline& deadline, Lock& lock);
 
   const std::shared_ptr<Session> session_;
@@ -257,7 +265,8 @@ class StreamState final : public order::Timeline,
   std::weak_ptr<StreamState> handles_;
   std::atomic<bool> exposed_;  // others may add work to the queue
   std::atomic<bool> failed_{false};
-  std::atomic<int> user_thread_{0};  // on a seeded device, the threads in user code
+  std::atomic<Tick> left_behind_{0};  // by an interrupted call on an adopted stream
+  std::atomic<int> user_thread_{0};   // on a seeded device, the threads in user code
   std::atomic<int> callback_thread_{0};
 
   base::SpinLock clock_lock_;  // writers hold the mutex too

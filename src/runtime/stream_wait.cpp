@@ -1,5 +1,6 @@
 // The host waiting for a stream.
 #include "base/format.hpp"
+#include "base/interrupt.hpp"
 #include "base/thread.hpp"
 #include "runtime/seeded_scheduler.hpp"
 #include "runtime/stream_state.hpp"
@@ -23,10 +24,17 @@ void StreamState::sleep(const base::Deadline& deadline, Lock& lock) {
   lock.lock();
 }
 
+void StreamState::check_interrupt(Lock& lock) {
+  if (!base::interruptible()) return;
+  lock.unlock();
+  if (base::interrupted()) base::throw_interrupted(describe());
+  session_->check_process();  // the check may have forked
+  lock.lock();
+}
+
 // The goal's tick is in the vendor's queue.
-StreamState::Progress StreamState::ask_vendor(const Goal& goal, Lock& lock) {
+StreamState::Progress StreamState::ask_vendor(const Goal& goal, bool may_block, Lock& lock) {
   if (!session_->device.backend.callable()) return Progress::impossible;
-  const bool may_block = goal.deadline.unlimited();
   const bool whole_queue = may_block && goal.holds_handle && enqueued() == goal.tick;
   lock.unlock();
   if (whole_queue) await_queue(goal.tick);
@@ -59,7 +67,9 @@ bool StreamState::wait(const Goal& goal) {
   }
   if (seeded_) return SeededScheduler::run_until(*this, goal);
 
-  const bool may_help = goal.deadline.unlimited() && (frame == nullptr || base::exiting());
+  const bool asks = goal.interruptible && base::interruptible();
+  const bool may_block = goal.deadline.unlimited() && !asks;
+  const bool may_help = may_block && (frame == nullptr || base::exiting());
   bool may_spin = true;
   Lock lock(mutex_);
   while (!reached(goal)) {
@@ -71,8 +81,16 @@ bool StreamState::wait(const Goal& goal) {
       lock.lock();
       continue;
     }
+    if (asks && queue_ != nullptr && !in_fifo && std::exchange(may_spin, false)) {
+      // A thread that may not block in the vendor's call sees short work end sooner than a worker.
+      lock.unlock();
+      const base::Deadline spin = goal.deadline.or_after(std::chrono::microseconds(50));
+      while (!poll(goal.tick) && !spin.passed()) base::cpu_relax();
+      lock.lock();
+      continue;
+    }
     if (!in_fifo && completed() < goal.tick) {
-      const Progress progress = ask_vendor(goal, lock);
+      const Progress progress = ask_vendor(goal, may_block, lock);
       if (progress == Progress::impossible) return false;
       if (progress == Progress::made) continue;
     }
@@ -85,7 +103,8 @@ bool StreamState::wait(const Goal& goal) {
       lock.lock();
       continue;
     }
-    sleep(goal.deadline, lock);
+    sleep(asks ? base::or_next_check(goal.deadline) : goal.deadline, lock);
+    if (asks) check_interrupt(lock);
   }
   return true;
 }
@@ -93,6 +112,7 @@ bool StreamState::wait(const Goal& goal) {
 bool StreamState::synchronize(Goal goal, order::Clock::Shared clock) {
   const DeadlockCheck check(*this, goal.tick, std::move(clock),
                             goal.stage == Goal::Stage::called_back);
+  goal.interruptible = true;
   if (wait(goal)) {
     if (tracing()) Trace::catch_up(*this);
     return true;

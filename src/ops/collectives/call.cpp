@@ -56,6 +56,10 @@ Error timed_out(int rank, int awaited, std::chrono::nanoseconds timeout) {
                        awaited == nobody ? "a peer" : base::format("rank {}", awaited))};
 }
 
+Error interruption(int rank) {
+  return {ErrorCode::vendor, base::format("rank {} was interrupted while it waited", rank)};
+}
+
 Error departure(int rank) {
   return {ErrorCode::vendor,
           base::format("rank {} dropped its communicator or exited while it was needed", rank)};

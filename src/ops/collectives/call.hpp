@@ -49,6 +49,7 @@ Error disagreement(int rank, const Call& call, int other_rank, const Call& other
 /// `awaited` may be `nobody`, where the engine does not say.
 Error timed_out(int rank, int awaited, std::chrono::nanoseconds timeout);
 Error departure(int rank);
+Error interruption(int rank);
 /// The exception being handled.
 Error failure_of(int rank);
 

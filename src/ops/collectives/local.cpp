@@ -8,6 +8,8 @@
 #include <map>
 #include <optional>
 
+#include "base/interrupt.hpp"
+
 namespace oarlock::detail::collectives {
 namespace {
 
@@ -308,11 +310,16 @@ Communicator join_local(const Lease& device, std::span<const std::byte> id, int 
     gatherings->formed.notify_all();
   }
   const base::Deadline deadline(timeout);
-  while (!gathering->group && !deadline.passed()) deadline.wait(gatherings->formed, lock);
+  bool interrupted = false;
+  while (!gathering->group && !deadline.passed() && !interrupted) {
+    base::or_next_check(deadline).wait(gatherings->formed, lock);
+    interrupted = base::interrupted(lock);
+  }
   if (gathering->group) return local_rank(device, gathering->group, rank, size, timeout);
   int absent = 0;
   while (devices.contains(absent)) ++absent;
   devices.erase(rank);
+  if (interrupted) base::throw_interrupted(base::format("rank {}", absent));
   throw timed_out(rank, absent, *timeout);
 }
 

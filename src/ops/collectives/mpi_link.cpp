@@ -15,6 +15,7 @@
 #include <thread>
 
 #include "base/dynamic_library.hpp"
+#include "base/interrupt.hpp"
 #include "base/log.hpp"
 #include "base/process.hpp"
 #include "base/settings.hpp"
@@ -48,6 +49,21 @@ const OarlockMpi& load_mpi_plugin(const Launcher& launcher) try {
              launcher.variable, error.what());
 }
 
+// MPI_Init waits for every rank and cannot be given up, so a caller that may be interrupted leaves
+// it to another thread.
+void initialize_interruptibly(const OarlockMpi& plugin) {
+  static std::atomic<bool> over{false};
+  static const bool elsewhere =
+      base::interruptible() && base::start_thread("oarlock-mpi", [&plugin] {
+        plugin.initialize();
+        over = true;
+      });
+  while (elsewhere && !over) {
+    if (base::interrupted()) base::throw_interrupted("the other ranks to start MPI");
+    std::this_thread::sleep_for(milliseconds(1));
+  }
+}
+
 }  // namespace
 
 /// The process's use of MPI. Never destroyed.
@@ -60,7 +76,9 @@ class Mpi {
       base::fail(ErrorCode::forked,
                  "MPI was started before this process was forked; use it in the parent only");
     }
-    static Mpi& mpi = *new Mpi(load_mpi_plugin(launcher));
+    static const OarlockMpi& plugin = load_mpi_plugin(launcher);
+    initialize_interruptibly(plugin);
+    static Mpi& mpi = *new Mpi(plugin);
     if (launcher.size && *launcher.size != mpi.world.size) {
       base::fail(
           ErrorCode::unsupported,
@@ -259,6 +277,10 @@ void MpiLink::Waiter::pause(const Message& awaited) {
     checked_ = now;
     if (link_.check_peers(&awaited) != nullptr) return;
     if (base::exiting()) link_.abort(departure(link_.rank()));
+    if (base::interrupted()) {
+      link_.abort(interruption(link_.rank()));
+      base::throw_interrupted("the other ranks");
+    }
     if (link_.timeout_ && waited > *link_.timeout_) {
       link_.abort(timed_out(link_.rank(), awaited.peer, *link_.timeout_));
     }

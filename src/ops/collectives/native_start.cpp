@@ -1,6 +1,7 @@
 // Making a vendor's communicators, and giving them back.
 #include <algorithm>
 
+#include "base/interrupt.hpp"
 #include "ops/collectives/native.hpp"
 
 namespace oarlock::detail::collectives {
@@ -33,10 +34,13 @@ class Formation : public std::enable_shared_from_this<Formation> {
   void finish(int rank, Timeout timeout, MpiLink* link = nullptr) {
     std::unique_lock lock(mutex_);
     const base::Deadline deadline(timeout);
+    bool interrupted = false;
     while (running_ > 0 && !failure_ && !deadline.passed()) {
       deadline.or_after(std::chrono::milliseconds(10)).wait(changed_, lock);
       const Error* told = link != nullptr && !failure_ ? link->check_peers() : nullptr;
       if (told != nullptr) failure_ = *told;
+      interrupted = base::interrupted(lock);
+      if (interrupted) failure_ = interruption(rank);
     }
     if (running_ == 0 && !failure_) return;
     const Error error = failure_ ? *failure_ : timed_out(rank, nobody, *timeout);
@@ -45,6 +49,7 @@ class Formation : public std::enable_shared_from_this<Formation> {
     if (running_ == 0) discard();
     const base::Deadline brief(std::chrono::milliseconds(200));
     while (running_ > 0 && !brief.passed()) brief.wait(changed_, lock);
+    if (interrupted) base::throw_interrupted("the other ranks");
     throw Error(error);
   }
 

@@ -49,7 +49,8 @@ void await_progress(std::vector<order::Point>& pending) {
        progress() == before && std::none_of(pending.begin(), pending.end(), settled);
        turn = std::min<std::chrono::nanoseconds>(2 * turn, 16ms)) {
     for (const order::Point& point : pending) {
-      if (StreamState::of(point).wait({.tick = point.tick, .deadline = base::Deadline(turn)}))
+      if (StreamState::of(point).wait(
+              {.tick = point.tick, .deadline = base::Deadline(turn), .interruptible = true}))
         break;
     }
   }
@@ -262,6 +263,7 @@ namespace {
 detail::StreamState& open_stream(const Stream& stream) {
   detail::StreamState& state = detail::StreamState::of(stream);
   state.check_not_capturing();
+  state.catch_up_if_interrupted();
   return state;
 }
 

@@ -209,7 +209,9 @@ void PoolState::trim(std::uint64_t keep_bytes) {
     session->reaper.drain_finished();
     std::vector<order::Point> pending;
     add_pending(pending);
-    for (const order::Point& point : pending) StreamState::of(point).wait(point.tick);
+    for (const order::Point& point : pending) {
+      StreamState::of(point).wait({.tick = point.tick, .interruptible = true});
+    }
     session->reaper.drain_finished();
   }
   give_back_idle(keep_bytes);
