@@ -20,6 +20,7 @@ struct LastError {
   std::uint64_t count = 0;
 };
 constinit thread_local LastError last_error;
+constinit thread_local SourceLine next_line;
 
 void set_last_error(const char* message, std::int64_t vendor_code) noexcept {
   static const pthread_key_t key = [] {
@@ -35,7 +36,7 @@ void set_last_error(const char* message, std::int64_t vendor_code) noexcept {
 }
 
 bool is_error(OarlockStatus status) {
-  return status >= OARLOCK_ERROR_INVALID_ARGUMENT && status <= OARLOCK_ERROR_VENDOR;
+  return status >= OARLOCK_ERROR_INVALID_ARGUMENT && status <= OARLOCK_ERROR_INTERRUPTED;
 }
 
 std::size_t tag_of(const void* theirs) noexcept { return *static_cast<const std::size_t*>(theirs); }
@@ -49,6 +50,7 @@ constinit base::PerProcess<LastingTexts> lasting_texts;
 }  // namespace
 
 OarlockStatus keep_error(const char* function) noexcept {
+  next_line = {};
   try {
     const Error error = driver::current_error(ErrorCode::task_failed);
     set_last_error(base::format("{}: {}", function, error.what()).c_str(), error.vendor_code());
@@ -76,6 +78,8 @@ void CallbackScope::finish(OarlockStatus status) const {
               explained ? oarlock_last_error() : base::format("the callback returned {}", status),
               explained ? last_error.vendor_code : 0);
 }
+
+SourceLine callers_line() noexcept { return std::exchange(next_line, {}); }
 
 void throw_null(const char* name) { base::fail(ErrorCode::invalid_argument, "{} is null", name); }
 
@@ -133,6 +137,8 @@ OarlockStatus oarlock_fail(OarlockStatus status, const char* message) {
 const char* oarlock_status_name(OarlockStatus status) {
   return status == OARLOCK_OK ? "ok" : to_string(static_cast<ErrorCode>(status)).data();
 }
+
+void oarlock_set_source_line(const char* file, int32_t line) { next_line = {file, line}; }
 
 OarlockVersion oarlock_version() {
   const Version own = version();

@@ -34,6 +34,9 @@ class CallbackScope {
   std::uint64_t errors_before_;
 };
 
+/// What oarlock_set_source_line gave, once. Otherwise no line, since ours would mislead.
+SourceLine callers_line() noexcept;
+
 [[noreturn]] void throw_null(const char* name);
 
 template <class T>

@@ -76,6 +76,15 @@ OarlockStatus oarlock_communicator_adopt(OarlockDevice* device, void* native,
   });
 }
 
+OarlockStatus oarlock_communicator_share(OarlockCommunicator* communicator,
+                                         OarlockCommunicator** same) {
+  return guarded([&] { OARLOCK_GIVE(same, OARLOCK_OF(communicator)); });
+}
+
+OarlockStatus oarlock_communicator_identity(OarlockCommunicator* communicator, size_t* identity) {
+  return guarded([&] { *OARLOCK_NEED(identity) = identity_of(OARLOCK_OF(communicator)); });
+}
+
 void oarlock_communicator_destroy(OarlockCommunicator* communicator) { delete communicator; }
 
 OarlockStatus oarlock_communicator_info(OarlockCommunicator* communicator,
@@ -94,7 +103,7 @@ OarlockStatus oarlock_communicator_all_reduce(OarlockCommunicator* communicator,
   return guarded([&] {
     OARLOCK_OF(communicator)
         .all_reduce(OARLOCK_OF(stream), from_c(destination), from_c(source), type_from(type),
-                    reduction_from(reduction), no_line);
+                    reduction_from(reduction), callers_line());
   });
 }
 
@@ -105,7 +114,7 @@ OarlockStatus oarlock_communicator_reduce_scatter(OarlockCommunicator* communica
   return guarded([&] {
     OARLOCK_OF(communicator)
         .reduce_scatter(OARLOCK_OF(stream), from_c(destination), from_c(source), type_from(type),
-                        reduction_from(reduction), no_line);
+                        reduction_from(reduction), callers_line());
   });
 }
 
@@ -114,27 +123,29 @@ OarlockStatus oarlock_communicator_all_gather(OarlockCommunicator* communicator,
                                               OarlockView source) {
   return guarded([&] {
     OARLOCK_OF(communicator)
-        .all_gather(OARLOCK_OF(stream), from_c(destination), from_c(source), no_line);
+        .all_gather(OARLOCK_OF(stream), from_c(destination), from_c(source), callers_line());
   });
 }
 
 OarlockStatus oarlock_communicator_broadcast(OarlockCommunicator* communicator,
                                              OarlockStream* stream, OarlockView data,
                                              int32_t root) {
-  return guarded(
-      [&] { OARLOCK_OF(communicator).broadcast(OARLOCK_OF(stream), from_c(data), root, no_line); });
+  return guarded([&] {
+    OARLOCK_OF(communicator).broadcast(OARLOCK_OF(stream), from_c(data), root, callers_line());
+  });
 }
 
 OarlockStatus oarlock_communicator_send(OarlockCommunicator* communicator, OarlockStream* stream,
                                         OarlockView source, int32_t peer) {
-  return guarded(
-      [&] { OARLOCK_OF(communicator).send(OARLOCK_OF(stream), from_c(source), peer, no_line); });
+  return guarded([&] {
+    OARLOCK_OF(communicator).send(OARLOCK_OF(stream), from_c(source), peer, callers_line());
+  });
 }
 
 OarlockStatus oarlock_communicator_receive(OarlockCommunicator* communicator, OarlockStream* stream,
                                            OarlockView destination, int32_t peer) {
   return guarded([&] {
-    OARLOCK_OF(communicator).receive(OARLOCK_OF(stream), from_c(destination), peer, no_line);
+    OARLOCK_OF(communicator).receive(OARLOCK_OF(stream), from_c(destination), peer, callers_line());
   });
 }
 
@@ -143,7 +154,8 @@ OarlockStatus oarlock_communicator_exchange(OarlockCommunicator* communicator,
                                             int32_t from, OarlockView source, int32_t to) {
   return guarded([&] {
     OARLOCK_OF(communicator)
-        .exchange(OARLOCK_OF(stream), from_c(destination), from, from_c(source), to, no_line);
+        .exchange(OARLOCK_OF(stream), from_c(destination), from, from_c(source), to,
+                  callers_line());
   });
 }
 

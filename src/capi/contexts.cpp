@@ -16,11 +16,13 @@ std::vector<Stream> streams_from(std::span<OarlockStream* const> handles) {
 using namespace oarlock;
 using namespace oarlock::capi;
 
-OarlockStatus oarlock_context_create(OarlockDevice* device, int32_t compute_streams,
-                                     int32_t transfer_streams, const OarlockStreamOptions* options,
+OarlockStatus oarlock_context_create(OarlockDevice* device, const OarlockContextOptions* options,
                                      OarlockContext** context) {
   return guarded([&] {
-    const ContextOptions own{compute_streams, transfer_streams, from_c(options)};
+    const OarlockContextOptions given = read(options);
+    ContextOptions own{.streams = from_c(given.streams)};
+    if (given.compute_streams != 0) own.compute_streams = given.compute_streams;
+    if (given.transfer_streams != 0) own.transfer_streams = std::max(given.transfer_streams, 0);
     OARLOCK_GIVE(context, Context(OARLOCK_OF(device), own));
   });
 }
@@ -32,6 +34,14 @@ OarlockStatus oarlock_context_from_streams(OarlockStream* const* compute, size_t
     OARLOCK_GIVE(context, Context(streams_from(OARLOCK_SPAN(compute, compute_count)),
                                   streams_from(OARLOCK_SPAN(transfer, transfer_count))));
   });
+}
+
+OarlockStatus oarlock_context_share(OarlockContext* context, OarlockContext** same) {
+  return guarded([&] { OARLOCK_GIVE(same, OARLOCK_OF(context)); });
+}
+
+OarlockStatus oarlock_context_identity(OarlockContext* context, size_t* identity) {
+  return guarded([&] { *OARLOCK_NEED(identity) = identity_of(OARLOCK_OF(context)); });
 }
 
 void oarlock_context_destroy(OarlockContext* context) { delete context; }
@@ -98,9 +108,5 @@ OarlockStatus oarlock_set_default_context(OarlockContext* context) {
 }
 
 OarlockStatus oarlock_context_guard(OarlockContext* context, OarlockGuard** guard) {
-  return guarded([&] {
-    OarlockGuard*& output = *OARLOCK_NEED(guard);
-    output = new OarlockGuard{
-        decltype(output->guard)(std::in_place_type<ContextGuard>, OARLOCK_OF(context))};
-  });
+  return guarded([&] { give_guard<ContextGuard>(OARLOCK_NEED(guard), OARLOCK_OF(context)); });
 }

@@ -72,6 +72,16 @@ struct OwnedPlacement : OarlockPlacement {
 using namespace oarlock;
 using namespace oarlock::capi;
 
+const char* oarlock_power_mode_name(OarlockPowerMode mode) {
+  return to_string(static_cast<cpu::PowerMode>(mode)).data();
+}
+
+OarlockStatus oarlock_parse_power_mode(const char* text, OarlockPowerMode* mode) {
+  return guarded([&] {
+    *OARLOCK_NEED(mode) = static_cast<OarlockPowerMode>(cpu::parse_power_mode(OARLOCK_NEED(text)));
+  });
+}
+
 OarlockStatus oarlock_topology_host(OarlockTopology** topology) {
   return guarded([&] { OARLOCK_GIVE(topology, cpu::Topology::host()); });
 }
@@ -152,6 +162,14 @@ OarlockStatus oarlock_thread_pool_create(const OarlockThreadPoolOptions* options
     if (given.topology != nullptr) own.topology = given.topology->value;
     OARLOCK_GIVE(pool, cpu::ThreadPool(std::move(own)));
   });
+}
+
+OarlockStatus oarlock_thread_pool_share(OarlockThreadPool* pool, OarlockThreadPool** same) {
+  return guarded([&] { OARLOCK_GIVE(same, OARLOCK_OF(pool)); });
+}
+
+OarlockStatus oarlock_thread_pool_identity(OarlockThreadPool* pool, size_t* identity) {
+  return guarded([&] { *OARLOCK_NEED(identity) = identity_of(OARLOCK_OF(pool)); });
 }
 
 void oarlock_thread_pool_destroy(OarlockThreadPool* pool) { delete pool; }

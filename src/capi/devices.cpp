@@ -20,6 +20,28 @@ void write_devices(OarlockDevice** items, size_t capacity, size_t* count,
 using namespace oarlock;
 using namespace oarlock::capi;
 
+int32_t oarlock_feature_count() { return static_cast<int32_t>(features().size()); }
+
+const char* oarlock_feature_name(OarlockFeature feature) {
+  return to_string(static_cast<Feature>(feature)).data();
+}
+
+const char* oarlock_support_name(OarlockSupport support) {
+  return to_string(static_cast<Support>(support)).data();
+}
+
+const char* oarlock_data_type_name(OarlockDataType type) {
+  return to_string(static_cast<DataType>(type)).data();
+}
+
+const char* oarlock_reduction_name(OarlockReduction reduction) {
+  return to_string(static_cast<Reduction>(reduction)).data();
+}
+
+OarlockStatus oarlock_size_of(OarlockDataType type, size_t* bytes) {
+  return guarded([&] { *OARLOCK_NEED(bytes) = size_of(type_from(type)); });
+}
+
 OarlockStatus oarlock_backend_count(size_t* count) {
   return guarded([&] { *OARLOCK_NEED(count) = backends().size(); });
 }
@@ -150,10 +172,17 @@ OarlockStatus oarlock_set_current_device(OarlockDevice* device) {
 }
 
 OarlockStatus oarlock_device_guard(OarlockDevice* device, OarlockGuard** guard) {
+  return guarded([&] { give_guard<DeviceGuard>(OARLOCK_NEED(guard), OARLOCK_OF(device)); });
+}
+
+OarlockStatus oarlock_interrupt_guard(OarlockInterruptFunction check, void* data,
+                                      OarlockRelease release, OarlockGuard** guard) {
+  UserData owned(data, release);
   return guarded([&] {
-    OarlockGuard*& output = *OARLOCK_NEED(guard);
-    output = new OarlockGuard{
-        decltype(output->guard)(std::in_place_type<DeviceGuard>, OARLOCK_OF(device))};
+    Function<bool()> ask = [check = OARLOCK_NEED(check), owned = std::move(owned)] {
+      return check(owned.get()) != 0;
+    };
+    give_guard<InterruptGuard>(OARLOCK_NEED(guard), std::move(ask));
   });
 }
 

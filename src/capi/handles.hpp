@@ -31,7 +31,7 @@ struct OarlockStream : oarlock::capi::Boxed<oarlock::Stream> {};
 struct OarlockTask : oarlock::capi::Boxed<oarlock::Task&> {};
 struct OarlockThreadPool : oarlock::capi::Boxed<oarlock::cpu::ThreadPool> {};
 struct OarlockGuard {
-  std::variant<oarlock::DeviceGuard, oarlock::ContextGuard> guard;
+  std::variant<oarlock::DeviceGuard, oarlock::ContextGuard, oarlock::InterruptGuard> guard;
 };
 
 /// The C++ object behind a handle, which must not be null.
@@ -77,8 +77,16 @@ inline Access from_c(const OarlockAccess& access) noexcept {
   return {from_c(access.view), access.write != 0, {access.file, access.line}};
 }
 
-/// C callers' lines are unknown, and ours would mislead.
-inline constexpr SourceLine no_line{};
+template <class Handle>
+std::size_t identity_of(const Handle& handle) noexcept {
+  return std::hash<Handle>{}(handle);
+}
+
+template <class Guard, class Argument>
+void give_guard(OarlockGuard** output, Argument&& argument) {
+  *output = new OarlockGuard{
+      decltype(OarlockGuard::guard)(std::in_place_type<Guard>, std::forward<Argument>(argument))};
+}
 
 class AccessList : public base::SmallVector<Access, 8> {
  public:

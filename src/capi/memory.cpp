@@ -42,9 +42,9 @@ OarlockStatus oarlock_view_data(OarlockView view, void** address) {
 
 OarlockStatus oarlock_view_host(OarlockView view, int32_t write, void** address) {
   return guarded([&] {
-    *OARLOCK_NEED(address) = write != 0
-                                 ? from_c(view).host<char>(no_line).data()
-                                 : const_cast<char*>(from_c(view).host<const char>(no_line).data());
+    *OARLOCK_NEED(address) =
+        write != 0 ? from_c(view).host<char>(callers_line()).data()
+                   : const_cast<char*>(from_c(view).host<const char>(callers_line()).data());
   });
 }
 
@@ -74,10 +74,23 @@ OarlockStatus oarlock_pool_share(OarlockPool* pool, OarlockPool** same) {
   return guarded([&] { OARLOCK_GIVE(same, OARLOCK_OF(pool)); });
 }
 
+OarlockStatus oarlock_pool_identity(OarlockPool* pool, size_t* identity) {
+  return guarded([&] { *OARLOCK_NEED(identity) = identity_of(OARLOCK_OF(pool)); });
+}
+
 void oarlock_pool_destroy(OarlockPool* pool) { delete pool; }
 
 OarlockStatus oarlock_pool_device(OarlockPool* pool, OarlockDevice** device) {
   return guarded([&] { OARLOCK_GIVE(device, OARLOCK_OF(pool).device()); });
+}
+
+OarlockStatus oarlock_pool_options(OarlockPool* pool, OarlockPoolOptions* options) {
+  return guarded([&] {
+    const PoolOptions& own = OARLOCK_OF(pool).options();
+    write(OARLOCK_NEED(options), {0, own.name.c_str(), static_cast<OarlockMemoryKind>(own.kind),
+                                  own.virtual_memory ? 0 : 1, own.limit_bytes.value_or(0),
+                                  own.initial_bytes, own.growth_bytes});
+  });
 }
 
 OarlockStatus oarlock_pool_allocate(OarlockPool* pool, OarlockStream* stream, size_t bytes,

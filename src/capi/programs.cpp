@@ -18,13 +18,14 @@ using namespace oarlock;
 using namespace oarlock::capi;
 
 OarlockStatus oarlock_program_compile(OarlockDevice* device, const char* source,
-                                      const char* const* flags, size_t flag_count,
+                                      const OarlockProgramOptions* options,
                                       OarlockProgram** program) {
   return guarded([&] {
-    ProgramOptions options;
-    for (const char* flag : OARLOCK_SPAN(flags, flag_count))
-      options.flags.emplace_back(OARLOCK_NEED(flag));
-    OARLOCK_GIVE(program, Program::compile(OARLOCK_OF(device), OARLOCK_NEED(source), options));
+    const OarlockProgramOptions given = read(options);
+    ProgramOptions own;
+    for (const char* flag : OARLOCK_SPAN(given.flags, given.flag_count))
+      own.flags.emplace_back(OARLOCK_NEED(flag));
+    OARLOCK_GIVE(program, Program::compile(OARLOCK_OF(device), OARLOCK_NEED(source), own));
   });
 }
 
@@ -36,7 +37,19 @@ OarlockStatus oarlock_program_load(OarlockDevice* device, const void* binary, si
   });
 }
 
+OarlockStatus oarlock_program_share(OarlockProgram* program, OarlockProgram** same) {
+  return guarded([&] { OARLOCK_GIVE(same, OARLOCK_OF(program)); });
+}
+
+OarlockStatus oarlock_program_identity(OarlockProgram* program, size_t* identity) {
+  return guarded([&] { *OARLOCK_NEED(identity) = identity_of(OARLOCK_OF(program)); });
+}
+
 void oarlock_program_destroy(OarlockProgram* program) { delete program; }
+
+OarlockStatus oarlock_program_device(OarlockProgram* program, OarlockDevice** device) {
+  return guarded([&] { OARLOCK_GIVE(device, OARLOCK_OF(program).device()); });
+}
 
 OarlockStatus oarlock_program_binary(OarlockProgram* program, uint8_t* items, size_t capacity,
                                      size_t* count) {
@@ -51,7 +64,19 @@ OarlockStatus oarlock_program_kernel(OarlockProgram* program, const char* name,
   return guarded([&] { OARLOCK_GIVE(kernel, OARLOCK_OF(program).kernel(OARLOCK_NEED(name))); });
 }
 
+OarlockStatus oarlock_kernel_share(OarlockKernel* kernel, OarlockKernel** same) {
+  return guarded([&] { OARLOCK_GIVE(same, OARLOCK_OF(kernel)); });
+}
+
+OarlockStatus oarlock_kernel_identity(OarlockKernel* kernel, size_t* identity) {
+  return guarded([&] { *OARLOCK_NEED(identity) = identity_of(OARLOCK_OF(kernel)); });
+}
+
 void oarlock_kernel_destroy(OarlockKernel* kernel) { delete kernel; }
+
+OarlockStatus oarlock_kernel_name(OarlockKernel* kernel, const char** name) {
+  return guarded([&] { *OARLOCK_NEED(name) = lasting(OARLOCK_OF(kernel).name()); });
+}
 
 OarlockStatus oarlock_stream_launch(OarlockStream* stream, OarlockKernel* kernel,
                                     const OarlockLaunchShape* shape,
@@ -84,6 +109,6 @@ OarlockStatus oarlock_gemm(OarlockStream* stream, const OarlockMatrix* c, const 
   return guarded([&] {
     gemm(OARLOCK_OF(stream), matrix_from(OARLOCK_NEED(c)), matrix_from(OARLOCK_NEED(a)),
          matrix_from(OARLOCK_NEED(b)), {alpha, beta, read(options).allow_reduced_precision != 0},
-         no_line);
+         callers_line());
   });
 }

@@ -21,6 +21,10 @@ OarlockStatus oarlock_stream_share(OarlockStream* stream, OarlockStream** same) 
   return guarded([&] { OARLOCK_GIVE(same, OARLOCK_OF(stream)); });
 }
 
+OarlockStatus oarlock_stream_identity(OarlockStream* stream, size_t* identity) {
+  return guarded([&] { *OARLOCK_NEED(identity) = identity_of(OARLOCK_OF(stream)); });
+}
+
 void oarlock_stream_destroy(OarlockStream* stream) { delete stream; }
 
 OarlockStatus oarlock_stream_device(OarlockStream* stream, OarlockDevice** device) {
@@ -29,6 +33,15 @@ OarlockStatus oarlock_stream_device(OarlockStream* stream, OarlockDevice** devic
 
 OarlockStatus oarlock_stream_id(OarlockStream* stream, uint64_t* id) {
   return guarded([&] { *OARLOCK_NEED(id) = OARLOCK_OF(stream).id(); });
+}
+
+OarlockStatus oarlock_stream_options(OarlockStream* stream, OarlockStreamOptions* options) {
+  return guarded([&] {
+    const StreamOptions& own = OARLOCK_OF(stream).options();
+    write(OARLOCK_NEED(options),
+          {0, own.name.c_str(), nullptr, static_cast<int64_t>(own.priority)});
+    if (own.threads) options->threads = new OarlockThreadPool{{*own.threads}};
+  });
 }
 
 OarlockStatus oarlock_stream_native(OarlockStream* stream, void** native) {
@@ -55,7 +68,8 @@ OarlockStatus oarlock_stream_allocate_host(OarlockStream* stream, size_t bytes,
 
 OarlockStatus oarlock_stream_copy(OarlockStream* stream, OarlockView destination,
                                   OarlockView source) {
-  return guarded([&] { OARLOCK_OF(stream).copy(from_c(destination), from_c(source), no_line); });
+  return guarded(
+      [&] { OARLOCK_OF(stream).copy(from_c(destination), from_c(source), callers_line()); });
 }
 
 OarlockStatus oarlock_stream_copy_rows(OarlockStream* stream, OarlockView destination,
@@ -63,19 +77,19 @@ OarlockStatus oarlock_stream_copy_rows(OarlockStream* stream, OarlockView destin
   return guarded([&] {
     OARLOCK_OF(stream).copy(from_c(destination), from_c(source),
                             {rows.count, rows.bytes, rows.destination_pitch, rows.source_pitch},
-                            no_line);
+                            callers_line());
   });
 }
 
 OarlockStatus oarlock_stream_zero(OarlockStream* stream, OarlockView destination) {
-  return guarded([&] { OARLOCK_OF(stream).zero(from_c(destination), no_line); });
+  return guarded([&] { OARLOCK_OF(stream).zero(from_c(destination), callers_line()); });
 }
 
 OarlockStatus oarlock_stream_fill(OarlockStream* stream, OarlockView destination,
                                   const void* pattern, size_t pattern_bytes) {
   return guarded([&] {
     detail::Internal::fill(OARLOCK_OF(stream), from_c(destination), OARLOCK_NEED(pattern),
-                           pattern_bytes, no_line);
+                           pattern_bytes, callers_line());
   });
 }
 
@@ -83,7 +97,7 @@ OarlockStatus oarlock_stream_upload(OarlockStream* stream, OarlockView destinati
                                     const void* source, size_t bytes) {
   return guarded([&] {
     const auto* first = static_cast<const char*>(bytes == 0 ? source : OARLOCK_NEED(source));
-    OARLOCK_OF(stream).upload(from_c(destination), std::span(first, bytes), no_line);
+    OARLOCK_OF(stream).upload(from_c(destination), std::span(first, bytes), callers_line());
   });
 }
 
@@ -91,7 +105,7 @@ OarlockStatus oarlock_stream_download(OarlockStream* stream, void* destination, 
                                       OarlockView source) {
   return guarded([&] {
     auto* first = static_cast<char*>(bytes == 0 ? destination : OARLOCK_NEED(destination));
-    OARLOCK_OF(stream).download(std::span(first, bytes), from_c(source), no_line);
+    OARLOCK_OF(stream).download(std::span(first, bytes), from_c(source), callers_line());
   });
 }
 
@@ -124,12 +138,10 @@ OarlockStatus oarlock_stream_call(OarlockStream* stream, const OarlockAccess* ac
   });
 }
 
-OarlockStatus oarlock_stream_record(OarlockStream* stream, OarlockEvent** event) {
-  return guarded([&] { OARLOCK_GIVE(event, OARLOCK_OF(stream).record()); });
-}
-
-OarlockStatus oarlock_stream_record_timed(OarlockStream* stream, OarlockEvent** event) {
-  return guarded([&] { OARLOCK_GIVE(event, OARLOCK_OF(stream).record({.timing = true})); });
+OarlockStatus oarlock_stream_record(OarlockStream* stream, const OarlockEventOptions* options,
+                                    OarlockEvent** event) {
+  return guarded(
+      [&] { OARLOCK_GIVE(event, OARLOCK_OF(stream).record({read(options).timing != 0})); });
 }
 
 OarlockStatus oarlock_stream_wait_event(OarlockStream* stream, OarlockEvent* event) {
@@ -185,8 +197,16 @@ OarlockStatus oarlock_task_threads(OarlockTask* task, OarlockThreadPool** thread
   return guarded([&] { OARLOCK_GIVE(threads, OARLOCK_OF(task).threads()); });
 }
 
+OarlockStatus oarlock_event_create(OarlockEvent** event) {
+  return guarded([&] { OARLOCK_GIVE(event, Event()); });
+}
+
 OarlockStatus oarlock_event_share(OarlockEvent* event, OarlockEvent** same) {
   return guarded([&] { OARLOCK_GIVE(same, OARLOCK_OF(event)); });
+}
+
+OarlockStatus oarlock_event_identity(OarlockEvent* event, size_t* identity) {
+  return guarded([&] { *OARLOCK_NEED(identity) = identity_of(OARLOCK_OF(event)); });
 }
 
 void oarlock_event_destroy(OarlockEvent* event) { delete event; }

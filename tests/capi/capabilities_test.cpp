@@ -82,8 +82,9 @@ TEST_F(CApi, EventsCallBackAndTime) {
   CEvent end;
   OarlockStatus heard = -1;
   int64_t nanoseconds = -1;
-  ASSERT_OK(oarlock_stream_record_timed(stream, start.out()));
-  ASSERT_OK(oarlock_stream_record_timed(stream, end.out()));
+  const OarlockEventOptions timed{sizeof timed, 1};
+  ASSERT_OK(oarlock_stream_record(stream, &timed, start.out()));
+  ASSERT_OK(oarlock_stream_record(stream, &timed, end.out()));
   const auto hear = [](OarlockStatus status, const char*, void* data) {
     *static_cast<OarlockStatus*>(data) = status;
   };
@@ -94,16 +95,18 @@ TEST_F(CApi, EventsCallBackAndTime) {
   EXPECT_GE(nanoseconds, 0);
 }
 
-TEST_F(CApi, TheCheckerNamesTheLineOfAnAccess) {
+TEST_F(CApi, TheCheckerNamesTheLinesOfAnAccessAndOfACall) {
   CStream other;
   ASSERT_OK(oarlock_stream_create(device, nullptr, other.out()));
   const OarlockAccess access = OARLOCK_WRITES(view);
   ASSERT_OK(oarlock_set_race_checking(1));
   ASSERT_OK(oarlock_stream_call(
       stream, &access, 1, [](void*) { return 0; }, nullptr, nullptr, nullptr));
-  EXPECT_EQ(oarlock_stream_zero(other, view), OARLOCK_ERROR_RACE);
-  EXPECT_THAT(oarlock_last_error(),
-              ::testing::HasSubstr("capabilities_test.cpp:" + std::to_string(access.line)));
+  EXPECT_EQ(OARLOCK_HERE(oarlock_stream_zero(other, view)), OARLOCK_ERROR_RACE);
+  for (const int line : {access.line, __LINE__ - 1}) {
+    EXPECT_THAT(oarlock_last_error(),
+                ::testing::HasSubstr("capabilities_test.cpp:" + std::to_string(line)));
+  }
   ASSERT_OK(oarlock_set_race_checking(0));
 }
 
@@ -113,7 +116,8 @@ TEST_F(CApi, AGuardSetsTheThreadsContext) {
   Owned<OarlockGuard, oarlock_guard_destroy> guard;
   int32_t compute = 0;
   int32_t transfer = 0;
-  ASSERT_OK(oarlock_context_create(device, 3, 0, nullptr, own.out()));
+  const OarlockContextOptions options{sizeof options, 3, -1, nullptr};
+  ASSERT_OK(oarlock_context_create(device, &options, own.out()));
   ASSERT_OK(oarlock_context_guard(own, guard.out()));
   ASSERT_OK(oarlock_current_context(device, current.out()));
   ASSERT_OK(oarlock_context_stream_counts(current, &compute, &transfer));
@@ -122,6 +126,53 @@ TEST_F(CApi, AGuardSetsTheThreadsContext) {
   ASSERT_OK(oarlock_current_context(device, current.out()));
   ASSERT_OK(oarlock_context_stream_counts(current, &compute, &transfer));
   EXPECT_EQ(std::pair(compute, transfer), std::pair(1, 2));
+}
+
+TEST_F(CApi, AHandleGivesBackItsOptionsAndItsIdentity) {
+  Owned<OarlockThreadPool, oarlock_thread_pool_destroy> threads;
+  ASSERT_OK(oarlock_thread_pool_create(nullptr, threads.out()));
+  const OarlockStreamOptions given{sizeof given, "decode", threads, OARLOCK_PRIORITY_HIGH};
+  auto found = tagged<OarlockStreamOptions>();
+  ASSERT_OK(oarlock_stream_create(device, &given, stream.out()));
+  ASSERT_OK(oarlock_stream_options(stream, &found));
+  EXPECT_STREQ(found.name, "decode");
+  EXPECT_EQ(found.priority, OARLOCK_PRIORITY_HIGH);
+  std::array<size_t, 3> identities{};
+  ASSERT_OK(oarlock_thread_pool_identity(threads, &identities[0]));
+  ASSERT_OK(oarlock_thread_pool_identity(found.threads, &identities[1]));
+  ASSERT_OK(oarlock_thread_pool_create(nullptr, threads.out()));
+  ASSERT_OK(oarlock_thread_pool_identity(threads, &identities[2]));
+  oarlock_thread_pool_destroy(found.threads);
+  EXPECT_EQ(identities[0], identities[1]);
+  EXPECT_NE(identities[0], identities[2]);
+}
+
+TEST_F(CApi, NamesItsEnumerators) {
+  EXPECT_STREQ(oarlock_feature_name(OARLOCK_FEATURE_GEMM), "gemm");
+  EXPECT_STREQ(oarlock_feature_name(oarlock_feature_count()), "unknown");
+  EXPECT_STREQ(oarlock_data_type_name(OARLOCK_BF16), "bf16");
+  EXPECT_STREQ(oarlock_power_mode_name(-1), "unknown");
+  EXPECT_STREQ(oarlock_status_name(OARLOCK_ERROR_INTERRUPTED), "interrupted");
+}
+
+TEST_F(CApi, AnInterruptedDownloadLeavesTheCallersMemoryAloneAndTheStreamUsable) {
+  std::atomic<bool> open{false};
+  const auto hold = [](void* gate) {
+    static_cast<std::atomic<bool>*>(gate)->wait(false);
+    return 0;
+  };
+  Floats values{1, 2, 3, 4};
+  Owned<OarlockGuard, oarlock_guard_destroy> guard;
+  ASSERT_OK(oarlock_stream_zero(stream, view));
+  ASSERT_OK(oarlock_stream_call(stream, nullptr, 0, hold, &open, nullptr, nullptr));
+  ASSERT_OK(oarlock_interrupt_guard([](void*) { return 1; }, nullptr, nullptr, guard.out()));
+  EXPECT_EQ(oarlock_stream_download(stream, values.data(), sizeof values, view),
+            OARLOCK_ERROR_INTERRUPTED);
+  guard.out();
+  open = true;
+  open.notify_all();
+  EXPECT_EQ(downloaded(view), Floats{});
+  EXPECT_EQ(values, (Floats{1, 2, 3, 4}));
 }
 
 TEST_F(CApi, LocalRanksReduce) {
