@@ -59,9 +59,17 @@ nb::class_<Handle> bind_handle(nb::module_& module, const char* name) {
   });
 }
 
+inline Timeout timeout_of(Seconds seconds) {
+  constexpr double for_ever = 1e9;
+  if (!seconds || *seconds >= for_ever) return {};
+  if (*seconds >= 0) return std::chrono::nanoseconds(static_cast<std::int64_t>(*seconds * 1e9));
+  throw Error(ErrorCode::invalid_argument,
+              "a timeout is seconds from 0 up, or None, not " + std::to_string(*seconds));
+}
+
 template <class Waitable>
 void synchronize(const Waitable& waitable, Seconds seconds) {
-  wait_interruptibly(seconds, [&](Timeout slice) { waitable.synchronize(slice); });
+  without_lock([&] { waitable.synchronize(timeout_of(seconds)); });
 }
 
 /// From two iterables of Buffers.

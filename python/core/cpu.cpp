@@ -13,6 +13,11 @@ nb::object fields_of(const cpu::Placement& placement) {
                         placement.note, fields_of(placement.caches));
 }
 
+nb::object fields_of(const cpu::Kind& kind) {
+  return nb::make_tuple(kind.cpus, kind.uarch, kind.min_khz, kind.max_khz, kind.features,
+                        fields_of(kind.caches));
+}
+
 nb::object fields_of(const cpu::Topology& topology) {
   nb::list cpus;
   for (const cpu::Cpu& one : topology.cpus) {
@@ -20,10 +25,7 @@ nb::object fields_of(const cpu::Topology& topology) {
                                one.online, one.allowed, one.l2_domain, one.l3_domain));
   }
   nb::list kinds;
-  for (const cpu::Kind& kind : topology.kinds) {
-    kinds.append(nb::make_tuple(kind.cpus, kind.uarch, kind.min_khz, kind.max_khz, kind.features,
-                                fields_of(kind.caches)));
-  }
+  for (const cpu::Kind& kind : topology.kinds) kinds.append(fields_of(kind));
   return nb::make_tuple(nb::bytes(topology.name.c_str()), topology.architecture, cpus, kinds,
                         topology.features, topology.quirks, topology.quota, topology.memory_bytes,
                         topology.core_count(), topology.package_count(),
@@ -42,6 +44,13 @@ void bind_cpu(nb::module_& module) {
       .def_static("read",
                   [](nb::handle root) { return Topology::read(nb::cast<nb::bytes>(root).c_str()); })
       .def("fields", [](const Topology& topology) { return fields_of(topology); })
+      .def("with_kind",
+           [](Topology topology, std::size_t index, std::string_view uarch, std::uint64_t l1d,
+              std::uint64_t l2, std::uint64_t l3, std::uint64_t l1i) {
+             topology.kinds.at(index).uarch = uarch;
+             topology.kinds[index].caches = {l1d, l2, l3, l1i};
+             return topology;
+           })
       .def("place", [](const Topology& topology, std::string_view mode, int threads, int turn) {
         return fields_of(cpu::place(topology, parse_power_mode(mode), threads, turn));
       });
@@ -50,14 +59,18 @@ void bind_cpu(nb::module_& module) {
       .def_static(
           "make",
           [](std::string_view mode, int threads, std::optional<std::int64_t> spin,
-             std::optional<Topology> topology) {
+             std::optional<Topology> topology, int scratch, std::size_t scratch_bytes) {
             cpu::ThreadPoolOptions options{.mode = parse_power_mode(mode),
                                            .threads = threads,
+                                           .scratch = static_cast<cpu::ScratchSize>(scratch),
+                                           .scratch_bytes = scratch_bytes,
                                            .topology = std::move(topology)};
             if (spin) options.spin = std::chrono::microseconds(*spin);
             return ThreadPool(std::move(options));
           },
-          nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none())
+          nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg())
+      .def("worker_index", &ThreadPool::worker_index)
+      .def("current_kind", [](const ThreadPool& pool) { return fields_of(pool.current_kind()); })
       .def("placement",
            [](const ThreadPool& pool) {
              return fields_of(without_lock([&] { return pool.placement(); }));

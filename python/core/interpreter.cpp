@@ -4,9 +4,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <atomic>
-#include <string>
+#include <memory>
+#include <optional>
 #include <thread>
 
 #include <oarlock/diagnostics.hpp>
@@ -23,6 +23,7 @@ std::atomic<bool> interpreter_closed{false};
 std::atomic<int> threads_in_python{0};
 thread_local int callback_depth = 0;
 thread_local std::optional<bool> is_main_thread;
+nb::python_error* from_signal_handler = nullptr;  // not yet raised; guarded by the lock
 
 // Before 3.14, an exiting interpreter ends a thread that asks for its lock by unwinding it, which
 // would abort the process at the first noexcept frame. Such a thread sleeps here instead.
@@ -67,9 +68,16 @@ void close_interpreter() {
   }
 }
 
-bool answers_signals() {
+bool on_main_thread() {
   if (!is_main_thread) is_main_thread = ::syscall(SYS_gettid) == ::getpid();
-  return *is_main_thread && callback_depth == 0;
+  return *is_main_thread;
+}
+
+int raise_from_signal_handler(void* /*unused*/ = nullptr) {
+  const std::unique_ptr<nb::python_error> raised(std::exchange(from_signal_handler, nullptr));
+  if (!raised) return 0;
+  raised->restore();
+  return -1;
 }
 
 std::optional<Error> outcome_of(PyObject* callable, nb::handle arguments) {
@@ -95,6 +103,7 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
+    if (on_main_thread() && raise_from_signal_handler() != 0) return;
     try {
       const nb::object exception = exception_for(error);
       PyErr_SetObject(exception.type().ptr(), exception.ptr());
@@ -106,8 +115,24 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
 
 }  // namespace
 
+Unlocked::Unlocked() noexcept
+    : guard_(on_main_thread() ? Function<bool()>([this] { return run_signal_handlers(); })
+                              : nullptr),
+      thread_(PyEval_SaveThread()) {}
+
 Unlocked::~Unlocked() {
   park_if_ended([&] { PyEval_RestoreThread(thread_); });
+  if (raised_ == nullptr) return;
+  delete std::exchange(from_signal_handler, raised_);
+  Py_AddPendingCall(raise_from_signal_handler, nullptr);
+}
+
+bool Unlocked::run_signal_handlers() {
+  if (raised_ != nullptr) return true;
+  const PyGILState_STATE lock = PyGILState_Ensure();
+  if (PyErr_CheckSignals() != 0) raised_ = new nb::python_error();
+  PyGILState_Release(lock);
+  return raised_ != nullptr;
 }
 
 Held::~Held() {
@@ -120,36 +145,6 @@ void Held::call(Function<nb::object()> arguments) const {
       [&] { failure = outcome_of(object_, arguments ? arguments() : nb::object(nb::tuple())); });
   if (!ran) throw Error(ErrorCode::task_failed, "Python is exiting, so its callback was skipped");
   if (failure) throw Error(*failure);
-}
-
-void wait_interruptibly(std::optional<double> seconds, Function<void(Timeout)> wait) {
-  using std::chrono::nanoseconds;
-  constexpr nanoseconds longest_slice = std::chrono::milliseconds(50);
-  constexpr double for_ever = 1e9;
-  if (seconds && !(*seconds >= 0)) {
-    throw Error(ErrorCode::invalid_argument,
-                "a timeout is seconds from 0 up, or None, not " + std::to_string(*seconds));
-  }
-  Timeout left;
-  if (seconds && *seconds < for_ever) left = nanoseconds(static_cast<std::int64_t>(*seconds * 1e9));
-  if (!answers_signals()) {
-    const Unlocked released;
-    return wait(left);
-  }
-  for (;;) {
-    const nanoseconds slice = std::min(longest_slice, left.value_or(longest_slice));
-    const auto began = Clock::now();
-    try {
-      const Unlocked released;
-      return wait(slice);
-    } catch (const Error& error) {
-      const nanoseconds spent = Clock::now() - began;
-      // One that comes early is the work's own failure, as of a collective.
-      if (error.code() != ErrorCode::timeout || spent < slice) throw;
-      if (left && (*left -= spent) <= nanoseconds(0)) throw;
-    }
-    if (PyErr_CheckSignals() != 0) throw nb::python_error();
-  }
 }
 
 SourceLine caller() {
@@ -184,7 +179,7 @@ void bind_interpreter(nb::module_& module) {
     package_folder = folder.inc_ref();
   });
   module.def("close_interpreter", close_interpreter, unlocked);
-  module.def("answers_signals", answers_signals);
+  module.def("on_main_thread", on_main_thread);
   module.def("inside_callback", [] { return callback_depth > 0; });
 }
 

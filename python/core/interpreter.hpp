@@ -3,10 +3,10 @@
 
 #include <nanobind/nanobind.h>
 
-#include <optional>
 #include <utility>
 
 #include <oarlock/function.hpp>
+#include <oarlock/interrupt.hpp>
 #include <oarlock/types.hpp>
 
 namespace oarlock::python {
@@ -14,14 +14,21 @@ namespace oarlock::python {
 namespace nb = nanobind;
 
 /// Gives up the interpreter lock. Nearly any call may come to wait for a Python callback.
+///
+/// On the main thread the call's waits run signal handlers. What one raises ends the wait, and is
+/// raised in place of the call's error, or as soon as the call has returned.
 class Unlocked {
  public:
-  Unlocked() noexcept : thread_(PyEval_SaveThread()) {}
+  Unlocked() noexcept;
   Unlocked(const Unlocked&) = delete;
   Unlocked& operator=(const Unlocked&) = delete;
   ~Unlocked();
 
  private:
+  bool run_signal_handlers();
+
+  nb::python_error* raised_ = nullptr;
+  InterruptGuard guard_;
   PyThreadState* thread_;
 };
 
@@ -42,10 +49,6 @@ class Held {
  private:
   PyObject* object_;
 };
-
-/// Calls `wait` without the lock. On the main thread it does so in slices, and runs signal handlers
-/// between them.
-void wait_interruptibly(std::optional<double> seconds, Function<void(Timeout)> wait);
 
 /// The line of Python that called the package, while race checking is on. Needs the lock.
 SourceLine caller();

@@ -91,7 +91,8 @@ void bind_pool(nb::module_& module) {
            [](const Pool& pool) {
              const PoolOptions& options = pool.options();
              return nb::make_tuple(options.name, static_cast<int>(options.kind),
-                                   options.limit_bytes);
+                                   options.limit_bytes, options.initial_bytes, options.growth_bytes,
+                                   options.virtual_memory);
            })
       .def("allocate",
            [](const Pool& pool, Memory& memory, const Stream& stream, std::size_t bytes,
@@ -102,8 +103,9 @@ void bind_pool(nb::module_& module) {
            })
       .def(
           "allocate_raw",
-          [](const Pool& pool, const Stream& stream, std::size_t bytes) {
-            return address_of(pool.allocate_raw(stream, bytes));
+          [](const Pool& pool, const Stream& stream, std::size_t bytes, std::size_t alignment,
+             std::string_view label) {
+            return address_of(pool.allocate_raw(stream, bytes, {alignment, label}));
           },
           unlocked)
       .def(

@@ -63,11 +63,6 @@ void bind_gemm(nb::module_& module) {
   });
 }
 
-CommunicatorOptions options_with(Seconds timeout) {
-  if (!timeout) return {std::nullopt};
-  return {std::chrono::nanoseconds(static_cast<std::int64_t>(*timeout * 1e9))};
-}
-
 template <auto operation>
 void reduce(const Communicator& rank, const Stream& stream, View destination, View source, int type,
             int reduction) {
@@ -87,13 +82,13 @@ void bind_communicator(nb::module_& module) {
       .def_static(
           "world",
           [](Device device, Seconds timeout) {
-            return Communicator::world(device, options_with(timeout));
+            return Communicator::world(device, {timeout_of(timeout)});
           },
           nb::arg(), nb::arg().none(), unlocked)
       .def_static(
           "local",
           [](const std::vector<Device>& devices, Seconds timeout) {
-            return Communicator::local(devices, options_with(timeout));
+            return Communicator::local(devices, {timeout_of(timeout)});
           },
           nb::arg(), nb::arg().none(), unlocked)
       .def_static("make_id",
@@ -105,7 +100,7 @@ void bind_communicator(nb::module_& module) {
           [](Device device, nb::handle id, int rank, int size, Seconds timeout) {
             const Bytes bytes(id);
             const Unlocked released;
-            return Communicator::join(device, bytes.span(), rank, size, options_with(timeout));
+            return Communicator::join(device, bytes.span(), rank, size, {timeout_of(timeout)});
           },
           nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
       .def_static(

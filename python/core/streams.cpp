@@ -24,23 +24,6 @@ void run_task(const Held& work, Task& task) {
   work.call([&] { return nb::make_tuple(TaskHandle(handle)); });
 }
 
-// Each slice also waits for what other threads have enqueued meanwhile, which may never end. So
-// from the second on, a marker tells when the work that matters, and its callbacks, are over.
-void synchronize_stream(const Stream& stream, Seconds seconds) {
-  int slices = 0;
-  Event marker;
-  std::shared_ptr<std::atomic<bool>> passed;
-  wait_interruptibly(seconds, [&](Timeout slice) {
-    if (++slices == 2) {
-      passed = std::make_shared<std::atomic<bool>>(false);
-      marker = stream.record();
-      marker.then([passed](const Error*) { *passed = true; });
-    }
-    if (passed && *passed) return marker.synchronize();
-    stream.synchronize(slice);
-  });
-}
-
 template <std::size_t size>
 void fill_with(const Stream& stream, View destination, const std::byte* bytes, SourceLine where) {
   std::array<std::byte, size> pattern{};
@@ -155,10 +138,14 @@ void bind_context(nb::module_& module) {
   bind_handle<Context>(module, "Context")
       .def_static(
           "make",
-          [](Device device, int compute, int transfer, std::string_view name) {
-            return Context(device, {compute, transfer, {.name = std::string(name)}});
+          [](Device device, int compute, int transfer, std::string_view name, int priority,
+             std::optional<cpu::ThreadPool> threads) {
+            return Context(
+                device, {compute,
+                         transfer,
+                         {std::string(name), static_cast<Priority>(priority), std::move(threads)}});
           },
-          unlocked)
+          nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), unlocked)
       .def(nb::init<std::vector<Stream>, std::vector<Stream>>(), unlocked)
       .def("compute_streams", &Context::compute_streams)
       .def("transfer_streams", &Context::transfer_streams)
@@ -211,7 +198,8 @@ void bind_streams(nb::module_& module) {
       .def("options",
            [](const Stream& stream) {
              return nb::make_tuple(stream.options().name,
-                                   static_cast<int>(stream.options().priority));
+                                   static_cast<int>(stream.options().priority),
+                                   stream.options().threads);
            })
       .def(
           "native", [](const Stream& stream) { return address_of(stream.native()); }, unlocked)
@@ -229,7 +217,7 @@ void bind_streams(nb::module_& module) {
       .def(
           "wait", [](const Stream& stream, const Stream& other) { stream.wait(other); }, unlocked)
       .def("done", &Stream::done, unlocked)
-      .def("synchronize", synchronize_stream, nb::arg().none())
+      .def("synchronize", synchronize<Stream>, nb::arg().none())
       .def("clear_error", &Stream::clear_error, unlocked);
   bind_transfers(type);
   bind_user_code(module, type);

@@ -46,6 +46,7 @@ from ._errors import (
     DeviceLostError,
     Error,
     ForkedError,
+    InterruptedError,
     InvalidArgumentError,
     NotFoundError,
     OutOfMemoryError,
@@ -75,6 +76,7 @@ __all__ = [
     "Error",
     "Event",
     "ForkedError",
+    "InterruptedError",
     "InvalidArgumentError",
     "Kernel",
     "Matrix",
@@ -118,7 +120,7 @@ __all__ = [
     "trace",
     "writes",
 ]
-__version__: str = _core.version
+__version__ = _core.version
 
 _core.install(_errors.make_error, _errors.run_callback, _os.path.dirname(__file__) + _os.sep)
 _atexit.register(_core.close_interpreter)

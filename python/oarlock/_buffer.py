@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from . import _core, _exchange
 from ._device import Device
 from ._dtypes import BYTE, DType, DTypeLike, dtype_of
-from ._errors import InvalidArgumentError
+from ._errors import Error, InvalidArgumentError
 from ._support import MEMORY_KINDS, MemoryKind, Size, format_bytes, parse_bytes
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ class Buffer(_core.Memory):
     @property
     def kind(self) -> MemoryKind:
         """Either "device" or "host"."""
-        return MEMORY_KINDS[int(_core.kind_of(self))]
+        return MEMORY_KINDS[_core.kind_of(self)]
 
     @property
     def nbytes(self) -> int:
@@ -82,13 +82,12 @@ class Buffer(_core.Memory):
     @property
     def address(self) -> int:
         """On the device, or on the host for host memory. Needs the feature "pointers"."""
-        return int(_core.address_of(self))
+        return _core.address_of(self)
 
     @property
     def native_memory(self) -> tuple[int, int]:
         """The vendor's allocation, and where this range starts in it."""
-        native: tuple[int, int] = _core.native_of(self)
-        return native
+        return _core.native_of(self)
 
     def slice(self, offset: Size, size: Size) -> Buffer:
         """A range of bytes of the same memory."""
@@ -142,7 +141,9 @@ class Buffer(_core.Memory):
         return part._shaped(self._dtype, (len(rows), *inner))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        # NumPy hides a failure of the buffer protocol, and then comes here.
+        # NumPy hides a failure of the buffer protocol, even Ctrl-C, and then comes here.
+        if (interruption := self.__dict__.pop("_interruption", None)) is not None:
+            raise interruption
         return __import__("numpy").array(memoryview(self), dtype, copy=bool(copy))
 
     def __dlpack_device__(self) -> tuple[int, int]:
@@ -188,6 +189,13 @@ class Buffer(_core.Memory):
             raise BufferError(
                 f"the buffer protocol has no {self.dtype}; use DLPack or view('uint8')"
             )
-        address = _core.host_address(self, write and not self._read_only)
+        self.__dict__.pop("_interruption", None)
+        try:
+            address = _core.host_address(self, write and not self._read_only)
+        except Error:
+            raise
+        except BaseException as error:  # from a signal handler; a copy has no traceback to keep us
+            self.__dict__["_interruption"] = __import__("copy").copy(error)
+            raise
         strides = _exchange.dense_strides(self.shape, size)
         return address, self._read_only, code, size, self.shape, strides

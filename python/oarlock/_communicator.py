@@ -10,12 +10,12 @@ from ._buffer import Buffer
 from ._device import Device, DeviceLike, device_handle
 from ._errors import InvalidArgumentError
 from ._stream import Stream
-from ._support import Handle, choose, interruptibly, unwrap
+from ._support import Handle, choose, unwrap
 
 Reduction = Literal["sum", "product", "min", "max"]
 
 
-class Communicator(Handle):
+class Communicator(Handle[_core.Communicator]):
     """One rank of a group of devices.
 
     Operations are stream work, so one thread can drive many ranks. Every rank makes the same
@@ -34,29 +34,26 @@ class Communicator(Handle):
     ) -> list[Communicator]:
         """One rank for each device, all in this process. The devices may be of any vendors."""
         handles = [device_handle(device) for device in devices]
-        return [cls._wrap(rank) for rank in _core.Communicator.local(handles, _limit(timeout))]
+        return [cls._wrap(rank) for rank in _core.Communicator.local(handles, timeout)]
 
     @classmethod
     def world(
         cls, device: DeviceLike | None = None, *, timeout: float | None = 600
     ) -> Communicator:
         """The ranks that mpirun or srun started, each of which must call it; else a single rank."""
-        return cls._wrap(_core.Communicator.world(device_handle(device), _limit(timeout)))
+        return cls._wrap(_core.Communicator.world(device_handle(device), timeout))
 
     @staticmethod
     def make_id(device: DeviceLike) -> bytes:
         """For other launchers: one rank makes the id, and hands it to all for `join`."""
-        return bytes(_core.Communicator.make_id(device_handle(device)))
+        return _core.Communicator.make_id(device_handle(device))
 
     @classmethod
     def join(
         cls, device: DeviceLike, id: bytes, *, rank: int, size: int, timeout: float | None = 600
     ) -> Communicator:
         """May block until every rank has joined."""
-        join = _core.Communicator.join
-        return cls._wrap(
-            interruptibly(join, device_handle(device), id, rank, size, _limit(timeout))
-        )
+        return cls._wrap(_core.Communicator.join(device_handle(device), id, rank, size, timeout))
 
     @classmethod
     def from_native(cls, device: DeviceLike, native: int) -> Communicator:
@@ -71,22 +68,22 @@ class Communicator(Handle):
     @property
     def rank(self) -> int:
         """From 0."""
-        return int(self._handle.rank())
+        return self._handle.rank()
 
     @property
     def size(self) -> int:
         """How many ranks there are."""
-        return int(self._handle.size())
+        return self._handle.size()
 
     @property
     def engine(self) -> str:
         """What carries the data: "local", "mpi", or the vendor's library, such as "nccl"."""
-        return str(self._handle.engine())
+        return self._handle.engine()
 
     @property
     def native(self) -> int:
         """The vendor's communicator, or 0 where none carries the data."""
-        return int(self._handle.native())
+        return self._handle.native()
 
     def all_reduce(
         self,
@@ -140,12 +137,6 @@ class Communicator(Handle):
 
     def __repr__(self) -> str:
         return f"<Communicator rank {self.rank} of {self.size} on {self.device}, {self.engine}>"
-
-
-def _limit(timeout: float | None) -> float | None:
-    if timeout is not None and not timeout >= 0:
-        raise InvalidArgumentError(f"a timeout is seconds from 0 up, or None, not {timeout}")
-    return None if timeout is None or timeout > 1e9 else timeout
 
 
 def _reduction(destination: Buffer, source: Buffer, op: str) -> tuple[Buffer, Buffer, int, int]:

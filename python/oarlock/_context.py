@@ -10,12 +10,16 @@ from . import _core, _exchange
 from ._buffer import Buffer
 from ._communicator import Communicator
 from ._device import Device, DeviceLike, device_handle
-from ._stream import Event, Stream
+from ._stream import Event, Priority, Stream, stream_options
 from ._support import Handle, unwrap
+from .cpu import ThreadPool
 
 
-class Context(Handle):
-    """What an operator needs to run on one device: its streams and its communicator."""
+class Context(Handle[_core.Context]):
+    """What an operator needs to run on one device: its streams and its communicator.
+
+    `name`, `priority` and `threads` are given to each stream.
+    """
 
     __slots__ = ()
 
@@ -26,9 +30,14 @@ class Context(Handle):
         compute_streams: int = 1,
         transfer_streams: int = 2,
         name: str = "",
+        priority: Priority = "normal",
+        threads: ThreadPool | None = None,
     ) -> None:
         self._handle = _core.Context.make(
-            device_handle(device), compute_streams, transfer_streams, name
+            device_handle(device),
+            compute_streams,
+            transfer_streams,
+            *stream_options(name, priority, threads),
         )
 
     @classmethod

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from . import _core
 from ._support import (
@@ -14,7 +14,6 @@ from ._support import (
     MemoryKind,
     Size,
     choose,
-    interruptibly,
     parse_bytes,
     unwrap,
 )
@@ -65,7 +64,7 @@ class BackendStatus(NamedTuple):
     problem: str
 
 
-class Device(Handle):
+class Device(Handle[_core.Device]):
     """Names one device: `Device("cuda:1")` or `Device("cuda", 1)`. That does not open it."""
 
     __slots__ = ()
@@ -76,7 +75,7 @@ class Device(Handle):
     @property
     def id(self) -> str:
         """Canonical: "cambricon:0", "cpu:0"."""
-        return str(self._handle.id())
+        return self._handle.id()
 
     @property
     def backend(self) -> str:
@@ -96,12 +95,11 @@ class Device(Handle):
     @property
     def native_context(self) -> int:
         """The vendor's context, or 0 where it has none."""
-        return int(self._handle.native_context())
+        return self._handle.native_context()
 
     def support(self, feature: str) -> Support:
         """How the device offers one of `FEATURES`. Emulation costs only speed."""
-        answer: Support = self._handle.supports(choose(feature, FEATURES, "feature"))
-        return answer
+        return self._handle.supports(choose(feature, FEATURES, "feature"))
 
     def supports(self, feature: str) -> bool:
         """Whether the device has one of `FEATURES`, natively or emulated."""
@@ -109,12 +107,11 @@ class Device(Handle):
 
     def library_version(self, library: str) -> Version | None:
         """Of a vendor library such as "cublas"; None if it is unknown or absent."""
-        version: Version | None = self._handle.library_version(library)
-        return version
+        return self._handle.library_version(library)
 
     def can_access(self, peer: DeviceLike) -> bool:
         """Whether work here can use the peer's memory in place. Copies work either way."""
-        return bool(self._handle.can_access(device_handle(peer)))
+        return self._handle.can_access(device_handle(peer))
 
     def memory(self) -> MemoryInfo:
         """The device's memory now."""
@@ -136,7 +133,9 @@ class Device(Handle):
 
     def set_pool(self, pool: Pool) -> None:
         """Replaces the default pool of `pool`'s kind. Buffers from the old one stay valid."""
-        self._handle.set_pool(pool._handle)
+        from ._pool import Pool
+
+        self._handle.set_pool(unwrap(pool, Pool))
 
     def synchronize(self, timeout: float | None = None) -> None:
         """Waits for every stream of the device, then raises the first failure."""
@@ -144,7 +143,7 @@ class Device(Handle):
 
     def reset(self) -> None:
         """Gives back all that is held on the device. Raises while the program holds its objects."""
-        interruptibly(self._handle.reset)
+        self._handle.reset()
 
     @contextmanager
     def use(self) -> Iterator[Device]:
@@ -168,7 +167,7 @@ class Device(Handle):
 DeviceLike = Device | str
 
 
-def device_handle(device: DeviceLike | None) -> Any:
+def device_handle(device: DeviceLike | None) -> _core.Device:
     if device is None:
         return _core.current_device()
     return _core.Device.named(device) if isinstance(device, str) else unwrap(device, Device)
@@ -211,4 +210,4 @@ def load_plugin(library: str | os.PathLike[str]) -> None:
 
 def shutdown() -> None:
     """Waits for all work and gives every device back. Exiting without it is safe."""
-    interruptibly(_core.shutdown)
+    _core.shutdown()

@@ -21,7 +21,7 @@ def set_race_checking(on: bool) -> None:
 
 def race_checking() -> bool:
     """Whether it is on. OARLOCK_CHECK=1 turns it on from the start."""
-    return bool(_core.race_checking())
+    return _core.race_checking()
 
 
 @contextmanager

@@ -46,6 +46,8 @@ ALL = (
     DType("float32", 4, 2, "f", "f"),
     DType("float64", 8, 2, "f", "d"),
     DType("bfloat16", 2, 4, "V", ""),
+    DType("float8_e4m3fn", 1, 10, "u", ""),
+    DType("float8_e5m2", 1, 12, "u", ""),
     DType("complex64", 8, 5, "c", "Zf"),
     DType("complex128", 16, 5, "c", "Zd"),
     DType("bool", 1, 6, "b", "?"),
@@ -65,7 +67,11 @@ def _pack_bfloat16(value: float) -> bytes:
 
 
 PACKERS: dict[str, Callable[[Any], bytes]] = {
-    **{dtype.name: struct.Struct("=" + dtype.format).pack for dtype in ALL if dtype.letter != "c"},
+    **{
+        dtype.name: struct.Struct("=" + dtype.format).pack
+        for dtype in ALL
+        if len(dtype.format) == 1
+    },
     "bfloat16": _pack_bfloat16,
     "complex64": lambda value: struct.pack("2f", value.real, value.imag),
     "complex128": lambda value: struct.pack("2d", value.real, value.imag),

@@ -82,6 +82,12 @@ class VendorError(Error):
     code = "vendor"
 
 
+class InterruptedError(Error, builtins.InterruptedError):
+    """Native code gave up a wait. Ctrl-C itself raises `KeyboardInterrupt`."""
+
+    code = "interrupted"
+
+
 # The classes above are in the order of their numbers.
 _CLASSES = dict(enumerate(Error.__subclasses__(), start=1))
 

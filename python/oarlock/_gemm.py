@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from . import _core
 from ._buffer import Buffer
@@ -22,7 +22,7 @@ class Matrix(NamedTuple):
     row_stride: int = 0
 
 
-def _operand(matrix: Buffer | Matrix, transpose: bool) -> Any:
+def _operand(matrix: Buffer | Matrix, transpose: bool) -> _core.Matrix:
     if isinstance(matrix, Buffer):
         if len(matrix.shape) != 2:
             raise InvalidArgumentError(f"gemm takes two axes, not {matrix!r}; use Buffer.view")

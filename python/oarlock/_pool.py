@@ -15,7 +15,6 @@ from ._support import (
     Size,
     choose,
     format_bytes,
-    interruptibly,
     parse_bytes,
     unwrap,
 )
@@ -33,7 +32,7 @@ class PoolStats(NamedTuple):
     driver_allocations: int
 
 
-class Pool(Handle):
+class Pool(Handle[_core.Pool]):
     """A caching, stream-ordered allocator for one device and one kind of memory.
 
     A `growth` of 0 lets the pool choose. Virtual memory is used where the device has it.
@@ -70,18 +69,32 @@ class Pool(Handle):
     @property
     def name(self) -> str:
         """Shown in memory reports and traces."""
-        return str(self._handle.options()[0])
+        return self._handle.options()[0]
 
     @property
     def kind(self) -> MemoryKind:
         """Either "device" or "host"."""
-        return MEMORY_KINDS[int(self._handle.options()[1])]
+        return MEMORY_KINDS[self._handle.options()[1]]
 
     @property
     def limit(self) -> int | None:
         """The most bytes that it reserves."""
-        limit: int | None = self._handle.options()[2]
-        return limit
+        return self._handle.options()[2]
+
+    @property
+    def initial(self) -> int:
+        """The bytes that it reserved when it was made."""
+        return self._handle.options()[3]
+
+    @property
+    def growth(self) -> int:
+        """The bytes that it grows by, or 0 if it chooses."""
+        return self._handle.options()[4]
+
+    @property
+    def virtual_memory(self) -> bool:
+        """Whether it uses virtual memory where the device has it."""
+        return self._handle.options()[5]
 
     def allocate(
         self, stream: Stream, size: Size, *, alignment: int = 0, label: str = ""
@@ -92,9 +105,13 @@ class Pool(Handle):
         self._handle.allocate(buffer, unwrap(stream, Stream), buffer._nbytes, alignment, label)
         return buffer
 
-    def allocate_raw(self, stream: Stream, size: Size) -> int:
+    def allocate_raw(
+        self, stream: Stream, size: Size, *, alignment: int = 0, label: str = ""
+    ) -> int:
         """For other libraries' allocator hooks: an address that is live until `free_raw`."""
-        return int(self._handle.allocate_raw(unwrap(stream, Stream), parse_bytes(size)))
+        return self._handle.allocate_raw(
+            unwrap(stream, Stream), parse_bytes(size), alignment, label
+        )
 
     def record_stream(self, address: int, stream: Stream) -> None:
         """Says that `stream` uses raw memory too, so that its reuse waits for that stream."""
@@ -114,7 +131,7 @@ class Pool(Handle):
 
     def trim(self, keep: Size = 0) -> None:
         """Waits for pending frees, then returns unused memory beyond `keep` to the driver."""
-        interruptibly(self._handle.trim, parse_bytes(keep))
+        self._handle.trim(parse_bytes(keep))
 
     def __repr__(self) -> str:
         stats = self.stats()

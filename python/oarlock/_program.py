@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import partial
 from typing import NamedTuple
 
 from . import _core
@@ -35,7 +36,7 @@ def writes(buffer: Buffer) -> Access:
     return Access(buffer, True)
 
 
-class Kernel(Handle):
+class Kernel(Handle[_core.Kernel]):
     """An entry point of a `Program`, which it keeps alive. See `Stream.launch`."""
 
     __slots__ = ()
@@ -46,13 +47,13 @@ class Kernel(Handle):
     @property
     def name(self) -> str:
         """As given to `Program.kernel`."""
-        return str(self._handle.name())
+        return self._handle.name()
 
     def __repr__(self) -> str:
         return f"<Kernel {self.name!r}>"
 
 
-class Program(Handle):
+class Program(Handle[_core.Program]):
     """Device code. It stays loaded until it, its kernels and their launches are gone."""
 
     __slots__ = ()
@@ -64,12 +65,14 @@ class Program(Handle):
     def compile(cls, device: DeviceLike, source: str, *, flags: Iterable[str] = ()) -> Program:
         """From CUDA C++ or OpenCL C. A failure carries the compiler's log."""
         words = flags.split() if isinstance(flags, str) else list(flags)
-        return cls._wrap(interruptibly(_core.Program.compile, device_handle(device), source, words))
+        return cls._wrap(
+            interruptibly(partial(_core.Program.compile, device_handle(device), source, words))
+        )
 
     @classmethod
     def load(cls, device: DeviceLike, binary: BytesLike) -> Program:
         """From what `binary` gave, or from the output of the vendor's compiler."""
-        return cls._wrap(interruptibly(_core.Program.load, device_handle(device), binary))
+        return cls._wrap(interruptibly(partial(_core.Program.load, device_handle(device), binary)))
 
     @property
     def device(self) -> Device:
@@ -82,7 +85,7 @@ class Program(Handle):
 
     def binary(self) -> bytes:
         """What `load` takes, on the same kind of device."""
-        return bytes(self._handle.binary())
+        return self._handle.binary()
 
     def __repr__(self) -> str:
         return f"<Program on {self.device}>"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Callable, Iterable
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from . import _core, _exchange
 from ._buffer import Buffer, Shape, extents_of
@@ -19,6 +19,7 @@ from .cpu import ThreadPool
 Priority = Literal["low", "normal", "high"]
 _PRIORITIES: tuple[Priority, ...] = ("low", "normal", "high")
 _new = object.__new__
+_Function = TypeVar("_Function", bound=Callable[..., object])
 
 
 class Rows(NamedTuple):
@@ -30,7 +31,7 @@ class Rows(NamedTuple):
     source_pitch: int = 0
 
 
-class Event(Handle):
+class Event(Handle[_core.Event]):
     """A fixed point on one stream, from `Stream.record`. `Event()` is complete."""
 
     __slots__ = ()
@@ -40,7 +41,7 @@ class Event(Handle):
 
     def done(self) -> bool:
         """Whether the work before it has ended, well or not."""
-        return bool(self._handle.done())
+        return self._handle.done()
 
     def synchronize(self, timeout: float | None = None) -> None:
         """Waits for at most `timeout` seconds, and raises the failure of the work before it."""
@@ -52,12 +53,11 @@ class Event(Handle):
 
     def since(self, start: Event) -> float:
         """Waits for both, and returns the seconds between. Record them with `timing=True`."""
-        start.synchronize()
-        self.synchronize()
-        return float(self._handle.since(start._handle))
+        return self._handle.since(unwrap(start, Event))
 
     def __repr__(self) -> str:
-        return f"<Event at {self._handle.identity():#x}>"
+        place = self._handle.identity()
+        return f"<Event at {place:#x}>" if place else "Event()"
 
 
 class Task:
@@ -65,7 +65,7 @@ class Task:
 
     __slots__ = ("_handle",)
 
-    def __init__(self, handle: Any) -> None:
+    def __init__(self, handle: _core.Task) -> None:
         self._handle = handle
 
     @property
@@ -76,7 +76,7 @@ class Task:
     @property
     def native_stream(self) -> int:
         """The vendor's stream, or 0 where the device has none."""
-        return int(self._handle.native_stream())
+        return self._handle.native_stream()
 
     @property
     def threads(self) -> ThreadPool:
@@ -85,16 +85,15 @@ class Task:
 
     def handle(self, library: str) -> int:
         """A vendor library's handle, such as that of "cublas", bound to this stream."""
-        return int(self._handle.handle(library))
+        return self._handle.handle(library)
 
     def address(self, buffer: Buffer) -> int:
         """The address that this task may use for a buffer that it declared, or its workspace."""
-        return int(self._handle.data(buffer))
+        return self._handle.data(buffer)
 
     def native_memory(self, buffer: Buffer) -> tuple[int, int]:
         """The same, where memory is not a pointer: the vendor's allocation, and the offset."""
-        native: tuple[int, int] = self._handle.native_of(buffer)
-        return native
+        return self._handle.native_of(buffer)
 
     def memory(self, buffer: Buffer) -> memoryview:
         """The bytes at `address(buffer)`, on cpu and sim. Do not keep them past the task."""
@@ -113,8 +112,14 @@ class Task:
         self._handle.workspace(buffer, buffer._nbytes)
         return buffer
 
+    def __repr__(self) -> str:
+        try:
+            return f"<Task on {self.device}>"
+        except InvalidArgumentError:
+            return "<Task, ended>"
 
-class Stream(Handle):
+
+class Stream(Handle[_core.Stream]):
     """An ordered queue of work on one device, by default the current one.
 
     Bad input raises, and enqueues nothing. A failure of the work is raised by `synchronize`, by
@@ -132,9 +137,8 @@ class Stream(Handle):
         priority: Priority = "normal",
         threads: ThreadPool | None = None,
     ) -> None:
-        level = choose(priority, _PRIORITIES, "priority") - 1
-        pool = None if threads is None else unwrap(threads, ThreadPool)
-        self._handle = _core.Stream.make(device_handle(device), name, level, pool)
+        options = stream_options(name, priority, threads)
+        self._handle = _core.Stream.make(device_handle(device), *options)
 
     @classmethod
     def from_native(cls, device: DeviceLike, native: Any, *, name: str = "") -> Stream:
@@ -158,22 +162,28 @@ class Stream(Handle):
     @property
     def id(self) -> int:
         """Never reused."""
-        return int(self._handle.id())
+        return self._handle.id()
 
     @property
     def name(self) -> str:
         """Shown in errors, traces and race reports."""
-        return str(self._handle.options()[0])
+        return self._handle.options()[0]
 
     @property
     def priority(self) -> Priority:
         """A hint, which some devices ignore."""
-        return _PRIORITIES[int(self._handle.options()[1]) + 1]
+        return _PRIORITIES[self._handle.options()[1] + 1]
+
+    @property
+    def threads(self) -> ThreadPool | None:
+        """The pool that it was given, or None if it uses the shared one."""
+        pool = self._handle.options()[2]
+        return None if pool is None else ThreadPool._wrap(pool)
 
     @property
     def native(self) -> int:
         """The vendor's stream or 0, once all earlier work is in the vendor's queue."""
-        return int(self._handle.native())
+        return self._handle.native()
 
     def __cuda_stream__(self) -> tuple[int, int]:
         if self.device.backend != "cuda":
@@ -232,11 +242,12 @@ class Stream(Handle):
         *,
         owner: object,
         kind: MemoryKind = "device",
+        read_only: bool = False,
         label: str = "",
     ) -> Buffer:
         """As `adopt`, for bare memory that lives as long as `owner`."""
         choose(kind, MEMORY_KINDS, "kind of memory")
-        memory = _exchange.Foreign(owner, kind, address, 0, BYTE, (parse_bytes(size),), False)
+        memory = _exchange.Foreign(owner, kind, address, 0, BYTE, (parse_bytes(size),), read_only)
         return _exchange.adopt(Buffer(), self, memory, label)
 
     def copy(self, destination: Buffer, source: Buffer, rows: Rows | None = None) -> None:
@@ -256,6 +267,8 @@ class Stream(Handle):
             pattern = value if type(value) is bytes else PACKERS[destination._dtype.name](value)
         except (struct.error, OverflowError) as error:
             raise InvalidArgumentError(f"{value!r} is no value of {destination.dtype}") from error
+        except KeyError:
+            raise UnsupportedError(f"fill {destination.dtype} with bytes, not a number") from None
         self._handle.fill(destination, pattern)
 
     def upload(self, destination: Buffer, source: BytesLike) -> None:
@@ -264,8 +277,6 @@ class Stream(Handle):
 
     def download(self, destination: BytesLike, source: Buffer) -> None:
         """To a writable array of the same size. Blocks until it has arrived."""
-        if _core.answers_signals() and not self._handle.done():
-            self._handle.record(False).synchronize(None)  # this wait answers Ctrl-C
         self._handle.download(destination, source)
 
     def submit(
@@ -323,13 +334,13 @@ class Stream(Handle):
 
     def wait(self, other: Event | Stream) -> None:
         """Later work waits for an event, or for a stream's work so far. The caller does not."""
-        if not isinstance(other, Handle):
+        if not isinstance(other, _WAITABLE):
             raise TypeError(f"a stream waits for an Event or a Stream, not {other!r}")
         self._handle.wait(other._handle)
 
     def done(self) -> bool:
         """Whether all work so far has ended, well or not."""
-        return bool(self._handle.done())
+        return self._handle.done()
 
     def synchronize(self, timeout: float | None = None) -> None:
         """Waits for all work so far and its callbacks, for at most `timeout` seconds."""
@@ -351,7 +362,17 @@ class Stream(Handle):
         return f"<Stream {self.id}{name} on {self.device}>"
 
 
-def _callable(function: object) -> object:
+_WAITABLE = (Event, Stream)
+
+
+def stream_options(
+    name: str, priority: Priority, threads: ThreadPool | None
+) -> tuple[str, int, _core.ThreadPool | None]:
+    pool = None if threads is None else unwrap(threads, ThreadPool)
+    return name, choose(priority, _PRIORITIES, "priority") - 1, pool
+
+
+def _callable(function: _Function) -> _Function:
     if not callable(function):
         raise TypeError(f"expected a function, not {function!r}")
     return function

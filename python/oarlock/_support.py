@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import _thread
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 from . import _core
 from ._errors import InvalidArgumentError
@@ -17,14 +18,15 @@ MemoryKind = Literal["device", "host"]
 MEMORY_KINDS: tuple[MemoryKind, ...] = ("device", "host")
 
 _T = TypeVar("_T")
-_H = TypeVar("_H", bound="Handle")
+_H = TypeVar("_H", bound="Handle[Any]")
+_Native = TypeVar("_Native", bound="_core._Handle")
 
 
-class Handle:
+class Handle(Generic[_Native]):
     """Names an object of the library. Two that name the same one are equal."""
 
     __slots__ = ("__weakref__", "_handle")
-    _handle: Any
+    _handle: _Native
 
     @classmethod
     def _wrap(cls: type[_H], handle: Any) -> _H:
@@ -42,7 +44,7 @@ class Handle:
         return hash(self._handle.identity())
 
 
-def unwrap(value: object, kind: type[Handle]) -> Any:
+def unwrap(value: object, kind: type[Handle[_Native]]) -> _Native:
     if not isinstance(value, kind):
         raise TypeError(f"expected a {kind.__name__}, not {value!r}")
     return value._handle
@@ -50,7 +52,7 @@ def unwrap(value: object, kind: type[Handle]) -> Any:
 
 def parse_bytes(size: Size) -> int:
     """Reads 512, "64k" or "1.5 GiB". KB, MB and so on are decimal; K, KiB, M and MiB are binary."""
-    count: int = _core.parse_bytes(size) if isinstance(size, str) else operator.index(size)
+    count = _core.parse_bytes(size) if isinstance(size, str) else operator.index(size)
     if not 0 <= count < 1 << 64:
         raise InvalidArgumentError(f"a size is from 0 to 2**64 - 1 bytes, not {count}")
     return count
@@ -58,7 +60,7 @@ def parse_bytes(size: Size) -> int:
 
 def format_bytes(count: int) -> str:
     """Writes a size in binary units: "768 MiB"."""
-    return str(_core.format_bytes(parse_bytes(count)))
+    return _core.format_bytes(parse_bytes(count))
 
 
 def choose(name: str, names: Sequence[str], what: str) -> int:
@@ -67,28 +69,28 @@ def choose(name: str, names: Sequence[str], what: str) -> int:
     return names.index(name)
 
 
-def interruptibly(call: Callable[..., _T], *arguments: object) -> _T:
-    """Makes a slow call that takes no timeout. After Ctrl-C it goes on in the background."""
-    if not _core.answers_signals():
-        return call(*arguments)
-    import threading
-
+def interruptibly(call: Callable[[], _T]) -> _T:
+    """Makes a slow call that cannot be given up. After Ctrl-C it goes on in the background."""
+    if not _core.on_main_thread() or _core.inside_callback():
+        return call()
     results: list[_T] = []
     errors: list[BaseException] = []
+    running = _thread.allocate_lock()
 
     def run() -> None:
         try:
-            results.append(call(*arguments))
+            results.append(call())
         except BaseException as error:
-            errors.append(error)
+            errors.append(error.with_traceback(None))  # which would hold `errors` in a cycle
+        running.release()
 
-    thread = threading.Thread(target=run, name="oarlock", daemon=True)
+    running.acquire()
     try:
-        thread.start()
+        _thread.start_new_thread(run, ())
     except RuntimeError:  # at exit, or at the limit on threads
-        return call(*arguments)
-    while thread.is_alive():
-        thread.join(0.05)
+        return call()
+    while not running.acquire(timeout=0.02):  # the signal may have gone to another thread
+        pass
     if errors:
         raise errors.pop()
     return results.pop()

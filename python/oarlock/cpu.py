@@ -7,11 +7,13 @@ from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 from . import _core
-from ._support import Handle
+from ._errors import InterruptedError, InvalidArgumentError
+from ._support import Handle, Size, interruptibly, parse_bytes
 
 __all__ = ["Caches", "Cpu", "Kind", "Placement", "PowerMode", "ThreadPool", "Topology"]
 
 PowerMode = Literal["no_bind", "high", "low", "full", "rotate_high", "rotate_low"]
+_CACHES = ("last_level_cache", "l2_cache")
 
 
 class Caches(NamedTuple):
@@ -84,8 +86,11 @@ class Topology:
 
     def __init__(self, root: str | os.PathLike[str] | None = None) -> None:
         native = _core.Topology
-        self._handle = native.host() if root is None else native.read(os.fsencode(root))
-        name, self.architecture, cpus, kinds, *rest = self._handle.fields()
+        self._describe(native.host() if root is None else native.read(os.fsencode(root)))
+
+    def _describe(self, handle: _core.Topology) -> None:
+        self._handle = handle
+        name, self.architecture, cpus, kinds, *rest = handle.fields()
         self.name = name.decode(errors="replace")
         self.cpus = [Cpu(*fields) for fields in cpus]
         self.kinds = [Kind(*_with_caches(fields)) for fields in kinds]
@@ -96,6 +101,17 @@ class Topology:
         """Whether every core has `feature`, in any letter case."""
         return feature.lower() in self.features
 
+    def with_kind(
+        self, index: int, *, uarch: str | None = None, caches: Caches | None = None
+    ) -> Topology:
+        """A copy in which one kind has another name or other caches than were detected."""
+        if not 0 <= index < len(self.kinds):
+            raise InvalidArgumentError(f"there is no kind at index {index} among {len(self.kinds)}")
+        kind, changed = self.kinds[index], object.__new__(Topology)
+        name = kind.uarch if uarch is None else uarch
+        changed._describe(self._handle.with_kind(index, name, *(caches or kind.caches)))
+        return changed
+
     def place(self, mode: PowerMode, threads: int = 0, *, turn: int = 0) -> Placement:
         """Chooses processors. 0 threads takes what the mode and the quota allow."""
         return Placement(*_with_caches(self._handle.place(mode, threads, turn)))
@@ -105,8 +121,11 @@ class Topology:
         return f"<Topology {self.name!r}: {kinds}>"
 
 
-class ThreadPool(Handle):
-    """Threads for a stream's copies and gemm. An idle one polls for `spin` seconds, then sleeps."""
+class ThreadPool(Handle[_core.ThreadPool]):
+    """Threads for a stream's copies and gemm. An idle one polls for `spin` seconds, then sleeps.
+
+    Each keeps `scratch` for native kernels: "last_level_cache", "l2_cache" or a size.
+    """
 
     __slots__ = ()
 
@@ -116,16 +135,28 @@ class ThreadPool(Handle):
         threads: int = 0,
         *,
         spin: float | None = None,
+        scratch: Size = "last_level_cache",
         topology: Topology | None = None,
     ) -> None:
         microseconds = None if spin is None else round(spin * 1e6)
         machine = None if topology is None else topology._handle
-        self._handle = _core.ThreadPool.make(mode, threads, microseconds, machine)
+        size = (_CACHES.index(scratch), 0) if scratch in _CACHES else (2, parse_bytes(scratch))
+        self._handle = _core.ThreadPool.make(mode, threads, microseconds, machine, *size)
 
     @property
     def placement(self) -> Placement:
         """Where the threads are. If the system refused to bind them, the note says so."""
         return Placement(*_with_caches(self._handle.placement()))
+
+    @property
+    def worker_index(self) -> int:
+        """In a body: a number below `placement.threads` that no concurrent range has. Else 0."""
+        return self._handle.worker_index()
+
+    @property
+    def current_kind(self) -> Kind:
+        """The kind of the core that the calling thread is on."""
+        return Kind(*_with_caches(self._handle.current_kind()))
 
     def set_mode(self, mode: PowerMode, threads: int = 0) -> Placement:
         """Takes effect from the next loop. Each call is the next turn of a rotating mode."""
@@ -137,9 +168,20 @@ class ThreadPool(Handle):
         """Calls `body(begin, end)` on disjoint ranges that cover `range(count)`.
 
         Ranges overlap in time only while `body` releases the interpreter lock, as NumPy does. The
-        first exception is raised as a `TaskFailedError`.
+        first exception is raised as a `TaskFailedError`. After Ctrl-C, ranges that have started
+        end in the background, and the rest are skipped.
         """
-        self._handle.parallel_for(count, body, grain)
+        awaited = True
+
+        def run(begin: int, end: int) -> None:
+            if not awaited:
+                raise InterruptedError("the loop was given up")
+            body(begin, end)
+
+        try:
+            interruptibly(lambda: self._handle.parallel_for(count, run, grain))
+        finally:
+            awaited = False
 
     def __repr__(self) -> str:
         placement = self.placement

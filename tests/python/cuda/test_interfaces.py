@@ -76,3 +76,26 @@ def test_a_kernel_takes_buffers_and_scalars():
     for unclear in (3, x):
         with pytest.raises(TypeError):
             stream.launch(kernel, unclear, **shape)
+
+
+def test_ctrl_c_ends_a_call_on_an_adopted_stream_and_keeps_its_order(other, cpu, gate, interrupted):
+    adopted = oarlock.Stream.from_native("cuda:0", native := other.stream())
+    buffer = adopted.allocate(1)
+    for call in (
+        lambda: adopted.wait(cpu),
+        lambda: adopted.fill(buffer, 7),
+        adopted.record,
+        lambda: adopted.native,
+        lambda: adopted.allocate(1),  # or the owner could use memory ahead of that fill
+    ):
+        with interrupted():
+            call()
+    gate.set()
+    assert adopted.native == native and other.read(native, buffer.address) == 7
+
+
+def test_ctrl_c_ends_the_wait_for_the_vendors_other_ranks(interrupted):
+    token = oarlock.Communicator.make_id("cuda:0")
+    with interrupted():
+        oarlock.Communicator.join("cuda:0", token, rank=0, size=2)
+    assert len(oarlock.Communicator.local(["cuda:0", "cuda:1"])) == 2

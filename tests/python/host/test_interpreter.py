@@ -1,4 +1,4 @@
-"""Threads, signals, import, fork and exit."""
+"""Threads, import, fork and exit."""
 
 import threading
 
@@ -51,35 +51,6 @@ def test_a_wait_ends_although_another_thread_keeps_the_stream_busy(cpu):
         assert not cpu.done()
     finally:
         stop.set()
-
-
-@pytest.mark.parametrize(
-    "wait",
-    [
-        "stream.synchronize()",
-        "stream.record().synchronize()",
-        "stream.device.synchronize()",
-        "stream.allocate(1).tobytes()",
-        "stream.allocate(1).__dlpack__()",
-        "oarlock.shutdown()",
-    ],
-)
-def test_ctrl_c_ends_a_wait(run_python, wait):
-    output = run_python(f"""
-        import os, signal, threading, oarlock
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        stream, gate, started = oarlock.Stream("cpu"), threading.Event(), threading.Event()
-        stream.call(lambda: (started.set(), gate.wait()))
-        started.wait()
-        try:
-            threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
-            {wait}
-        except KeyboardInterrupt:
-            gate.set()
-            stream.synchronize()
-            print("interrupted")
-    """)
-    assert output == "interrupted"
 
 
 def test_exit_is_clean_with_callbacks_imports_and_waiters_pending(run_python):

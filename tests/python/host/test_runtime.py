@@ -1,9 +1,11 @@
+import ast
 import doctest
 import inspect
 import json
 import os
 import pickle
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -34,6 +36,37 @@ def test_everything_public_has_a_docstring():
         public += [getattr(kind, name) for name in vars(kind) if name[0] != "_"]
     described = [item for item in public if callable(item) or isinstance(item, property)]
     assert [item for item in described if not item.__doc__] == []
+
+
+def test_every_public_class_has_a_repr():
+    public = [getattr(module, name) for module in (oarlock, oarlock.cpu) for name in module.__all__]
+    assert [k for k in filter(inspect.isclass, public) if k.__repr__ is object.__repr__] == []
+
+
+def test_the_stub_declares_exactly_what_is_compiled():
+    def compare(stub, compiled):
+        nodes = [node for node in stub.body if isinstance(node, ast.FunctionDef | ast.ClassDef)]
+        declared = {node.name for node in nodes if node.name[0] != "_"}
+        found = {name for name in dir(compiled) if callable(getattr(compiled, name))}
+        assert declared == {name for name in found - {"identity"} if name[0] != "_"}
+        for node in nodes:
+            if isinstance(node, ast.ClassDef) and node.name in declared:
+                compare(node, getattr(compiled, node.name))
+
+    stub = Path(oarlock.__file__).resolve().with_name("_core.pyi")
+    compare(ast.parse(stub.read_text()), oarlock._core)
+
+
+def test_objects_give_back_their_options():
+    topology = oarlock.cpu.Topology()
+    for index in range(len(topology.kinds)):
+        topology = topology.with_kind(index, uarch="mine", caches=oarlock.cpu.Caches(1, 2, 3, 4))
+    threads = oarlock.cpu.ThreadPool(scratch="1 MiB", topology=topology)
+    stream = oarlock.Context("cpu", priority="low", threads=threads).transfer[1]
+    assert (stream.priority, stream.threads) == ("low", threads)
+    assert (threads.current_kind.uarch, threads.placement.caches.l2) == ("mine", 2)
+    pool = oarlock.Pool("cpu", initial="2 MiB", growth="4 MiB", virtual_memory=False)
+    assert (pool.initial, pool.growth, pool.virtual_memory) == (2 << 20, 4 << 20, False)
 
 
 def test_devices_compare_hash_and_pickle_by_what_they_name():
@@ -79,6 +112,7 @@ def test_a_block_makes_a_device_and_a_context_current_and_restores_them():
         (BufferError, lambda s: s.download(b"1234", s.allocate(4))),
         (TypeError, lambda s: s.download(np.array([None]), s.allocate(8))),
         (TypeError, lambda s: s.zero(None)),
+        (TypeError, lambda s: s.record().since(s)),
         (TypeError, lambda s: s.call(print, reads=[3])),
         (TypeError, lambda s: s.call(None)),
     ],

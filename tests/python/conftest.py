@@ -1,3 +1,5 @@
+import contextlib
+import signal
 import subprocess
 import sys
 import textwrap
@@ -24,9 +26,37 @@ def cpu():
 def gate(cpu):
     """Holds up the stream `cpu` until it is set."""
     opened = threading.Event()
-    cpu.call(opened.wait)
+    cpu.call(lambda: opened.wait(60))
     yield opened
     opened.set()
+
+
+@contextlib.contextmanager
+def ctrl_c():
+    """Presses Ctrl-C once the block is waiting, and expects it to end by that."""
+    places = []
+
+    # Handlers that run three times at one instruction are being run by a call that waits.
+    def look(number, frame):
+        places.append((frame, frame.f_lasti))
+        if places[-3:] == places[-1:] * 3:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            signal.raise_signal(signal.SIGINT)
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGALRM, look)
+    signal.setitimer(signal.ITIMER_REAL, 0.01, 0.01)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        places.clear()
+
+
+@pytest.fixture
+def interrupted():
+    return ctrl_c
 
 
 @pytest.fixture
