@@ -6,8 +6,9 @@
  * release, and where a comment allows it.
  *
  * Handles. A function with a handle as its output gives the caller a new one, to be passed once to
- * its `destroy`, which ignores null and never blocks. Two handles may name one object. Devices need
- * no destroying, and compare by address.
+ * its `destroy`, which ignores null and never blocks. Two handles may name one object: `share`
+ * makes another, and `identity` gives a number that is equal for them and for no other live object
+ * of the kind. Devices need no destroying, and compare by address.
  *
  * Structs that start with `struct_size` grow in later releases: zero one and set that to its size.
  * In options, zero means the default for every field, and null for all. The others never change.
@@ -58,6 +59,18 @@ OARLOCK_API const char* oarlock_status_name(OarlockStatus status);
  * needed: after it has run or been skipped, or if the function that took it fails. */
 typedef void (*OarlockRelease)(void* data);
 
+/* Until the guard is destroyed, the calling thread's waits ask `check`, and end with
+ * OARLOCK_ERROR_INTERRUPTED once it is not 0. */
+typedef int32_t (*OarlockInterruptFunction)(void* data);
+OARLOCK_API OarlockStatus oarlock_interrupt_guard(OarlockInterruptFunction check, void* data,
+                                                  OarlockRelease release, OarlockGuard** guard);
+
+/* Names the caller's line, for race reports, in the thread's next copy, fill, zero, upload,
+ * download, gemm, collective or oarlock_view_host. `file` is null, or text that lasts for ever. */
+OARLOCK_API void oarlock_set_source_line(const char* file, int32_t line);
+/* OARLOCK_HERE(oarlock_stream_zero(stream, view)) */
+#define OARLOCK_HERE(call) (oarlock_set_source_line(__FILE__, __LINE__), (call))
+
 OARLOCK_API OarlockVersion oarlock_version(void);
 OARLOCK_API OarlockStatus oarlock_parse_bytes(const char* text, uint64_t* bytes);
 /* 16 characters hold any size. */
@@ -70,6 +83,15 @@ enum { OARLOCK_SUPPORT_NONE = 0, OARLOCK_SUPPORT_EMULATED = 1, OARLOCK_SUPPORT_N
 
 typedef int32_t OarlockMemoryKind;
 enum { OARLOCK_MEMORY_DEVICE = 0, OARLOCK_MEMORY_HOST = 1 };
+
+/* The features that the loaded library knows are the numbers below this. */
+OARLOCK_API int32_t oarlock_feature_count(void);
+/* Each name is the C++ enumerator's, or "unknown". */
+OARLOCK_API const char* oarlock_feature_name(OarlockFeature feature);
+OARLOCK_API const char* oarlock_support_name(OarlockSupport support);
+OARLOCK_API const char* oarlock_data_type_name(OarlockDataType type);
+OARLOCK_API const char* oarlock_reduction_name(OarlockReduction reduction);
+OARLOCK_API OarlockStatus oarlock_size_of(OarlockDataType type, size_t* bytes);
 
 #define OARLOCK_NO_LIMIT UINT64_MAX
 
@@ -202,8 +224,11 @@ OARLOCK_API OarlockStatus oarlock_pool_create(OarlockDevice* device,
                                               const OarlockPoolOptions* options,
                                               OarlockPool** pool);
 OARLOCK_API OarlockStatus oarlock_pool_share(OarlockPool* pool, OarlockPool** same);
+OARLOCK_API OarlockStatus oarlock_pool_identity(OarlockPool* pool, size_t* identity);
 OARLOCK_API void oarlock_pool_destroy(OarlockPool* pool);
 OARLOCK_API OarlockStatus oarlock_pool_device(OarlockPool* pool, OarlockDevice** device);
+/* The name lasts as long as the handle. */
+OARLOCK_API OarlockStatus oarlock_pool_options(OarlockPool* pool, OarlockPoolOptions* options);
 OARLOCK_API OarlockStatus oarlock_pool_allocate(OarlockPool* pool, OarlockStream* stream,
                                                 size_t bytes, const OarlockAllocateOptions* options,
                                                 OarlockBuffer** buffer);
@@ -233,6 +258,11 @@ typedef struct OarlockStreamOptions {
   int64_t priority; /* an OarlockPriority */
 } OarlockStreamOptions;
 
+typedef struct OarlockEventOptions {
+  size_t struct_size;
+  int64_t timing;
+} OarlockEventOptions;
+
 typedef struct OarlockRows {
   size_t count, bytes, destination_pitch, source_pitch;
 } OarlockRows;
@@ -253,9 +283,13 @@ OARLOCK_API OarlockStatus oarlock_stream_adopt(OarlockDevice* device, void* nati
                                                OarlockRelease release, void* data,
                                                OarlockStream** stream);
 OARLOCK_API OarlockStatus oarlock_stream_share(OarlockStream* stream, OarlockStream** same);
+OARLOCK_API OarlockStatus oarlock_stream_identity(OarlockStream* stream, size_t* identity);
 OARLOCK_API void oarlock_stream_destroy(OarlockStream* stream);
 OARLOCK_API OarlockStatus oarlock_stream_device(OarlockStream* stream, OarlockDevice** device);
 OARLOCK_API OarlockStatus oarlock_stream_id(OarlockStream* stream, uint64_t* id);
+/* The name lasts as long as the handle. `threads` is null or a new handle. */
+OARLOCK_API OarlockStatus oarlock_stream_options(OarlockStream* stream,
+                                                 OarlockStreamOptions* options);
 OARLOCK_API OarlockStatus oarlock_stream_native(OarlockStream* stream, void** native);
 /* A null `handle` takes the loan back. */
 OARLOCK_API OarlockStatus oarlock_stream_set_handle(OarlockStream* stream, const char* library,
@@ -286,8 +320,9 @@ OARLOCK_API OarlockStatus oarlock_stream_call(OarlockStream* stream, const Oarlo
                                               size_t access_count, OarlockCallFunction callback,
                                               void* data, OarlockRelease release,
                                               const char* label);
-OARLOCK_API OarlockStatus oarlock_stream_record(OarlockStream* stream, OarlockEvent** event);
-OARLOCK_API OarlockStatus oarlock_stream_record_timed(OarlockStream* stream, OarlockEvent** event);
+OARLOCK_API OarlockStatus oarlock_stream_record(OarlockStream* stream,
+                                                const OarlockEventOptions* options,
+                                                OarlockEvent** event);
 OARLOCK_API OarlockStatus oarlock_stream_wait_event(OarlockStream* stream, OarlockEvent* event);
 OARLOCK_API OarlockStatus oarlock_stream_wait_stream(OarlockStream* stream, OarlockStream* other);
 OARLOCK_API OarlockStatus oarlock_stream_done(OarlockStream* stream, int32_t* done);
@@ -305,7 +340,10 @@ OARLOCK_API OarlockStatus oarlock_task_workspace(OarlockTask* task, size_t bytes
                                                  OarlockView* view);
 OARLOCK_API OarlockStatus oarlock_task_threads(OarlockTask* task, OarlockThreadPool** threads);
 
+/* One that is complete. */
+OARLOCK_API OarlockStatus oarlock_event_create(OarlockEvent** event);
 OARLOCK_API OarlockStatus oarlock_event_share(OarlockEvent* event, OarlockEvent** same);
+OARLOCK_API OarlockStatus oarlock_event_identity(OarlockEvent* event, size_t* identity);
 OARLOCK_API void oarlock_event_destroy(OarlockEvent* event);
 OARLOCK_API OarlockStatus oarlock_event_done(OarlockEvent* event, int32_t* done);
 OARLOCK_API OarlockStatus oarlock_event_synchronize(OarlockEvent* event, int64_t timeout);
@@ -315,6 +353,12 @@ OARLOCK_API OarlockStatus oarlock_event_since(OarlockEvent* event, OarlockEvent*
                                               int64_t* nanoseconds);
 
 /* ---- Programs and gemm ---- */
+
+typedef struct OarlockProgramOptions {
+  size_t struct_size;
+  const char* const* flags;
+  size_t flag_count;
+} OarlockProgramOptions;
 
 typedef struct OarlockLaunchShape {
   size_t struct_size;
@@ -343,16 +387,23 @@ typedef struct OarlockGemmOptions {
 } OarlockGemmOptions;
 
 OARLOCK_API OarlockStatus oarlock_program_compile(OarlockDevice* device, const char* source,
-                                                  const char* const* flags, size_t flag_count,
+                                                  const OarlockProgramOptions* options,
                                                   OarlockProgram** program);
 OARLOCK_API OarlockStatus oarlock_program_load(OarlockDevice* device, const void* binary,
                                                size_t bytes, OarlockProgram** program);
+OARLOCK_API OarlockStatus oarlock_program_share(OarlockProgram* program, OarlockProgram** same);
+OARLOCK_API OarlockStatus oarlock_program_identity(OarlockProgram* program, size_t* identity);
 OARLOCK_API void oarlock_program_destroy(OarlockProgram* program);
+OARLOCK_API OarlockStatus oarlock_program_device(OarlockProgram* program, OarlockDevice** device);
 OARLOCK_API OarlockStatus oarlock_program_binary(OarlockProgram* program, uint8_t* items,
                                                  size_t capacity, size_t* count);
 OARLOCK_API OarlockStatus oarlock_program_kernel(OarlockProgram* program, const char* name,
                                                  OarlockKernel** kernel);
+OARLOCK_API OarlockStatus oarlock_kernel_share(OarlockKernel* kernel, OarlockKernel** same);
+OARLOCK_API OarlockStatus oarlock_kernel_identity(OarlockKernel* kernel, size_t* identity);
 OARLOCK_API void oarlock_kernel_destroy(OarlockKernel* kernel);
+/* The name lasts for ever. */
+OARLOCK_API OarlockStatus oarlock_kernel_name(OarlockKernel* kernel, const char** name);
 OARLOCK_API OarlockStatus oarlock_stream_launch(OarlockStream* stream, OarlockKernel* kernel,
                                                 const OarlockLaunchShape* shape,
                                                 const OarlockKernelArgument* arguments,
@@ -387,6 +438,10 @@ OARLOCK_API OarlockStatus oarlock_communicator_join(OarlockDevice* device, const
                                                     OarlockCommunicator** communicator);
 OARLOCK_API OarlockStatus oarlock_communicator_adopt(OarlockDevice* device, void* native,
                                                      OarlockCommunicator** communicator);
+OARLOCK_API OarlockStatus oarlock_communicator_share(OarlockCommunicator* communicator,
+                                                     OarlockCommunicator** same);
+OARLOCK_API OarlockStatus oarlock_communicator_identity(OarlockCommunicator* communicator,
+                                                        size_t* identity);
 OARLOCK_API void oarlock_communicator_destroy(OarlockCommunicator* communicator);
 
 typedef struct OarlockCommunicatorInfo {
@@ -428,15 +483,23 @@ OARLOCK_API OarlockStatus oarlock_communicator_abort(OarlockCommunicator* commun
 
 /* ---- Contexts ---- */
 
-OARLOCK_API OarlockStatus oarlock_context_create(OarlockDevice* device, int32_t compute_streams,
-                                                 int32_t transfer_streams,
-                                                 const OarlockStreamOptions* options,
+typedef struct OarlockContextOptions {
+  size_t struct_size;
+  int32_t compute_streams;  /* 0 for one */
+  int32_t transfer_streams; /* 0 for two, and negative for none */
+  const OarlockStreamOptions* streams;
+} OarlockContextOptions;
+
+OARLOCK_API OarlockStatus oarlock_context_create(OarlockDevice* device,
+                                                 const OarlockContextOptions* options,
                                                  OarlockContext** context);
 OARLOCK_API OarlockStatus oarlock_context_from_streams(OarlockStream* const* compute,
                                                        size_t compute_count,
                                                        OarlockStream* const* transfer,
                                                        size_t transfer_count,
                                                        OarlockContext** context);
+OARLOCK_API OarlockStatus oarlock_context_share(OarlockContext* context, OarlockContext** same);
+OARLOCK_API OarlockStatus oarlock_context_identity(OarlockContext* context, size_t* identity);
 OARLOCK_API void oarlock_context_destroy(OarlockContext* context);
 OARLOCK_API OarlockStatus oarlock_context_device(OarlockContext* context, OarlockDevice** device);
 OARLOCK_API OarlockStatus oarlock_context_stream_counts(OarlockContext* context, int32_t* compute,
@@ -554,6 +617,9 @@ typedef struct OarlockThreadPoolOptions {
 /* The first status other than OARLOCK_OK is the loop's. */
 typedef OarlockStatus (*OarlockLoopFunction)(size_t begin, size_t end, void* data);
 
+OARLOCK_API const char* oarlock_power_mode_name(OarlockPowerMode mode);
+OARLOCK_API OarlockStatus oarlock_parse_power_mode(const char* text, OarlockPowerMode* mode);
+
 OARLOCK_API OarlockStatus oarlock_topology_host(OarlockTopology** topology);
 OARLOCK_API OarlockStatus oarlock_topology_read(const char* root, OarlockTopology** topology);
 /* A copy in which one kind has another name and other caches, to override what was detected. */
@@ -576,6 +642,9 @@ OARLOCK_API void oarlock_placement_destroy(OarlockPlacement* placement);
 
 OARLOCK_API OarlockStatus oarlock_thread_pool_create(const OarlockThreadPoolOptions* options,
                                                      OarlockThreadPool** pool);
+OARLOCK_API OarlockStatus oarlock_thread_pool_share(OarlockThreadPool* pool,
+                                                    OarlockThreadPool** same);
+OARLOCK_API OarlockStatus oarlock_thread_pool_identity(OarlockThreadPool* pool, size_t* identity);
 OARLOCK_API void oarlock_thread_pool_destroy(OarlockThreadPool* pool);
 OARLOCK_API OarlockStatus oarlock_thread_pool_placement(OarlockThreadPool* pool,
                                                         OarlockPlacement** placement);
