@@ -20,7 +20,8 @@ const Clblast* load_clblast() {
     (library.require(functions.unchecked, {functions.name}), ...);
   };
   require(api->f16.gemm, api->f16.scratch_bytes, api->f32.gemm, api->f32.scratch_bytes,
-          api->f64.gemm, api->f64.scratch_bytes, api->CLBlastClearCache);
+          api->f64.gemm, api->f64.scratch_bytes, api->f16.gemv, api->f32.gemv, api->f64.gemv,
+          api->CLBlastClearCache);
   return api.release();
 }
 

@@ -19,6 +19,12 @@ using ClblastGemm = int (*)(int layout, int transpose_a, int transpose_b, std::s
                             std::size_t b_offset, std::size_t b_stride, Scalar beta, cl_mem c,
                             std::size_t c_offset, std::size_t c_stride, cl_command_queue* queue,
                             cl_event* event, cl_mem scratch);
+template <class Scalar>
+using ClblastGemv = int (*)(int layout, int transpose_a, std::size_t rows, std::size_t columns,
+                            Scalar alpha, cl_mem a, std::size_t a_offset, std::size_t a_stride,
+                            cl_mem x, std::size_t x_offset, std::size_t x_step, Scalar beta,
+                            cl_mem y, std::size_t y_offset, std::size_t y_step,
+                            cl_command_queue* queue, cl_event* event);
 using ClblastScratchBytes = int (*)(int layout, int transpose_a, int transpose_b, std::size_t m,
                                     std::size_t n, std::size_t k, std::size_t a_offset,
                                     std::size_t a_stride, std::size_t b_offset,
@@ -30,12 +36,16 @@ template <class Scalar>
 struct ClblastRoutine {
   CheckedFunction<&fail_in_opencl, ClblastGemm<Scalar>> gemm;
   CheckedFunction<&fail_in_opencl, ClblastScratchBytes> scratch_bytes;
+  CheckedFunction<&fail_in_opencl, ClblastGemv<Scalar>> gemv;
 };
 
 struct Clblast {
-  ClblastRoutine<std::uint16_t> f16{{"CLBlastHgemmWithTempBuffer"}, {"CLBlastHGemmTempBufferSize"}};
-  ClblastRoutine<float> f32{{"CLBlastSgemmWithTempBuffer"}, {"CLBlastSGemmTempBufferSize"}};
-  ClblastRoutine<double> f64{{"CLBlastDgemmWithTempBuffer"}, {"CLBlastDGemmTempBufferSize"}};
+  ClblastRoutine<std::uint16_t> f16{
+      {"CLBlastHgemmWithTempBuffer"}, {"CLBlastHGemmTempBufferSize"}, {"CLBlastHgemv"}};
+  ClblastRoutine<float> f32{
+      {"CLBlastSgemmWithTempBuffer"}, {"CLBlastSGemmTempBufferSize"}, {"CLBlastSgemv"}};
+  ClblastRoutine<double> f64{
+      {"CLBlastDgemmWithTempBuffer"}, {"CLBlastDGemmTempBufferSize"}, {"CLBlastDgemv"}};
   CheckedFunction<&fail_in_opencl, int (*)()> CLBlastClearCache{"CLBlastClearCache"};
   /// Held around each call, so that two streams do not both spend seconds on compiling one kernel.
   mutable std::mutex mutex;

@@ -54,10 +54,35 @@ struct Operand {
   int operation;
 };
 
+// A result that is one dense vector, as in decoding a token. CLBlast's gemm would first copy the
+// whole matrix into padded tiles.
+template <class Scalar>
+void multiply_vector(const ClblastRoutine<Scalar>& routine, cl_command_queue queue,
+                     const OarlockBackendGemm& gemm, Scalar alpha, Scalar beta) {
+  const StoredGemm stored(gemm);
+  const bool is_row = gemm.m == 1;
+  const StoredMatrix& matrix = is_row ? stored.b : stored.a;
+  const StoredMatrix& vector = is_row ? stored.a : stored.b;
+  const Operand a(matrix), x(vector), y(stored.c);
+  if (gemm.beta == 0) {  // gemv reads y even then
+    const Scalar zero = 0;
+    cl.clEnqueueFillBuffer(queue, y.window.get(), &zero, sizeof zero, y.window.offset,
+                           stored.c.span_bytes(), 0, nullptr, nullptr);
+  }
+  const std::lock_guard lock(clblast().mutex);
+  routine.gemv(clblast_row_major, matrix.transpose == is_row ? clblast_plain : clblast_transposed,
+               matrix.rows, matrix.columns, alpha, a.window.get(), a.offset, a.stride,
+               x.window.get(), x.offset, vector.rows == 1 ? 1 : x.stride, beta, y.window.get(),
+               y.offset, 1, &queue, nullptr);
+}
+
 template <class Scalar>
 void multiply(const ClblastRoutine<Scalar>& routine, cl_command_queue queue,
               const OarlockWork* work, const OarlockBackendGemm& gemm, Scalar alpha, Scalar beta) {
   const StoredGemm stored(gemm);
+  if (gemm.m == 1 || (gemm.n == 1 && stored.c.dense())) {
+    return multiply_vector(routine, queue, gemm, alpha, beta);
+  }
   const Operand a(stored.a), b(stored.b), c(stored.c);
   std::size_t scratch_bytes = 0;
   {

@@ -144,6 +144,14 @@ PROMISE("gemm: matrices, vectors and single elements") {
   check_product(device, {.m = 1, .n = 1, .k = 1});
 }
 
+PROMISE("gemm: a vector result, with transposes, strides and offsets") {
+  for (int bits = 0; bits < 4; ++bits) {
+    const Layout a{(bits & 1) != 0, 2, 5}, b{(bits & 2) != 0, 6, 3};
+    check_product(device, {.m = 1, .c = {false, 3, 1}, .a = a, .b = b, .options = {.beta = 2}});
+    check_product(device, {.n = 1, .c = {false, bits % 3, 1}, .a = a, .b = b});
+  }
+}
+
 PROMISE("gemm: every combination of transposes") {
   for (int bits = 1; bits < 8; ++bits) {
     check_product(device, {.c = {(bits & 4) != 0}, .a = {(bits & 2) != 0}, .b = {(bits & 1) != 0}});
@@ -198,9 +206,11 @@ PROMISE("gemm: it keeps all of f32's precision, and does not read c when beta is
   for (std::int64_t at = 0; at < side; ++at) identity[at * side + at] = 1;
   stream.fill(a, 1 + 0x1p-20F);
   stream.upload(b, identity);
-  stream.fill(c, NAN);
-  multiply_f32(ATTEMPT(gemm(stream, {c, side, side}, {a, side, side}, {b, side, side})));
-  check_holds(stream, c, contents(stream, a));
+  for (const std::int64_t rows : {side, std::int64_t{1}}) {
+    stream.fill(c.slice(0, rows * side * 4), NAN);
+    multiply_f32(ATTEMPT(gemm(stream, {c, rows, side}, {a, rows, side}, {b, side, side})));
+    check_holds(stream, c, contents(stream, a));
+  }
 }
 
 PROMISE("gemm: a type or a device without it is refused at the call, and the stream goes on") {
