@@ -1,4 +1,8 @@
 # measure oarlock beside its peers: ./dev bench [NAME [BENCHMARK OPTIONS]]
+if [[ ${1:-} == gpt2 ]]; then  # only by name: PyTorch and the model are gigabytes to download
+  shift
+  source "$root/bench/gpt2/run.bash"
+fi
 need_packages build bench
 need_venv
 configure release -DOARLOCK_BUILD_BENCHMARKS=ON -DBUILD_TESTING=OFF "${with_python[@]}"

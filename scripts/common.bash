@@ -35,6 +35,12 @@ build() {
   cmake --build "$root/build/$preset" -j "$jobs" ${1:+--target "$@"} >&2
 }
 
+# build_as_user TARGET: in the release build, which needs no test packages unless tests set it up.
+build_as_user() {
+  [[ -f $root/build/release/build.ninja ]] || configure release -DBUILD_TESTING=OFF
+  build release "$1"
+}
+
 # Makes build/venv, with the Python packages of scripts/requirements.txt.
 venv=$root/build/venv
 need_venv() {
@@ -47,3 +53,24 @@ need_venv() {
     cp "$wanted" "$venv/requirements.txt"
 }
 with_python=(-DOARLOCK_BUILD_PYTHON=ON -DPython_EXECUTABLE="$venv/bin/python")
+
+# Downloads the model that the gpt2 example runs, once for all checkouts.
+distilgpt2=${XDG_CACHE_HOME:-${HOME:-$root/build}/.cache}/oarlock/distilgpt2
+need_distilgpt2() {
+  local file part url
+  for file in config.json tokenizer.json model.safetensors; do
+    [[ ! -f $distilgpt2/$file ]] || continue
+    need_packages download
+    mkdir -p "$distilgpt2"
+    part=$distilgpt2/$file.$$.part
+    trap "rm -f $(printf %q "$part")" EXIT
+    url=${HF_ENDPOINT:-https://huggingface.co}/distilbert/distilgpt2/resolve/main/$file
+    echo "Downloading $file to $distilgpt2" >&2
+    if ! curl --fail --location --retry 3 --connect-timeout 30 --speed-time 120 \
+      "$([[ -t 2 ]] && echo --progress-bar || echo --no-progress-meter)" -o "$part" "$url"; then
+      echo "Cannot download $url; try again, or give --model FOLDER or --random-weights" >&2
+      exit 1
+    fi
+    mv "$part" "$distilgpt2/$file"
+  done
+}

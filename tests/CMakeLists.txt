@@ -16,6 +16,7 @@ target_include_directories(oarlock_test_support INTERFACE ${CMAKE_CURRENT_SOURCE
 
 include(conformance/Conformance.cmake)
 include(fakes/Fakes.cmake)
+include(opencl/Pocl.cmake)
 
 oarlock_add_subfolders(unit)
 oarlock_add_subfolders(.)

@@ -1,8 +1,5 @@
-find_library(OARLOCK_OPENCL_LOADER OpenCL)
-find_file(OARLOCK_POCL_ICD pocl.icd PATHS /etc/OpenCL/vendors NO_DEFAULT_PATH)
-if(NOT TARGET oarlock_opencl_headers OR NOT OARLOCK_OPENCL_LOADER OR NOT OARLOCK_POCL_ICD
-    OR CMAKE_CROSSCOMPILING)
-  message(STATUS "No OpenCL headers, loader or PoCL for this target: OpenCL is not tested")
+if(NOT pocl)
+  message(STATUS "No OpenCL headers, loader or PoCL: OpenCL is not tested")
   return()
 endif()
 
@@ -16,14 +13,6 @@ if(OARLOCK_CLBLAST_INCLUDE_DIR)
     ${OARLOCK_CLBLAST_INCLUDE_DIR})
 endif()
 
-# PoCL alone, with two devices. The presets' builds share one kernel cache.
-cmake_path(GET PROJECT_BINARY_DIR PARENT_PATH builds)
-if(NOT builds STREQUAL "${PROJECT_SOURCE_DIR}/build")
-  set(builds ${PROJECT_BINARY_DIR})
-endif()
-set(pocl OCL_ICD_VENDORS=${OARLOCK_POCL_ICD} "POCL_DEVICES=pthread pthread"
-  POCL_CACHE_DIR=${builds}/pocl-cache POCL_MEMORY_LIMIT=1
-  LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/pocl_leaks.txt:print_suppressions=0)
 oarlock_fakes_path(path opencl cuda)
 set(through_the_layer LD_LIBRARY_PATH=${path} OARLOCK_FAKE=strict=1)
 

@@ -35,6 +35,14 @@ Function& function_named(void* handle) {
   return module.functions[position];
 }
 
+// A cubin's section names come before its section headers, whose offset its own header gives.
+std::string_view text_of(const char* image) {
+  if (std::strncmp(image, "\177ELF\2", 5) != 0) return image;
+  std::uint64_t section_headers = 0;
+  std::memcpy(&section_headers, image + 40, sizeof section_headers);
+  return {image, section_headers};
+}
+
 // Loading may wait for the whole context.
 void load_module(void** handle, const void* image) {
   Context& context = current_context();
@@ -44,7 +52,7 @@ void load_module(void** handle, const void* image) {
   if (!binary && std::strstr(text, ".version") == nullptr) decline(200);
   unsafe_in_captures();
   wait(context);
-  create<Module>(handle, "module", &context).text = binary ? "" : text;
+  create<Module>(handle, "module", &context).text = text_of(text);
 }
 
 // The one buffer that `extra` may give in place of an array of parameters.
@@ -100,7 +108,8 @@ FAKE_API int cuModuleGetFunction(void** result, void* handle, const char* name) 
   return driver(__func__, [&] {
     auto& module = find_own<Module>(handle);
     const std::string wanted = &out(name);
-    const bool in_text = module.text.find(".entry " + wanted + "(") != std::string::npos;
+    const bool in_text = module.text.find(".entry " + wanted + "(") != std::string::npos ||
+                         module.text.find(".text." + wanted + '\0') != std::string::npos;
     if (!is_built_in_kernel(wanted) && !in_text) decline(500);
     std::size_t position = 0;
     while (position < module.functions.size() && module.functions[position].name != wanted)
