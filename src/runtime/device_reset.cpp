@@ -5,6 +5,7 @@
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "runtime/diagnostics/trace.hpp"
+#include "runtime/stranded.hpp"
 #include "runtime/stream_state.hpp"
 
 namespace oarlock {
@@ -72,6 +73,7 @@ void give_back_unused(Session& session) {
 // Returns what stood in the way; nothing if the device is closed now.
 std::vector<std::string> close_device(const Lease& session) {
   finish_abandoned_streams(*session);
+  if (stranded::any()) return {"stranded work"};  // which may use any device's memory
   if (auto held = held_objects(session); !held.empty()) return held;
 
   std::unique_lock lock(session->context_mutex);
@@ -82,7 +84,8 @@ std::vector<std::string> close_device(const Lease& session) {
   give_back_unused(*session);
 
   const bool closed = session->device.close_if_unleased(session, [&] {
-    if (!session->streams().empty() || !held_memory(*session).empty()) return false;
+    if (stranded::any() || !session->streams().empty() || !held_memory(*session).empty())
+      return false;
     close_memory(*session);
     session->memory.reset();
     session->reaper.drain_finished();
@@ -111,6 +114,9 @@ void Device::reset() const {
   if (!session || base::exiting()) return;
   const std::vector<std::string> held = detail::close_device(session);
   if (held.empty()) return;
+  if (const auto failure = detail::stranded::any()) {
+    base::fail(failure->code(), "{} cannot be reset yet: {}", id(), failure->what());
+  }
   base::fail(ErrorCode::invalid_argument,
              "{} cannot be reset while the program holds {}; drop them first", id(),
              base::join(held));

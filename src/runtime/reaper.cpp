@@ -1,5 +1,6 @@
 #include "runtime/reaper.hpp"
 
+#include "runtime/stranded.hpp"
 #include "runtime/stream_state.hpp"
 
 namespace oarlock::detail {
@@ -58,6 +59,7 @@ void Reaper::destroy_finished() {
 }
 
 void Reaper::drain_finished() {
+  if (stranded::any(&session_.device.backend)) return;  // destroying may wait for that work
   for (const auto& stream : session_.dropped_streams()) stream->finish_retiring();
   for (const order::Point& point : awaited()) StreamState::of(point).poll(point.tick);
   destroy_finished();

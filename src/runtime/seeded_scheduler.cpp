@@ -6,6 +6,7 @@
 #include <array>
 
 #include "base/format.hpp"
+#include "runtime/stranded.hpp"
 
 namespace oarlock::detail {
 namespace {
@@ -128,6 +129,7 @@ bool SeededScheduler::run_until(StreamState& target, const StreamState::Goal& go
   StreamState::Lock lock(target.mutex_);
   for (bool first = true; !target.reached(goal); first = false) {
     if ((target.lost_ && goal.ends_on_loss) || base::exiting()) return false;
+    if (goal.interruptible && stranded::ahead_of(target, goal.tick)) return false;
     if (!first && goal.deadline.passed()) return false;
     lock.unlock();
     const bool moved = move(target, tick, goal.deadline);

@@ -5,6 +5,7 @@
 #include "base/interrupt.hpp"
 #include "runtime/claims.hpp"
 #include "runtime/host_memory.hpp"
+#include "runtime/stranded.hpp"
 #include "runtime/stream_state.hpp"
 #include "runtime/transfer.hpp"
 
@@ -105,11 +106,11 @@ void await_download(StreamState& stream, const Marker& marker) {
 }
 
 // No copy may outlive the caller's memory, so none is left in the FIFO by a wait that can end
-// early: one that may be interrupted or, in a task, prove a deadlock.
+// early: one that may be interrupted, meet stranded work or, in a task, prove a deadlock.
 bool download_directly(Transfer& transfer, void* destination, std::size_t bytes) {
   if (inside_task()) return false;
   StreamState& stream = transfer.stream;
-  if (!base::interruptible()) {
+  if (!base::interruptible() && !stranded::at_risk()) {
     transfer.enqueue(transfer.copy(0, Location::ordinary(destination), bytes));
     return true;
   }

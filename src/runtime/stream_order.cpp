@@ -1,5 +1,6 @@
 // Markers, and waits between streams.
 #include "base/free_list.hpp"
+#include "runtime/stranded.hpp"
 #include "runtime/stream_state.hpp"
 #include "runtime/work.hpp"
 
@@ -216,6 +217,7 @@ void StreamState::append_wait(const order::Point& point, MarkerPtr marker, bool 
     const std::lock_guard clock_lock(clock_lock_);
     clock_.swap(clock);
   }
+  stranded::note_wait(*this, tick, point);
   operation->tick = tick;
   append(std::move(operation), lock);
   block_if_adopted(tick);

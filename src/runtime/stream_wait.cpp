@@ -3,6 +3,7 @@
 #include "base/interrupt.hpp"
 #include "base/thread.hpp"
 #include "runtime/seeded_scheduler.hpp"
+#include "runtime/stranded.hpp"
 #include "runtime/stream_state.hpp"
 
 namespace oarlock::detail {
@@ -68,7 +69,8 @@ bool StreamState::wait(const Goal& goal) {
   if (seeded_) return SeededScheduler::run_until(*this, goal);
 
   const bool asks = goal.interruptible && base::interruptible();
-  const bool may_block = goal.deadline.unlimited() && !asks;
+  const bool wary = goal.interruptible && stranded::at_risk();
+  const bool may_block = goal.deadline.unlimited() && !asks && !(wary && queue_ != nullptr);
   const bool may_help = may_block && (frame == nullptr || base::exiting());
   bool may_spin = true;
   Lock lock(mutex_);
@@ -81,7 +83,7 @@ bool StreamState::wait(const Goal& goal) {
       lock.lock();
       continue;
     }
-    if (asks && queue_ != nullptr && !in_fifo && std::exchange(may_spin, false)) {
+    if ((asks || wary) && queue_ != nullptr && !in_fifo && std::exchange(may_spin, false)) {
       // A thread that may not block in the vendor's call sees short work end sooner than a worker.
       lock.unlock();
       const base::Deadline spin = goal.deadline.or_after(std::chrono::microseconds(50));
@@ -95,6 +97,7 @@ bool StreamState::wait(const Goal& goal) {
       if (progress == Progress::made) continue;
     }
     if (goal.deadline.passed() || base::exiting()) return false;
+    if (wary && stranded::ahead_of(*this, goal.tick)) return false;
     if (in_fifo && queue_ == nullptr && std::exchange(may_spin, false)) {
       // Short work ends sooner than a sleeping thread wakes.
       lock.unlock();
@@ -103,7 +106,9 @@ bool StreamState::wait(const Goal& goal) {
       lock.lock();
       continue;
     }
-    sleep(asks ? base::or_next_check(goal.deadline) : goal.deadline, lock);
+    const base::Deadline next_look =
+        wary ? goal.deadline.or_after(std::chrono::milliseconds(20)) : goal.deadline;
+    sleep(asks ? base::or_next_check(next_look) : next_look, lock);
     if (asks) check_interrupt(lock);
   }
   return true;
@@ -113,7 +118,16 @@ bool StreamState::synchronize(Goal goal, order::Clock::Shared clock) {
   const DeadlockCheck check(*this, goal.tick, std::move(clock),
                             goal.stage == Goal::Stage::called_back);
   goal.interruptible = true;
-  if (wait(goal)) {
+  const bool wary = stranded::at_risk();
+  bool over = wait(goal);
+  if (!over && wary) {
+    if (const auto failure = stranded::ahead_of(*this, goal.tick)) {
+      if (const Failure own = failure_at(goal.tick)) own->seen = true;
+      throw Error(*failure);
+    }
+    over = wait(goal);  // it may have ended since the wait gave up
+  }
+  if (over) {
     if (tracing()) Trace::catch_up(*this);
     return true;
   }

@@ -8,6 +8,7 @@
 #include "base/format.hpp"
 #include "runtime/pool/pool.hpp"
 #include "runtime/pool/recorder.hpp"
+#include "runtime/stranded.hpp"
 
 namespace oarlock::detail {
 namespace {
@@ -42,7 +43,7 @@ void await_progress(std::vector<order::Point>& pending) {
   };
   const auto settled = [](const order::Point& point) {
     return point.complete() || StreamState::of(point).session().driver.lost() != nullptr ||
-           base::exiting();
+           base::exiting() || stranded::ahead_of(*point.timeline, point.tick);
   };
   const order::Tick before = progress();
   for (std::chrono::nanoseconds turn = 1ms;

@@ -4,6 +4,7 @@
 
 #include "base/format.hpp"
 #include "base/text.hpp"
+#include "runtime/stranded.hpp"
 
 namespace oarlock::detail {
 namespace {
@@ -214,7 +215,8 @@ void PoolState::trim(std::uint64_t keep_bytes) {
     }
     session->reaper.drain_finished();
   }
-  give_back_idle(keep_bytes);
+  // A driver may wait for all of its work before it takes memory back.
+  if (!stranded::any(&session->device.backend)) give_back_idle(keep_bytes);
 }
 
 }  // namespace oarlock::detail
