@@ -1,4 +1,6 @@
 // HCCL. It has no abort, so queued work that waits for a dead peer ends by HCCL_EXEC_TIMEOUT.
+// aclrtStreamAbort is no substitute: it only pauses the running task, so its memory stays in use,
+// and it discards the events that other streams wait for.
 #include "ascend/collectives.hpp"
 
 #include <map>

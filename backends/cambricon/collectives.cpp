@@ -6,7 +6,7 @@
 
 #include "cambricon/device.hpp"
 #include "cambricon/runtime.hpp"
-#include "common/collectives.hpp"
+#include "common/reduction_probe.hpp"
 #include "common/vendor_support.hpp"
 
 namespace oarlock::backend::cambricon {
@@ -87,26 +87,6 @@ void create(Mlu* mlu, const void* id, std::int32_t rank, std::int32_t size, void
   must(api().cnclInitComms, made, 1, &device, &rank, size, &clique);
 }
 
-void create_local(Mlu* first, void* const* mlus, std::int32_t count, void** made) {
-  const Bound bound(first);
-  std::vector<int> devices(count), ranks(count);
-  std::iota(ranks.begin(), ranks.end(), 0);
-  for (const int rank : ranks) devices[rank] = static_cast<const Mlu*>(mlus[rank])->index();
-  must(api().cnclInitComms, made, count, devices.data(), ranks.data(), count, nullptr);
-}
-
-void describe(Mlu* mlu, void* communicator, std::int32_t* rank, std::int32_t* size) {
-  const Bound bound(mlu);
-  int index = 0;
-  must(api().cnclGetCommDevice, &index, communicator);
-  if (index != mlu->index()) {
-    base::fail(ErrorCode::invalid_argument, "this communicator is on cambricon:{}; adopt it there",
-               index);
-  }
-  must(api().cnclGetCommRank, rank, communicator);
-  must(api().cnclGetCommCount, size, communicator);
-}
-
 void poll(Mlu* mlu, void* communicator, std::int32_t* /*busy*/) {
   const Bound bound(mlu);
   if (api().cnclGetCommAsyncError) must(api().cnclGetCommAsyncError, communicator);
@@ -125,15 +105,6 @@ void destroy(Mlu* mlu, void* communicator) {
 int type_of(const Mlu& mlu, const OarlockBackendCollective& call) {
   return type_number({0x12, lacking, 0x10, mlu.has_bf16() ? 0x11 : lacking, 0x20, 0x30, 0x22, 0x23},
                      call, "CNCL on this chip");
-}
-
-void check(Mlu* mlu, const OarlockBackendCollective* call) {
-  type_of(*mlu, *call);
-  if (call->kind == OARLOCK_EXCHANGE && !(api().cnclGroupStart && api().cnclGroupEnd)) {
-    base::fail(
-        ErrorCode::unsupported,
-        "this CNCL has no groups, so it cannot exchange; use send and receive, or a newer one");
-  }
 }
 
 void run(Mlu* mlu, VendorQueue* queue, const OarlockBackendCollective* call) {
@@ -164,6 +135,48 @@ void run(Mlu* mlu, VendorQueue* queue, const OarlockBackendCollective* call) {
   }
 }
 
+using Probe = ReductionProbe<Mlu, make_id, create, run, destroy>;
+
+void join(Mlu* mlu, const void* id, std::int32_t rank, std::int32_t size, void** made) {
+  Probe::learn(mlu);
+  create(mlu, id, rank, size, made);
+}
+
+void create_local(Mlu* first, void* const* mlus, std::int32_t count, void** made) {
+  const Bound bound(first);
+  std::vector<int> devices(count), ranks(count);
+  std::iota(ranks.begin(), ranks.end(), 0);
+  for (const int rank : ranks) {
+    auto* mlu = static_cast<Mlu*>(mlus[rank]);
+    devices[rank] = mlu->index();
+    Probe::learn(mlu);
+  }
+  must(api().cnclInitComms, made, count, devices.data(), ranks.data(), count, nullptr);
+}
+
+void describe(Mlu* mlu, void* communicator, std::int32_t* rank, std::int32_t* size) {
+  const Bound bound(mlu);
+  int index = 0;
+  must(api().cnclGetCommDevice, &index, communicator);
+  if (index != mlu->index()) {
+    base::fail(ErrorCode::invalid_argument, "this communicator is on cambricon:{}; adopt it there",
+               index);
+  }
+  must(api().cnclGetCommRank, rank, communicator);
+  must(api().cnclGetCommCount, size, communicator);
+  Probe::learn(mlu);
+}
+
+void check(Mlu* mlu, const OarlockBackendCollective* call) {
+  type_of(*mlu, *call);
+  Probe::check(mlu, *call, "CNCL");
+  if (call->kind == OARLOCK_EXCHANGE && !(api().cnclGroupStart && api().cnclGroupEnd)) {
+    base::fail(
+        ErrorCode::unsupported,
+        "this CNCL has no groups, so it cannot exchange; use send and receive, or a newer one");
+  }
+}
+
 }  // namespace
 }  // namespace cncl
 
@@ -178,7 +191,7 @@ OarlockVersion cncl_version() {
 void add_collectives(OarlockBackend& table) {
   table.collectives_library = "cncl";
   table.make_communicator_id = entry<&cncl::make_id>;
-  table.create_communicator = entry<&cncl::create>;
+  table.create_communicator = entry<&cncl::join>;
   table.create_local_communicators = entry<&cncl::create_local>;
   table.describe_communicator = entry<&cncl::describe>;
   table.poll_communicator = entry<&cncl::poll>;

@@ -1,7 +1,7 @@
 // BKCL, through the add-on. It has no call that reports a dead peer, so only the timeout does.
 #include "kunlun/collectives.hpp"
 
-#include "common/collectives.hpp"
+#include "common/reduction_probe.hpp"
 #include "common/vendor_support.hpp"
 #include "kunlun/addon.hpp"
 #include "kunlun/device.hpp"
@@ -34,20 +34,29 @@ void create(Xpu* xpu, const void* id, std::int32_t rank, std::int32_t size, void
   must(xpu, api().create, id, rank, size, made);
 }
 
-void describe(Xpu* xpu, void* communicator, std::int32_t* rank, std::int32_t* size) {
-  must(xpu, api().describe, communicator, rank, size);
-}
-
 void abort(Xpu* xpu, void* communicator) { must(xpu, api().abort, communicator); }
 void destroy(Xpu* xpu, void* communicator) { must(xpu, api().destroy, communicator); }
-
-void check(Xpu* /*xpu*/, const OarlockBackendCollective* call) {
-  if (call->type == OARLOCK_I8) refuse_type(*call, "BKCL");
-}
 
 void run(Xpu* xpu, VendorQueue* queue, const OarlockBackendCollective* call) {
   must(xpu, api().run, call, pointer_if_any(call->destination), pointer_if_any(call->source),
        queue->native);
+}
+
+using Probe = ReductionProbe<Xpu, make_id, create, run, destroy>;
+
+void join(Xpu* xpu, const void* id, std::int32_t rank, std::int32_t size, void** made) {
+  Probe::learn(xpu);
+  create(xpu, id, rank, size, made);
+}
+
+void describe(Xpu* xpu, void* communicator, std::int32_t* rank, std::int32_t* size) {
+  must(xpu, api().describe, communicator, rank, size);
+  Probe::learn(xpu);
+}
+
+void check(Xpu* xpu, const OarlockBackendCollective* call) {
+  if (call->type == OARLOCK_I8) refuse_type(*call, "BKCL");
+  Probe::check(xpu, *call, "BKCL");
 }
 
 }  // namespace
@@ -58,7 +67,7 @@ void require_collectives() { bkcl::api(); }
 void add_collectives(OarlockBackend& table) {
   table.collectives_library = "bkcl";
   table.make_communicator_id = entry<&bkcl::make_id>;
-  table.create_communicator = entry<&bkcl::create>;
+  table.create_communicator = entry<&bkcl::join>;
   table.describe_communicator = entry<&bkcl::describe>;
   table.abort_communicator = entry<&bkcl::abort>;
   table.destroy_communicator = entry<&bkcl::destroy>;

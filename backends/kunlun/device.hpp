@@ -18,6 +18,7 @@ class Xpu {
  public:
   explicit Xpu(std::int32_t index);
 
+  [[nodiscard]] std::int32_t index() const { return index_; }
   void enter(std::uintptr_t* previous) const;
   void leave(std::uintptr_t previous) const noexcept;
 

@@ -13,7 +13,7 @@ namespace {
 OarlockBkclResult result_of(const char* call, BKCLResult_t status) {
   if (status == BKCL_SUCCESS) return {};
   const char* meaning = "internal error";
-  if (status == BKCL_INVALID_ARGUMENT) meaning = "invalid argument; some releases can only sum";
+  if (status == BKCL_INVALID_ARGUMENT) meaning = "invalid argument";
   if (status == BKCL_RUNTIME_ERROR) meaning = "a call into the runtime failed";
   if (status == BKCL_SYSTEM_ERROR) meaning = "a system call failed; it needs a network interface";
   return {call, meaning, static_cast<int>(status)};

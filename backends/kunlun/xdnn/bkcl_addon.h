@@ -19,7 +19,7 @@ typedef struct OarlockBkcl {
   OarlockBkclResult (*describe)(void* communicator, int* rank, int* size);
   OarlockBkclResult (*abort)(void* communicator);
   OarlockBkclResult (*destroy)(void* communicator);
-  /* The type is not OARLOCK_I8. */
+  /* BKCL has no signed bytes: OARLOCK_I8 passes as unsigned. */
   OarlockBkclResult (*run)(const OarlockBackendCollective* call, void* to, void* from,
                            void* stream);
 } OarlockBkcl;

@@ -34,6 +34,7 @@ int cncl_transfer(const char* name, Collective collective, const void* input, vo
                   std::size_t count, int type, int reduction, int peer, void* handle, void* queue) {
   return cncl(name, [&] {
     require(reduction >= 0 && reduction <= 3, "the reduction is unknown");
+    if (reduction != 0 && setting_text("mode", "") == "add_only") decline(codes().unsupported);
     as_group([&] {
       transfer(find<Communicator>(handle), queue_for_work(queue),
                {collective, input, output, count, cncl_type(type),

@@ -169,7 +169,8 @@ void submit_together(Queue& queue, const std::vector<Share>& shares) {
 
 bool peers_have_come(const Group& group) {
   for (const auto& joining : group.joining) {
-    if (!joining->aborted && std::ssize(joining->clique->members) < joining->size) return false;
+    if (joining->aborted || setting("absent_peers", 0) != 0) continue;
+    if (std::ssize(joining->clique->members) < joining->size) return false;
   }
   return std::all_of(group.shares.begin(), group.shares.end(), [](const Share& share) {
     const bool blocks = share.first_use || share.communicator->blocking == Blocking::always;
@@ -236,6 +237,7 @@ std::shared_ptr<Clique> clique_with_id(const void* id, std::size_t bytes) {
   std::uint64_t number = 0, check = 0;
   std::memcpy(&number, id, 8);
   std::memcpy(&check, static_cast<const char*>(id) + bytes - 8, 8);
+  if (check == ~number && setting("absent_peers", 0) != 0) return new_clique();
   require(check == ~number && number < machine().cliques.size(),
           "the id is cut short, or was not made by this process");
   return machine().cliques[number];

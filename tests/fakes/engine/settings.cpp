@@ -8,6 +8,7 @@ namespace fake {
 namespace {
 
 constexpr std::string_view known_keys[] = {"abort_after_exit",
+                                           "absent_peers",
                                            "async_error",
                                            "chip",
                                            "devices",
