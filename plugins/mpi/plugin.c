@@ -11,7 +11,7 @@ typedef union Request {
 
 static MPI_Comm ranks;
 static MPI_Request copying;
-static int copied, initialized_here;
+static int copied;
 static void (*tell_finalizing)(void);
 
 /* MPI_Finalize deletes the attributes of MPI_COMM_SELF before anything else. */
@@ -21,23 +21,24 @@ static int on_finalize(MPI_Comm self, int key, void* value, void* extra) {
   return MPI_SUCCESS;
 }
 
-static int initialize(void) {
-  int initialized = 0, finalized = 0, level = MPI_THREAD_SINGLE;
-  MPI_Finalized(&finalized);
-  if (finalized) return OARLOCK_MPI_FINALIZED;
+static int was_initialized(void) {
+  int initialized = 0;
   MPI_Initialized(&initialized);
-  if (initialized) return MPI_SUCCESS;
-  initialized_here = 1;
+  return initialized;
+}
+
+static int initialize(void) {
+  int level = MPI_THREAD_SINGLE;
   return MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &level);
 }
 
 static int start(OarlockMpiWorld* world, void (*finalizing)(void)) {
-  int level = MPI_THREAD_SINGLE, key = 0, has_bound = 0;
+  int finalized = 0, level = MPI_THREAD_SINGLE, key = 0, has_bound = 0;
   int* bound = NULL;
-  int error = initialize();
-  if (error == MPI_SUCCESS) error = MPI_Query_thread(&level);
+  MPI_Finalized(&finalized);
+  if (finalized) return OARLOCK_MPI_FINALIZED;
+  int error = MPI_Query_thread(&level);
   if (error != MPI_SUCCESS) return error;
-  world->initialized_here = initialized_here;
   world->thread_safe = level == MPI_THREAD_MULTIPLE;
   MPI_Comm_rank(MPI_COMM_WORLD, &world->rank);
   MPI_Comm_size(MPI_COMM_WORLD, &world->size);
@@ -61,7 +62,11 @@ static int is_ready(int* ready) {
   return error;
 }
 
-static void finalize(void) { MPI_Finalize(); }
+static void finalize(void) {
+  int finalized = 0;
+  MPI_Finalized(&finalized);
+  if (!finalized) MPI_Finalize();
+}
 
 /* The requests outlive these calls, which the analyser cannot follow. */
 /* NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker) */
@@ -98,7 +103,7 @@ static void describe(int error, char* text, size_t capacity) {
 }
 
 const OarlockMpi* oarlock_mpi_1(void) {
-  static const OarlockMpi table = {start, is_ready, finalize, send_bytes, receive_bytes,
-                                   test,  abandon,  describe, initialize};
+  static const OarlockMpi table = {was_initialized, initialize,    start, is_ready, finalize,
+                                   send_bytes,      receive_bytes, test,  abandon,  describe};
   return &table;
 }

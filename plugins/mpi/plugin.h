@@ -19,13 +19,15 @@ typedef uint64_t OarlockMpiRequest;
 
 typedef struct OarlockMpiWorld {
   int rank, size, largest_tag;
-  int thread_safe;      /* we may call MPI while the program does */
-  int initialized_here; /* so finalising it is ours too */
+  int thread_safe; /* we may call MPI while the program does */
 } OarlockMpiWorld;
 
 typedef struct OarlockMpi {
-  /* Called once. `finalizing` runs when anyone finalises MPI, while it still works. Gives
-   * OARLOCK_MPI_FINALIZED if that has happened already. */
+  int (*was_initialized)(void);
+  /* Waits for every rank. */
+  int (*initialize)(void);
+  /* Called once, after that. `finalizing` runs when anyone finalises MPI, while it still works.
+   * Gives OARLOCK_MPI_FINALIZED if that has happened already. */
   int (*start)(OarlockMpiWorld* world, void (*finalizing)(void));
   /* No message may be sent or received until every rank has started. */
   int (*is_ready)(int* ready);
@@ -36,8 +38,6 @@ typedef struct OarlockMpi {
   /* Forgets a request. Returns 1 if MPI has let go of its memory, and 0 if it may yet use it. */
   int (*abandon)(OarlockMpiRequest* request, int receiving);
   void (*describe)(int error, char* text, size_t capacity);
-  /* The part of `start` that waits for the other ranks, for a thread that does it ahead. */
-  int (*initialize)(void);
 } OarlockMpi;
 
 /* The number rises with any change to this file. */

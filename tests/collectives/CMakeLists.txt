@@ -13,7 +13,7 @@ set(overlays nccl_old hccl_old cncl_old)
 oarlock_fakes_path(path ${vendors})
 oarlock_add_test(collectives_test SOURCES local_test.cpp native_test.cpp
   LIBRARIES collectives_promises
-  ENVIRONMENT LD_LIBRARY_PATH=${path} OARLOCK_FAKE=devices=3 GTEST_FILTER=-OldLibraries.*
+  ENVIRONMENT LD_LIBRARY_PATH=${path} OARLOCK_FAKE=devices=3 GTEST_FILTER=-Old*
     OARLOCK_BKCL_LIBRARY=$<TARGET_FILE:bkcl_addon>)
 oarlock_use_fakes(collectives_test ${vendors} ${overlays})
 add_dependencies(collectives_test bkcl_addon)
@@ -23,6 +23,10 @@ set(old LD_LIBRARY_PATH=${path} OARLOCK_FAKE=strict=1
   OARLOCK_HCCL_LIBRARY=${OARLOCK_FAKES_DIR}/hccl_old/libhccl.so
   OARLOCK_CNCL_LIBRARY=${OARLOCK_FAKES_DIR}/cncl_old/libcncl.so.1)
 set_tests_properties(collectives_old_libraries PROPERTIES TIMEOUT 300 ENVIRONMENT "${old}")
+add_test(NAME collectives_old_chips COMMAND collectives_test --gtest_filter=OldChips.*)
+set(old LD_LIBRARY_PATH=${path} OARLOCK_FAKE=strict=1,mode=add_only
+  OARLOCK_FAKE_ASCEND=chip=Ascend310P3 OARLOCK_BKCL_LIBRARY=$<TARGET_FILE:bkcl_addon>)
+set_tests_properties(collectives_old_chips PROPERTIES TIMEOUT 60 ENVIRONMENT "${old}")
 
 find_path(OARLOCK_NCCL_INCLUDE_DIR nccl.h HINTS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES include)
 if(OARLOCK_NCCL_INCLUDE_DIR AND NOT CMAKE_CROSSCOMPILING)
@@ -51,6 +55,7 @@ endif()
 
 add_executable(collectives_mpi_rank mpi_rank.cpp)
 target_link_libraries(collectives_mpi_rank PRIVATE collectives_promises GTest::gmock_main MPI::MPI_C)
+oarlock_use_fakes(collectives_mpi_rank cuda)
 target_compile_definitions(collectives_mpi_rank PRIVATE OMPI_SKIP_MPICXX)
 set_target_properties(collectives_mpi_rank PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
@@ -58,7 +63,7 @@ set_target_properties(collectives_mpi_rank PROPERTIES
 oarlock_add_test(collectives_mpi_test SOURCES mpi_test.cpp
   ENVIRONMENT LD_LIBRARY_PATH=${OARLOCK_FAKES_DIR}/cuda)
 set_tests_properties(collectives_mpi_test PROPERTIES PROCESSORS 2)
-add_dependencies(collectives_mpi_test collectives_mpi_rank fake_cuda)
+add_dependencies(collectives_mpi_test collectives_mpi_rank)
 target_compile_definitions(collectives_mpi_test PRIVATE MPIRUN="${MPIEXEC_EXECUTABLE}"
   MPI_RANK="$<TARGET_FILE:collectives_mpi_rank>"
   MPI_SUPPRESSIONS="${CMAKE_CURRENT_SOURCE_DIR}/open_mpi.supp")

@@ -138,8 +138,7 @@ TEST(Calls, BadInputIsRefusedAndLeavesTheCommunicatorUsable) {
 }
 
 TEST(Calls, ARaceIsRefusedWithItsLineAndLeavesTheCommunicatorUsable) {
-  const bool was_checking = race_checking();
-  set_race_checking(true);
+  const CheckingOn checking;
   Ranks ranks = two_on_cpu();
   const View data = ranks[0].holding(Numbers(4, 1));
   const Stream other(cpu_device());
@@ -149,7 +148,6 @@ TEST(Calls, ARaceIsRefusedWithItsLineAndLeavesTheCommunicatorUsable) {
   EXPECT_THAT([&] { other.zero(data); }, FailsWith(ErrorCode::race, "\"all_reduce\""));
   ranks[1].sum(ranks[1].holding(Numbers(4, 2)));
   EXPECT_EQ(ranks[0].contents(data), Numbers(4, 3));
-  set_race_checking(was_checking);
 }
 
 TEST(Calls, TheTraceShowsEachRanksOperationOnce) {

@@ -1,11 +1,22 @@
 // What each process does under mpirun. mpi_test.cpp starts it, and picks the tests.
 #include <mpi.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <csignal>
 #include <cstdlib>
 
+#include "fakes/control.h"
 #include "ranks.hpp"
+
+static std::atomic<bool> on_another_machine{false};
+
+// From another machine, no rank's process can be seen to have died.
+extern "C" __attribute__((visibility("default"))) int kill(pid_t process, int signal) noexcept {
+  if (signal == 0 && on_another_machine) return 0;
+  return static_cast<int>(syscall(SYS_kill, process, signal));
+}
 
 namespace oarlock::test {
 
@@ -40,6 +51,18 @@ void expect_total(Rank& rank, std::size_t count = 3) {
 void meet() {
   static auto* const rank = new Rank(Communicator::world(Device("cpu")));
   expect_total(*rank);
+}
+
+// The first test to run. Rank 1 starts only when rank 0 has given up on it.
+TEST(Late, WorldTimesOutWhileMpiWaitsForARankAndWorksOnceItComes) {
+  const char* const gate = std::getenv("GATE");
+  if (launched("OMPI_COMM_WORLD_RANK") == 0) {
+    EXPECT_THAT([] { (void)Communicator::world(Device("cpu"), {20ms}); },
+                FailsWith(ErrorCode::timeout, "waiting for the other ranks to start MPI"));
+    std::remove(gate);
+  }
+  await([&] { return access(gate, F_OK) != 0; });
+  meet();
 }
 
 INSTANTIATE_TEST_SUITE_P(Mpi, Collectives,
@@ -81,6 +104,65 @@ TEST(Single, WorldStartsTheVendorsLibrary) {
   expect_total(rank);
 }
 
+TEST(Always, PinnedMemoryThatMpiStillHoldsKeepsItsDeviceOpen) {
+  const Device card("cuda:2");
+  const bool sends = launched("OMPI_COMM_WORLD_RANK") == 0;
+  {
+    Rank rank(Communicator::world(card));
+    const View data = rank.holding(Numbers(200'000));
+    rank.stream.synchronize();
+    const std::int64_t before = oarlock_fake_calls("cuda", "cuMemcpyDtoHAsync");
+    if (sends) {
+      rank.sum(data);
+      await([&] { return oarlock_fake_calls("cuda", "cuMemcpyDtoHAsync") > before; });
+      rank.communicator.abort();
+      EXPECT_THAT(rank.finishing(), FailsWith(ErrorCode::vendor, "rank 0 called abort"));
+    }
+    meet();
+  }
+  if (!sends) return card.reset();
+  EXPECT_THAT([&] { card.reset(); }, FailsWith(ErrorCode::invalid_argument, "cannot be reset"));
+}
+
+// Each rank has a card of its own, and the fake never hears from the others.
+class NativeWorld : public testing::Test {
+ protected:
+  const int index = launched("OMPI_COMM_WORLD_RANK");
+  const Device card{"cuda", index};
+
+  void SetUp() override { oarlock_fake_set("cuda", "absent_peers=1"); }
+  void TearDown() override { meet(); }
+  Ranks make() { return ranks_of({Communicator::world(card, {20s})}); }
+};
+
+TEST_F(NativeWorld, ARankThatLeavesReleasesTheOthers) {
+  Ranks ranks = make();
+  EXPECT_EQ(ranks[0].communicator.engine(), "nccl");
+  meet();
+  if (index == 0) return;
+  ranks[0].sum(ranks[0].holding(Numbers(2)));
+  EXPECT_THAT(ranks[0].finishing(), FailsWith(ErrorCode::vendor, "rank 0 dropped"));
+}
+
+TEST_F(NativeWorld, WithCheckingOnARingOfRanksThatAllSendFirstIsToldSo) {
+  const CheckingOn checking;
+  Ranks ranks = make();
+  meet();
+  expect_circle_found(ranks);
+}
+
+TEST_F(NativeWorld, ARankThatFailsToStartReleasesTheOthers) {
+  oarlock_fake_set("cuda", index == 0 ? "absent_peers=0" : "absent_peers=1");
+  if (index == 1) oarlock_fake_fail("cuda", "ncclCommInitRankConfig", 1, OARLOCK_FAKE_ERROR);
+  const auto start_and_sum = [&] {
+    Rank rank = std::move(make()[0]);
+    rank.sum(rank.holding(Numbers(2)));
+    rank.stream.synchronize();
+  };
+  EXPECT_THAT(start_and_sum, FailsWith(ErrorCode::vendor, index == 1 ? "" : "rank 1 failed",
+                                       "ncclCommInitRankConfig"));
+}
+
 TEST(OwnMpi, TheProgramMayInitialiseUseAndFinaliseMpiItself) {
   MPI_Init(nullptr, nullptr);
   Rank rank(Communicator::world(Device("cpu")));
@@ -105,6 +187,14 @@ __attribute__((no_sanitize("thread"))) std::int32_t peek(const volatile std::int
 
 TEST(Killed, TheSurvivorsFailWithoutWaitingForTheTimeout) {
   Rank rank(Communicator::world(Device("cpu")));
+  on_another_machine = rank.index == 2;
+  const auto on_finalize = [](MPI_Comm, int, void*, void*) {
+    std::fputs("finalising, which waits for the dead\n", stderr);
+    return MPI_SUCCESS;
+  };
+  int key = 0;
+  MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_finalize, &key, nullptr);
+  MPI_Comm_set_attr(MPI_COMM_SELF, key, nullptr);
   const View data = rank.holding(Numbers(4'000'000, 1));
   rank.stream.synchronize();
   const volatile std::int32_t* early = data.data<std::int32_t>();

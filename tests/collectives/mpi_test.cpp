@@ -19,7 +19,7 @@ Ended run_mpi(int ranks, const Words& program, Environment environment = {}) {
       {"OMPI_MCA_pml=ob1", "OMPI_MCA_btl=self,vader", "OMPI_MCA_btl_tcp_if_include=lo",
        "OMPI_MCA_oob_tcp_if_include=lo", "OMPI_MCA_plm=isolated", "OMPI_MCA_mpi_yield_when_idle=1",
        "OMPI_MCA_btl_vader_single_copy_mechanism=none", "OMPI_MCA_memory=^patcher",
-       "OARLOCK_FAKE=strict=1", "ASAN_OPTIONS=detect_leaks=0",
+       "OARLOCK_FAKE=strict=1,devices=3", "ASAN_OPTIONS=detect_leaks=0",
        std::string("TSAN_OPTIONS=suppressions=") + MPI_SUPPRESSIONS});
   return run_program(words, environment);
 }
@@ -31,10 +31,14 @@ void expect_ranks_pass(int ranks, const std::string& filter, const Environment& 
   EXPECT_THAT(ended.out, testing::ContainsRegex("PASSED +\\] [1-9]"));
 }
 
-TEST(UnderMpirun, TwoRanksKeepEveryPromise) { expect_ranks_pass(2, "Mpi/*:Always.*"); }
+TEST(UnderMpirun, TwoRanksKeepEveryPromise) {
+  std::string gate = testing::TempDir() + "gate-XXXXXX";
+  close(mkstemp(gate.data()));
+  expect_ranks_pass(2, "Late.*:Mpi/*:Always.*", {"GATE=" + gate});
+}
 
 TEST(UnderMpirun, ThreeRanksOnUnlikeDevicesKeepEveryPromise) {
-  expect_ranks_pass(3, "Mpi/*-*Timeout*", {"MIXED=1"});
+  expect_ranks_pass(3, "NativeWorld.*:Mpi/*-*Timeout*", {"MIXED=1"});
 }
 
 TEST(UnderMpirun, FourRanksOverTcpKeepEveryPromise) {
@@ -50,6 +54,7 @@ TEST(UnderMpirun, KillingARankMidOperationFailsTheOthersAndHangsNobody) {
   EXPECT_THAT(ended.out, HasSubstr("rank 0 survived")) << ended.err;
   EXPECT_THAT(ended.out, HasSubstr("rank 2 survived"));
   EXPECT_THAT(ended.err, testing::Not(HasSubstr("time limit")));
+  EXPECT_THAT(ended.err, testing::Not(HasSubstr("finalising")));
 }
 
 TEST(UnderMpirun, AMissingPluginIsAnErrorAndNotASingleRank) {

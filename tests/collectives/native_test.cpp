@@ -40,21 +40,48 @@ void expect_total(Ranks& ranks) {
   }
 }
 
+/// Ranks that know no more of each other than processes would.
+Ranks joined_on(const char* vendor, int size, CommunicatorOptions options = {60s}) {
+  const auto id = Communicator::make_id(Device(vendor, 0));
+  std::vector<std::future<Communicator>> joining(size);
+  for (int rank = 0; rank < size; ++rank) {
+    joining[rank] = std::async(std::launch::async, [&, rank] {
+      return Communicator::join(Device(vendor, rank), id, rank, size, options);
+    });
+  }
+  Ranks ranks;
+  for (auto& rank : joining) ranks.emplace_back(rank.get());
+  return ranks;
+}
+
+/// Returns once the library has been given the rank's sum.
+void sum_in_library(const Rank& rank, View data) {
+  const std::string vendor(rank.stream.device().backend());
+  const auto calls = [&] {
+    std::int64_t count = 0;
+    for (const char* name :
+         {"ncclAllReduce", "HcclAllReduce", "cnclAllReduce", "bkcl_all_reduce"}) {
+      count += oarlock_fake_calls(vendor.c_str(), name);
+    }
+    return count;
+  };
+  const std::int64_t before = calls();
+  rank.sum(data);
+  await([&] { return calls() > before; });
+}
+
 class Vendor : public testing::TestWithParam<const char*> {
  protected:
   void TearDown() override { expect_vendors_untroubled(); }
 
   static Device card(int index) { return {GetParam(), index}; }
-  /// Two ranks that know no more of each other than two processes would.
   static Ranks joined(CommunicatorOptions options = {60s}) {
-    const auto id = Communicator::make_id(card(0));
-    const auto join = [&](int rank) {
-      return Communicator::join(card(rank), id, rank, 2, options);
-    };
-    auto second = std::async(std::launch::async, join, 1);
-    return ranks_of({join(0), second.get()});
+    return joined_on(GetParam(), 2, options);
   }
-  static bool can_abort() { return std::string_view(GetParam()) != "ascend"; }
+  static Ranks adopted(const std::vector<Communicator>& owners) {
+    return ranks_of({Communicator::adopt(card(0), owners[0].native()),
+                     Communicator::adopt(card(1), owners[1].native())});
+  }
 };
 
 INSTANTIATE_TEST_SUITE_P(Native, Vendor, testing::Values("cuda", "ascend", "cambricon", "kunlun"),
@@ -73,35 +100,123 @@ TEST_P(Vendor, AnIdThatWasCutShortIsRefused) {
 }
 
 TEST_P(Vendor, WithCheckingOnRanksOfSeparateProcessesLearnThatTheyDisagree) {
-  const bool was_checking = race_checking();
-  set_race_checking(true);
-  Ranks ranks = joined();
+  struct Side {
+    void (*call)(const Rank&, View);
+    const char* text;
+  };
+  const Side sum{[](const Rank& rank, View data) { rank.sum(data); }, "all_reduce (sum) of "};
+  const Side send{[](const Rank& rank, View data) {
+                    rank.communicator.send(rank.stream, data, 1 - rank.index);
+                  },
+                  "send of "};
+  const Side receive{[](const Rank& rank, View data) {
+                       rank.communicator.receive(rank.stream, data, 1 - rank.index);
+                     },
+                     "receive of "};
+  const Side exchange{[](const Rank& rank, View data) {
+                        const int peer = 1 - rank.index;
+                        rank.communicator.exchange(rank.stream, data, peer, data, peer);
+                      },
+                      "exchange of "};
+  const CheckingOn checking;
+  for (const auto& [first, second] : {std::pair(sum, sum),
+                                      {send, receive},
+                                      {exchange, exchange},
+                                      {exchange, send},
+                                      {send, sum},
+                                      {send, send},
+                                      {receive, receive}}) {
+    Ranks ranks = joined();
+    first.call(ranks[0], ranks[0].holding(Numbers(1)));
+    second.call(ranks[1], ranks[1].holding(Numbers(2)));
+    for (const Rank& rank : ranks) {
+      EXPECT_THAT(rank.finishing(), FailsWith(ErrorCode::invalid_argument,
+                                              std::string("rank 0 called ") + first.text + "4",
+                                              std::string("rank 1 called ") + second.text + "8"));
+    }
+  }
+}
+
+TEST_P(Vendor, WithCheckingOnRanksThatAgreeGetTheirData) {
+  const CheckingOn checking;
+  Ranks ranks = joined_on(GetParam(), 3);
   expect_total(ranks);
-  for (Rank& rank : ranks) rank.sum(rank.holding(Numbers(rank.index + 1)));
+  for (Rank& rank : ranks) {
+    const View data = rank.holding(Numbers{rank.index});
+    rank.communicator.exchange(rank.stream, data, (rank.index + 2) % 3, data, (rank.index + 1) % 3);
+  }
+  const View first = ranks[0].buffers[1], second = ranks[1].buffers[1];
+  ranks[0].communicator.exchange(ranks[0].stream, first, 1, first, 1);
+  ranks[1].communicator.send(ranks[1].stream, second, 0);
+  ranks[1].communicator.receive(ranks[1].stream, second, 0);
+  EXPECT_EQ(ranks[0].contents(first), Numbers{0});
+  EXPECT_EQ(ranks[1].contents(second), Numbers{2});
+  EXPECT_EQ(ranks[2].contents(ranks[2].buffers[1]), Numbers{1});
+
+  for (Rank& rank : ranks) rank.sum(rank.holding(Numbers(rank.index == 0 ? 1 : 2)));
   for (const Rank& rank : ranks) {
     EXPECT_THAT(rank.finishing(),
-                FailsWith(ErrorCode::invalid_argument, "rank 0 called all_reduce (sum) of 4 bytes",
-                          "rank 1 called all_reduce (sum) of 8 bytes"));
+                FailsWith(ErrorCode::invalid_argument, "of 4 bytes", "of 8 bytes"));
   }
-  set_race_checking(was_checking);
 }
 
 TEST_P(Vendor, APeerThatStopsComingIsATimeoutEvenInsideTheLibrary) {
-  if (!can_abort()) return;
   Ranks ranks = joined({700ms});
   expect_total(ranks);
   ranks[0].sum(ranks[0].buffers[0]);
   const Event after = ranks[0].stream.record();
   EXPECT_THAT([&] { after.synchronize(); }, FailsWith(ErrorCode::timeout, "rank 0 timed out"));
-  EXPECT_EQ(ranks[0].communicator.native(), nullptr);
+  if (ranks[0].communicator.engine() == "hccl") {  // only its peer can end it
+    ranks[1].sum(ranks[1].buffers[0]);
+    await([&] { return after.done(); });
+  } else {
+    EXPECT_EQ(ranks[0].communicator.native(), nullptr);
+  }
   ranks[1].communicator.abort();
+}
+
+TEST_P(Vendor, WorkThatCannotBeStoppedKeepsItsMemoryAndHangsNobody) {
+  const auto owners = Communicator::local({card(0), card(1)});
+  Ranks ranks = adopted(owners);
+  expect_total(ranks);
+  const Stream& stream = ranks[0].stream;
+  const Stream follower(card(0)), on_host(Device("cpu")), bystander(card(0));
+  Buffer stuck = stream.allocate(20);
+  const void* const address = stuck.data();
+  sum_in_library(ranks[0], stuck);
+  stuck = {};
+  follower.wait(stream);
+  on_host.wait(follower);
+  const auto is_stuck = FailsWith(ErrorCode::vendor, "rank 0 called abort", "cannot stop");
+  auto waiting = std::async(std::launch::async, [&] { stream.synchronize(); }).share();
+  ranks[0].communicator.abort();
+
+  waiting.wait();
+  EXPECT_THAT([&] { waiting.get(); }, is_stuck);
+  EXPECT_THAT([&] { follower.synchronize(); }, is_stuck);
+  EXPECT_THAT([&] { card(0).synchronize(); }, is_stuck);
+  const Buffer host = on_host.allocate(4);
+  Numbers untouched(1);
+  EXPECT_THAT([&] { on_host.download(untouched, host); }, is_stuck);
+  EXPECT_THAT([&] { card(0).reset(); }, is_stuck);
+  card(0).pool().trim();
+  shutdown();
+  const Buffer fresh = bystander.allocate(20);
+  EXPECT_NE(fresh.data(), address);
+  bystander.zero(fresh);
+  bystander.synchronize();
+  EXPECT_FALSE(stream.done());
+
+  ranks[1].sum(ranks[1].buffers[0]);
+  await([&] { return on_host.done() && stream.done(); });
+  stream.clear_error();
+  EXPECT_EQ(ranks[0].contents(ranks[0].buffers[0]), Numbers(5, 3));
 }
 
 TEST_P(Vendor, AnAdoptedCommunicatorWorksAndIsLeftToItsOwner) {
   const auto owners = Communicator::local({card(0), card(1)});
   {
-    Ranks ranks = ranks_of({Communicator::adopt(card(0), owners[0].native()),
-                            Communicator::adopt(card(1), owners[1].native())});
+    Ranks ranks = adopted(owners);
     EXPECT_EQ(ranks[1].index, 1);
     expect_total(ranks);
     ranks[0].communicator.abort();
@@ -164,6 +279,44 @@ TEST_F(Libraries, AFailedCallOnOneRankReleasesTheOther) {
   }
 }
 
+TEST_F(Libraries, ALostDeviceReleasesItsPeers) {
+  Ranks ranks = ranks_of(Communicator::local({Device("cuda:0"), Device("cuda:1")}));
+  expect_total(ranks);
+  oarlock_fake_hold("cuda", 1);
+  for (const Rank& rank : ranks) rank.sum(rank.buffers[0]);
+  for (const Rank& rank : ranks) (void)rank.stream.native();  // which waits until it is queued
+  oarlock_fake_lose("cuda", 1);
+  EXPECT_THAT([&] { ranks[0].stream.synchronize(10s); },
+              FailsWith(ErrorCode::vendor, "rank 1 failed"));
+  oarlock_fake_release("cuda", 1);
+}
+
+TEST_F(Libraries, ALocalRankIsNotQueuedBeforeItsPeersAreEnqueued) {
+  Ranks ranks = ranks_of(Communicator::local({Device("cuda:0"), Device("cuda:1")}));
+  expect_total(ranks);
+  const std::int64_t before = oarlock_fake_calls("cuda", "ncclAllReduce");
+  ranks[0].sum(ranks[0].buffers[0]);
+  EXPECT_EQ(oarlock_fake_calls("cuda", "ncclAllReduce"), before);
+  ranks[1].sum(ranks[1].buffers[0]);
+  EXPECT_EQ(ranks[0].contents(ranks[0].buffers[0]), Numbers(5, 6));
+}
+
+TEST_F(Libraries, TheCommunicatorsOfADeviceAreCalledInTheProgramsOrder) {
+  for (const char* vendor : {"cuda", "ascend"}) {
+    const Rank first = std::move(joined_on(vendor, 1)[0]);
+    Rank second = std::move(joined_on(vendor, 1)[0]);
+    const Buffer early = first.stream.allocate(4);
+    const View late = second.holding(Numbers{7});
+    std::promise<void> gate;
+    first.stream.call({}, [opened = gate.get_future().share()] { opened.wait(); });
+    first.sum(early);
+    second.sum(late);
+    EXPECT_THAT([&] { second.stream.synchronize(50ms); }, FailsWith(ErrorCode::timeout)) << vendor;
+    gate.set_value();
+    EXPECT_EQ(second.contents(late), Numbers{7});
+  }
+}
+
 TEST_F(Libraries, AJoinThatNobodyAnswersTimesOutAndLeavesNothing) {
   const Device card("cuda:0");
   EXPECT_THAT([&] { (void)Communicator::join(card, Communicator::make_id(card), 0, 2, {20ms}); },
@@ -191,6 +344,41 @@ TEST(OldLibraries, LeaveTheDeviceWorkingAndSayWhy) {
     EXPECT_THAT(*said, testing::HasSubstr(reason));
     expect_total(ranks);
   }
+}
+
+// These run by themselves too, on a 310P and with releases of CNCL and BKCL that only sum.
+TEST(OldChips, WhatALibraryLacksIsRefusedAtTheCall) {
+  const CheckingOn checking;
+  for (const char* vendor : {"ascend", "cambricon", "kunlun"}) {
+    Ranks ranks = joined_on(vendor, 2);
+    int refused = 0;
+    for (int way = 0; way < 8 * 4; ++way) {
+      const auto type = static_cast<DataType>(way / 4);
+      for (Rank& rank : ranks) {
+        const View data = rank.holding(Numbers(2));
+        try {
+          rank.communicator.all_reduce(rank.stream, data, data, type,
+                                       static_cast<Reduction>(way % 4));
+        } catch (const Error& error) {
+          EXPECT_EQ(error.code(), ErrorCode::unsupported);
+          EXPECT_THAT(error.what(), testing::HasSubstr(std::string(to_string(type))));
+          ++refused;
+        }
+      }
+    }
+    EXPECT_EQ(refused / 2, vendor[0] == 'a' ? 4 * 4 : 8 * 3 + 1) << vendor;
+    expect_total(ranks);
+  }
+}
+
+TEST(OldChips, TheProcessExitsThoughItsWorkCannotBeStopped) {
+  Ranks ranks = joined_on("ascend", 2);
+  expect_total(ranks);
+  sum_in_library(ranks[0], ranks[0].buffers[0]);
+  ranks[0].communicator.abort();
+  EXPECT_THAT([&] { ranks[0].stream.synchronize(); }, FailsWith(ErrorCode::vendor, "cannot stop"));
+  ranks.clear();
+  shutdown();
 }
 
 }  // namespace

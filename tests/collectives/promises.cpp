@@ -325,7 +325,7 @@ TEST_P(Collectives, ASendAndAReceiveOfDifferentSizesBothFail) {
 
 TEST_P(Collectives, TwoRanksThatBothSendFirstAreToldSo) {
   Ranks ranks = make();
-  if (size == 1 || !through_the_host()) return;
+  if (size == 1) return;
   for (Rank& rank : ranks) {
     if (rank.index < 2)
       rank.communicator.send(rank.stream, rank.holding(Numbers(2)), 1 - rank.index);
@@ -334,6 +334,24 @@ TEST_P(Collectives, TwoRanksThatBothSendFirstAreToldSo) {
     if (rank.index > 1) continue;
     EXPECT_THAT(rank.finishing(),
                 FailsWith(ErrorCode::invalid_argument, "rank 0 called send", "rank 1 called send"));
+  }
+}
+
+TEST_P(Collectives, ARingOfRanksThatAllSendFirstIsToldSo) {
+  Ranks ranks = make();
+  if (size > 2) expect_circle_found(ranks);
+}
+
+TEST_P(Collectives, ASendAgainstACollectiveFailsEveryRank) {
+  Ranks ranks = make();
+  if (size == 1) return;
+  for (Rank& rank : ranks) {
+    const View data = rank.holding(Numbers(2));
+    rank.index == size - 2 ? rank.communicator.send(rank.stream, data, size - 1) : rank.sum(data);
+  }
+  for (const Rank& rank : ranks) {
+    EXPECT_THAT(rank.finishing(),
+                FailsWith(ErrorCode::invalid_argument, "called send", "called all_reduce"));
   }
 }
 
@@ -385,10 +403,8 @@ TEST_P(Collectives, ARankThatNeverComesIsATimeout) {
 }
 
 TEST_P(Collectives, ARankThatDropsItsCommunicatorReleasesThePeers) {
-  Ranks ranks = make();
-  if (!through_the_host()) return;
   expect_release(
-      std::move(ranks), GetParam(), [](Ranks& all) { all.erase(all.begin()); },
+      make(), GetParam(), [](Ranks& all) { all.erase(all.begin()); },
       FailsWith(ErrorCode::vendor, "rank 0 dropped its communicator"));
 }
 

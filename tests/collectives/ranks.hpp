@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <ostream>
+#include <thread>
 #include <vector>
 
 #include <oarlock/oarlock.hpp>
@@ -52,6 +53,32 @@ using Ranks = std::vector<Rank>;
 
 inline Ranks ranks_of(const std::vector<Communicator>& communicators) {
   return {communicators.begin(), communicators.end()};
+}
+
+struct CheckingOn {
+  CheckingOn() { set_race_checking(true); }
+  CheckingOn(const CheckingOn&) = delete;
+  CheckingOn& operator=(const CheckingOn&) = delete;
+  ~CheckingOn() { set_race_checking(before); }
+
+  const bool before = race_checking();
+};
+
+inline void await(const std::function<bool()>& condition) {
+  while (!condition()) std::this_thread::sleep_for(1ms);
+}
+
+/// Each rank sends to the next before it receives.
+inline void expect_circle_found(Ranks& ranks) {
+  for (Rank& rank : ranks) {
+    const int next = (rank.index + 1) % rank.communicator.size();
+    rank.communicator.send(rank.stream, rank.holding(Numbers(2)), next);
+  }
+  for (const Rank& rank : ranks) {
+    EXPECT_THAT(rank.finishing(),
+                FailsWith(ErrorCode::invalid_argument, "rank 0 called send of 8 bytes to rank 1",
+                          "rank 1 called send", "bytes to rank 0"));
+  }
 }
 
 /// A way to make ranks.

@@ -38,22 +38,43 @@ std::string Call::describe() const {
   return text;
 }
 
+Match::Match(int rank, const Call& call, int peer, const Call& theirs) noexcept
+    : sends(call.to == peer && theirs.from == rank),
+      receives(call.from == peer && theirs.to == rank),
+      agreed(call.involves_all()
+                 ? call == theirs
+                 : (sends || receives) &&
+                       (!sends || call.source_bytes == theirs.destination_bytes) &&
+                       (!receives || call.destination_bytes == theirs.source_bytes)) {}
+
+std::string side_of(int rank, const Call& call) {
+  return base::format("rank {} called {}", rank, call.describe());
+}
+
 Error disagreement(int rank, const Call& call, int other_rank, const Call& other_call) {
-  const auto side = [](int who, const Call& what) {
-    return base::format("rank {} called {}", who, what.describe());
-  };
-  std::string first = side(rank, call), second = side(other_rank, other_call);
+  std::string first = side_of(rank, call), second = side_of(other_rank, other_call);
   if (other_rank < rank) first.swap(second);
   return {ErrorCode::invalid_argument,
           base::format("{}, but {}; ranks must make matching calls in one order", first, second)};
 }
 
-Error timed_out(int rank, int awaited, std::chrono::nanoseconds timeout) {
+Error circle(std::string_view sides) {
+  return {ErrorCode::invalid_argument,
+          base::format("ranks wait for each other in a circle, and must make matching calls in one "
+                       "order: {}",
+                       sides)};
+}
+
+Error timed_out(std::string_view who, std::string_view awaited, std::chrono::nanoseconds timeout) {
   return {ErrorCode::timeout,
-          base::format("rank {} timed out after {:g} s waiting for {}; if that is only slow, raise "
+          base::format("{} timed out after {:g} s waiting for {}; if that is only slow, raise "
                        "CommunicatorOptions::timeout",
-                       rank, std::chrono::duration<double>(timeout).count(),
-                       awaited == nobody ? "a peer" : base::format("rank {}", awaited))};
+                       who, std::chrono::duration<double>(timeout).count(), awaited)};
+}
+
+Error timed_out(int rank, int awaited, std::chrono::nanoseconds timeout) {
+  return timed_out(base::format("rank {}", rank),
+                   awaited == nobody ? "a peer" : base::format("rank {}", awaited), timeout);
 }
 
 Error interruption(int rank) {
@@ -65,8 +86,9 @@ Error departure(int rank) {
           base::format("rank {} dropped its communicator or exited while it was needed", rank)};
 }
 
-Error failure_of(int rank) {
-  const Error error = driver::current_error(ErrorCode::vendor);
+Error failure_of(int rank) { return failure_of(rank, driver::current_error(ErrorCode::vendor)); }
+
+Error failure_of(int rank, const Error& error) {
   // The peers' own devices are not lost.
   return {error.code() == ErrorCode::device_lost ? ErrorCode::vendor : error.code(),
           base::format("rank {} failed: {}", rank, error.what()), error.vendor_code()};

@@ -44,12 +44,27 @@ struct Request : Call {
   Location destination, source;
 };
 
+/// How a call meets that of a peer which it needs.
+struct Match {
+  Match(int rank, const Call& call, int peer, const Call& theirs) noexcept;
+
+  bool sends, receives;  ///< Which of the rank's directions the peer serves.
+  bool agreed;
+};
+
+/// "rank 1 called send of 8 bytes to rank 0".
+std::string side_of(int rank, const Call& call);
+
 // Why a communicator is aborted. Each reads the same on every rank.
 Error disagreement(int rank, const Call& call, int other_rank, const Call& other_call);
+/// `sides` lists ranks that each wait for the next.
+Error circle(std::string_view sides);
 /// `awaited` may be `nobody`, where the engine does not say.
 Error timed_out(int rank, int awaited, std::chrono::nanoseconds timeout);
+Error timed_out(std::string_view who, std::string_view awaited, std::chrono::nanoseconds timeout);
 Error departure(int rank);
 Error interruption(int rank);
+Error failure_of(int rank, const Error& error);
 /// The exception being handled.
 Error failure_of(int rank);
 

@@ -9,13 +9,15 @@
 #include <optional>
 
 #include "base/interrupt.hpp"
+#include "ops/collectives/seating.hpp"
 
 namespace oarlock::detail::collectives {
 namespace {
 
 class LocalGroup : public std::enable_shared_from_this<LocalGroup> {
  public:
-  explicit LocalGroup(const std::vector<Lease>& devices) : seats_(devices.size()) {
+  explicit LocalGroup(const std::vector<Lease>& devices)
+      : seating_(devices.size()), seats_(devices.size()) {
     for (const Lease& device : devices) {
       all_on_host &= device->device.host_memory;
       all_seeded &= device->device.seed.has_value();
@@ -30,19 +32,16 @@ class LocalGroup : public std::enable_shared_from_this<LocalGroup> {
     Lock lock(mutex_);
     Seat& seat = seats_[engine.rank];
     if (seat.request == nullptr) {
+      if (cause_) throw_aborted(*cause_);
       seat = {&request, &work.stream, engine.timeout, base::Deadline(engine.timeout)};
-      seat.awaits_all = request.involves_all();
-      seat.to = request.to;
-      seat.from = request.from;
-      if (!cause_) check_arrival(engine.rank);
-      if (!cause_) serve_arrival(engine.rank, work, lock);
+      serve_arrival(engine.rank, work, lock);
     }
     if (seat.in_use > 0) return false;
-    if (seat.waits() && !cause_) {
+    if (seating_.waits(engine.rank) && !cause_) {
       if (!std::exchange(watched_, true)) post([self = shared_from_this()] { self->watch(); });
       return false;
     }
-    const bool failed = seat.waits() || seat.spoiled;
+    const bool failed = seating_.waits(engine.rank) || seat.spoiled;
     seat = {};
     if (failed) throw_aborted(*cause_);
     return true;
@@ -55,10 +54,7 @@ class LocalGroup : public std::enable_shared_from_this<LocalGroup> {
 
   void leave(int rank) {
     const Lock lock(mutex_);
-    seats_[rank].left = true;
-    if (std::ranges::any_of(seats_, [&](const Seat& seat) { return seat.needs(rank); })) {
-      give_up(departure(rank));
-    }
+    if (const auto error = seating_.leave(rank)) give_up(*error);
   }
 
   bool all_on_host = true, all_seeded = true;
@@ -71,14 +67,8 @@ class LocalGroup : public std::enable_shared_from_this<LocalGroup> {
     StreamState* stream = nullptr;
     Timeout timeout{};
     base::Deadline deadline{};
-    // What has not met its match yet.
-    bool awaits_all = false;
-    int to = nobody, from = nobody;
     int in_use = 0;  // by threads that are moving its data
-    bool spoiled = false, left = false;
-
-    [[nodiscard]] bool waits() const { return awaits_all || to != nobody || from != nobody; }
-    [[nodiscard]] bool needs(int rank) const { return awaits_all || to == rank || from == rank; }
+    bool spoiled = false;
   };
 
   [[nodiscard]] int size() const { return static_cast<int>(seats_.size()); }
@@ -86,59 +76,35 @@ class LocalGroup : public std::enable_shared_from_this<LocalGroup> {
   void give_up(const Error& cause) {
     if (cause_) return;
     cause_ = cause;
-    for (const Seat& seat : seats_) {
-      if (seat.waits()) seat.stream->wake();
-    }
-  }
-
-  // Two ranks that wait for each other, and do not match, would wait for ever.
-  void check_arrival(int rank) {
-    const Seat& mine = seats_[rank];
-    for (int peer = 0; peer < size(); ++peer) {
-      const Seat& theirs = seats_[peer];
-      if (peer == rank || !mine.needs(peer)) continue;
-      if (theirs.left) return give_up(departure(peer));
-      if (!theirs.needs(rank)) continue;
-      const Call &call = *mine.request, &other = *theirs.request;
-      const bool sends = mine.to == peer && theirs.from == rank;
-      const bool receives = mine.from == peer && theirs.to == rank;
-      const bool agree = mine.awaits_all
-                             ? call == other
-                             : (sends || receives) &&
-                                   (!sends || call.source_bytes == other.destination_bytes) &&
-                                   (!receives || call.destination_bytes == other.source_bytes);
-      if (!agree) return give_up(disagreement(rank, call, peer, other));
+    for (int rank = 0; rank < size(); ++rank) {
+      if (seating_.waits(rank)) seats_[rank].stream->wake();
     }
   }
 
   void serve_arrival(int rank, Work& work, Lock& lock) {
-    Seat& mine = seats_[rank];
-    base::SmallVector<Seat*, 8> served;  // every rank, or pairs of a receiver and its sender
-    if (std::ranges::all_of(seats_, &Seat::awaits_all)) {
-      for (Seat& seat : seats_) served.push_back(&seat)->awaits_all = false;
+    Seating::Served served;
+    if (const auto error = seating_.arrive(rank, *seats_[rank].request, served)) {
+      for (const int matched : served) {
+        seats_[matched].spoiled = true;
+        seats_[matched].stream->wake();
+      }
+      return give_up(*error);
     }
-    const auto pair = [&](int receiver, int sender) {
-      if (receiver == nobody || sender == nobody) return;
-      if (seats_[receiver].from != sender || seats_[sender].to != receiver) return;
-      served.push_back(&seats_[receiver])->from = nobody;
-      served.push_back(&seats_[sender])->to = nobody;
-    };
-    pair(mine.to, rank);
-    pair(rank, mine.from);
-    if (served.size() == 0) return;
+    if (served.empty()) return;
 
     base::SmallVector<const Request*, 8> requests;
-    for (Seat* seat : served) {
-      ++seat->in_use;
-      requests.push_back(seat->request);
+    for (const int matched : served) {
+      ++seats_[matched].in_use;
+      requests.push_back(seats_[matched].request);
     }
     lock.unlock();
     const std::optional<Error> failure = move_data(rank, work, {requests.data(), requests.size()});
     lock.lock();
     if (failure) give_up(*failure);
-    for (Seat* seat : served) {
-      seat->spoiled |= failure.has_value();
-      if (--seat->in_use == 0 && seat != &mine) seat->stream->wake();
+    for (const int matched : served) {
+      Seat& seat = seats_[matched];
+      seat.spoiled |= failure.has_value();
+      if (--seat.in_use == 0 && matched != rank) seat.stream->wake();
     }
   }
 
@@ -161,19 +127,19 @@ class LocalGroup : public std::enable_shared_from_this<LocalGroup> {
     for (;;) {
       doze(std::chrono::milliseconds(10));
       const Lock lock(mutex_);
-      for (int rank = 0; rank < size(); ++rank) {
+      watched_ = false;
+      for (int rank = 0; rank < size() && !cause_; ++rank) {
+        if (!seating_.waits(rank)) continue;
+        watched_ = true;
         const Seat& seat = seats_[rank];
-        if (!seat.waits() || !seat.deadline.passed()) continue;
-        int absent = 0;
-        while (absent < size() && (!seat.needs(absent) || seats_[absent].needs(rank))) ++absent;
-        give_up(timed_out(rank, absent < size() ? absent : nobody, *seat.timeout));
+        if (seat.deadline.passed()) give_up(timed_out(rank, seating_.absent(rank), *seat.timeout));
       }
-      watched_ = !cause_ && std::ranges::any_of(seats_, &Seat::waits);
       if (!watched_) return;
     }
   }
 
   std::mutex mutex_;
+  Seating seating_;
   std::vector<Seat> seats_;
   std::optional<Error> cause_;
   bool watched_ = false;

@@ -7,24 +7,13 @@
 #include <string>
 #include <vector>
 
-#include "base/deadline.hpp"
-#include "mpi/plugin.h"
-#include "ops/collectives/call.hpp"
+#include "ops/collectives/mpi.hpp"
 
 namespace oarlock::detail::collectives {
 
-/// What a launcher left in the environment.
-struct Launcher {
-  /// Nullopt if the process was not started by one.
-  static std::optional<Launcher> find();
-
-  const char* variable;
-  std::optional<int> size;
-};
-
 /// One communicator's messages through the MPI plugin, and what it knows of its peers' health.
 /// Every rank makes its links in the same order. One thread at a time sends and receives.
-class MpiLink {
+class MpiLink final : private Mpi::Reader {
  public:
   /// Each keeps its own order. An operation's first message to a peer is a greeting.
   enum class Channel { greeting, data, result };
@@ -39,16 +28,17 @@ class MpiLink {
   /// Paces a polling loop that is getting nowhere. Make a new one after progress.
   class Waiter {
    public:
-    explicit Waiter(MpiLink& link) noexcept : link_(link) {}
+    /// `call` is null while the communicator is being made.
+    Waiter(MpiLink& link, const Call* call) noexcept : link_(link), call_(call) {}
     /// Throws if the wait is hopeless or has lasted too long.
     void pause(const Message& awaited);
 
    private:
     MpiLink& link_;
+    const Call* call_;
     std::optional<base::Deadline::Clock::time_point> start_, checked_;
   };
 
-  /// Loads the plugin, and initialises MPI unless the program has.
   MpiLink(const Launcher& launcher, Timeout timeout);
   MpiLink(const MpiLink&) = delete;
   MpiLink& operator=(const MpiLink&) = delete;
@@ -64,7 +54,7 @@ class MpiLink {
   void receive(Message& message, void* data, std::size_t capacity, int peer, Channel channel);
   /// Whether it is over, or was never started.
   bool test(Message& message);
-  void wait(Message& message);
+  void wait(Message& message, const Call* call);
   /// False if MPI may still use the memory of one of them.
   bool abandon(std::span<Message> messages) noexcept;
 
@@ -84,24 +74,40 @@ class MpiLink {
   }
   /// Takes in the peers' notices, and looks for dead ones. Returns the cause once aborted.
   const Error* check_peers(const Message* awaited = nullptr) noexcept;
+  /// Call this repeatedly while `call` waits for the peer's latest greeting. Aborts if the peer, by
+  /// way of others, is waiting for this rank.
+  void look_for_circle(const Call& call, int peer);
+
+  /// For making the communicator.
+  const base::Deadline start_deadline;
 
  private:
-  friend class Mpi;
-
   struct Peer {
     std::uint64_t greetings_sent = 0, greetings_awaited = 0;
     std::optional<std::uint64_t> greetings_before_leaving;
-    int process = 0;  ///< Set if it is on this machine; negative once it has died.
+    int process = 0;                ///< Set if it is on this machine; negative once it has died.
+    std::uint64_t asked_about = 0;  ///< The greeting that look_for_circle has been timing.
+    std::chrono::milliseconds patience{};
+    base::Deadline next_asking;
   };
 
   void find_neighbours();
+  void leave() noexcept;
   [[nodiscard]] int tag(Channel channel) const noexcept;
 
-  class Mpi& mpi_;
+  // These need the mutex of `mpi_`.
+  void read(const Notice& notice) override;
+  void say_goodbye() noexcept override;
+  void announce(Notice notice) noexcept;
+  bool take_cause(const Error& cause) noexcept;
+  void give_up(const Error& cause) noexcept;
+
+  Mpi& mpi_;
   const Timeout timeout_;
   std::uint32_t serial_ = 0;
   // Guarded by the mutex of `mpi_`.
   std::vector<Peer> peers_;
+  std::map<int, Notice> waiters_;  // by the rank that began each
   std::optional<Error> cause_;
   std::atomic<bool> aborted_{false};
 };

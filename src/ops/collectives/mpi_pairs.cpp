@@ -19,14 +19,14 @@ class Pairwise {
     greet(request_.to);
     if (request_.from != request_.to) greet(request_.from);
     while (!out_.over || !in_.over) {
-      for (MpiLink::Waiter waiter(link_); !advance();) {
+      for (MpiLink::Waiter waiter(link_, &request_); !advance();) {
         for (const Flow* flow : {&in_, &out_}) {
           if (!flow->over) waiter.pause(*flow->awaited);
         }
       }
     }
     for (const int peer : {request_.to, request_.from}) {
-      if (peer != nobody) link_.wait(engine_.sharing(0, peer));
+      if (peer != nobody) link_.wait(engine_.sharing(0, peer), &request_);
     }
   }
 

@@ -82,7 +82,7 @@ bool MpiRounds::poll() {
 
 void MpiRounds::await(std::uint64_t round) {
   for (int peer = 0; peer < size_; ++peer) {
-    link_.wait(engine_.message(MpiEngine::incoming, round, peer));
+    link_.wait(engine_.message(MpiEngine::incoming, round, peer), &request_);
     if (round != 0 || peer == rank_) continue;
     Call theirs;
     std::memcpy(&theirs, engine_.slot(MpiEngine::incoming, 0, peer).header(), sizeof theirs);
@@ -157,12 +157,12 @@ void MpiRounds::give_share(Work& work, std::uint64_t round) {
 
 void MpiRounds::take_shares(Work& work, std::uint64_t round) {
   for (int peer = 0; peer < size_ && rank_ != request_.root; ++peer) {
-    link_.wait(engine_.message(MpiEngine::shared, round, peer));
+    link_.wait(engine_.message(MpiEngine::shared, round, peer), &request_);
     const Range range = share(round, peer);
     copy_now(work, request_.destination + range.offset,
              engine_.slot(MpiEngine::shared, round, peer).data, range.bytes);
   }
-  for (int peer = 0; peer < size_; ++peer) link_.wait(engine_.sharing(round, peer));
+  for (int peer = 0; peer < size_; ++peer) link_.wait(engine_.sharing(round, peer), &request_);
 }
 
 void MpiRounds::finish(Work& work) {
@@ -172,7 +172,7 @@ void MpiRounds::finish(Work& work) {
     in_shares_ ? give_share(work, round) : take(work, round);
     if (in_shares_ && round > 0) take_shares(work, round - 1);
     for (int peer = 0; peer < size_; ++peer) {
-      link_.wait(engine_.message(MpiEngine::outgoing, round, peer));
+      link_.wait(engine_.message(MpiEngine::outgoing, round, peer), &request_);
     }
   }
   if (in_shares_) take_shares(work, rounds_ - 1);

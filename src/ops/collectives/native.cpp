@@ -6,8 +6,6 @@
 namespace oarlock::detail::collectives {
 namespace {
 
-constexpr std::uint64_t scratch_per_rank = 512;  // so that each part is aligned for any vendor
-
 /// A request as a backend takes it.
 struct BackendRequest {
   BackendRequest(const Engine& engine, void* handle, const Request& request) {
@@ -42,11 +40,17 @@ struct BackendRequest {
   OarlockBackendCollective collective{};
 };
 
-/// A collective call that is made on a worker. Those of one device are made in the program's order,
-/// or two devices could each block in another communicator's call.
+/// A call that involves all ranks. Those of one device are made in the program's order, or two
+/// devices could each block in another communicator's call.
 struct Turn {
   std::weak_ptr<StreamState> stream;
   order::Tick tick = 0;
+
+  [[nodiscard]] bool is_over(std::chrono::milliseconds patience) const {
+    const auto owner = stream.lock();
+    return !owner || owner->session().driver.lost() != nullptr ||
+           owner->wait({tick, StreamState::Goal::Stage::issued, base::Deadline(patience)});
+  }
 };
 struct LastTurns {
   std::mutex mutex;
@@ -63,7 +67,9 @@ class NativeOperation final : public Collective<NativeEngine> {
       : Collective(engine, request),
         previous_(std::move(previous)),
         earlier_work_(earlier_work),
-        compares_(checking() && request.involves_all() && engine.has_remote_peers()) {}
+        compares_(checking() && engine.has_remote_peers()),
+        presence_(engine.presence.lock()),
+        risk_(engine.can_stop() ? nullptr : stranded::take_risk()) {}
 
   Step issue(Work& work) override {
     if (!parked) {
@@ -77,11 +83,13 @@ class NativeOperation final : public Collective<NativeEngine> {
 
  private:
   void begin(StreamState& stream) {
-    turn_ = engine_->team->enter(*engine_, request_, stream, earlier_work_, tick);
+    engine_->team->enter(engine_->rank,
+                         {stream.shared_from_this(), request_, earlier_work_, tick, risk_});
     // A local rank's kernel must not start before its peers are enqueued: the one thread that
     // drives them all may next make a call that waits for this device.
     const bool has_local_peers = engine_->team->is_whole() && engine_->size > 1;
-    const bool direct = !compares_ && !engine_->may_block() && !has_local_peers;
+    const bool direct =
+        !compares_ && !engine_->may_block() && !has_local_peers && previous_.is_over({});
     if (direct) guarded([&] { over_ = engine_->submit(stream.queue(), request_); });
     if (over_ || failed_) {
       over_ = true;
@@ -89,23 +97,19 @@ class NativeOperation final : public Collective<NativeEngine> {
     }
     parked = true;
     post([this, direct, owner = stream.shared_from_this()] {
-      guarded([&] {
-        if (direct || !submit_in_turn(owner->queue())) engine_->await_queueing();
-      });
+      guarded([&] { direct ? engine_->await_queueing() : submit_in_turn(owner->queue()); });
       over_ = true;  // after which this operation may be gone
       owner->wake();
     });
   }
 
-  bool submit_in_turn(void* queue) {
-    engine_->team->await_peers(engine_->rank, request_, turn_);
-    if (const auto other = previous_.stream.lock()) {
-      other->wait({.tick = previous_.tick,
-                   .stage = StreamState::Goal::Stage::issued,
-                   .ends_on_loss = true});
-    }
-    if (compares_) engine_->compare_with_peers(queue, request_);
-    return engine_->submit(queue, request_);
+  void submit_in_turn(void* queue) {
+    NativeTeam& team = *engine_->team;
+    team.await_peers(engine_->rank, /*wholly=*/false);
+    while (!previous_.is_over(std::chrono::milliseconds(10)) && !team.cause()) doze({});
+    engine_->submit_wholly(queue,
+                           compares_ ? compare_with_peers(*engine_, queue, request_) : request_);
+    team.await_peers(engine_->rank, /*wholly=*/true);
   }
 
   template <class Body>
@@ -121,7 +125,8 @@ class NativeOperation final : public Collective<NativeEngine> {
   const Turn previous_;
   const order::Tick earlier_work_;
   const bool compares_;
-  std::uint64_t turn_ = 0;
+  const std::shared_ptr<void> presence_;
+  const stranded::Risk risk_;
   std::atomic<bool> over_{false}, failed_{false};
 };
 
@@ -140,6 +145,10 @@ std::string_view NativeEngine::name() const noexcept {
 
 bool NativeEngine::may_block() const noexcept {
   return adopted_ || (session->driver.table().flags & OARLOCK_BACKEND_COLLECTIVES_NEVER_BLOCK) == 0;
+}
+
+bool NativeEngine::can_stop() const noexcept {
+  return !adopted_ && session->driver.table().abort_communicator != nullptr;
 }
 
 bool NativeEngine::check(const Request& request) const {
@@ -177,7 +186,8 @@ bool NativeEngine::is_busy() {
   return session->driver.try_call(&OarlockBackend::poll_communicator, handle_, &busy) && busy != 0;
 }
 
-bool NativeEngine::submit(void* queue, const Request& request) {
+bool NativeEngine::submit(void* queue, const Request& request, int comparing_with) {
+  team->hand_over(rank, comparing_with);
   const BackendRequest asked(*this, handle_, request);
   if (asked.empty()) return true;
   const std::lock_guard lock(calling_);
@@ -195,27 +205,12 @@ void NativeEngine::await_queueing() {
   }
 }
 
-void NativeEngine::compare_with_peers(void* queue, const Call& call) {
-  driver::OpenDevice& driver = session->driver;
-  const std::uint64_t bytes = size * scratch_per_rank, own = rank * scratch_per_rank;
-  if (scratch_.handle == nullptr) driver.call(&OarlockBackend::allocate, bytes, &scratch_);
-  const Region region{session.get(),   scratch_.handle,    scratch_.address,
-                      scratch_.native, MemoryKind::device, session->device.host_memory};
-  driver.call(&OarlockBackend::write, scratch_.handle, own, static_cast<const void*>(&call),
-              sizeof call);
-  const Request gather{
-      {.kind = Kind::all_gather, .destination_bytes = bytes, .source_bytes = scratch_per_rank},
-      {&region, 0},
-      {&region, own}};
-  if (!submit(queue, gather)) await_queueing();
-  driver.call(&OarlockBackend::synchronize_queue, queue);
-  for (int peer = 0; peer < size && !team->cause(); ++peer) {
-    Call theirs;
-    driver.call(&OarlockBackend::read, scratch_.handle, peer * scratch_per_rank,
-                static_cast<void*>(&theirs), sizeof theirs);
-    if (theirs != call) abort(disagreement(rank, call, peer, theirs));
+Region NativeEngine::scratch() {
+  if (scratch_.handle == nullptr) {
+    session->driver.call(&OarlockBackend::allocate, size * scratch_per_rank, &scratch_);
   }
-  if (const auto cause = team->cause()) throw_aborted(*cause);
+  return {session.get(),   scratch_.handle,    scratch_.address,
+          scratch_.native, MemoryKind::device, session->device.host_memory};
 }
 
 void NativeEngine::check_health() {
@@ -224,7 +219,7 @@ void NativeEngine::check_health() {
 }
 
 void NativeEngine::stop() noexcept {
-  if (adopted_ || session->driver.table().abort_communicator == nullptr) return;
+  if (!can_stop()) return;
   const std::lock_guard one_at_a_time(ending_);
   if (ended_.exchange(true)) return;
   // A call that outlasts this is waiting for a peer, and only the abort will end it.

@@ -38,13 +38,20 @@ class NativeEngine final : public Engine {
 
   /// Whether a call may wait on the host for other ranks.
   [[nodiscard]] bool may_block() const noexcept;
+  /// Whether `stop` ends its work.
+  [[nodiscard]] bool can_stop() const noexcept;
   /// Whether a disagreement could be found only by asking the other ranks.
   [[nodiscard]] bool has_remote_peers() const noexcept { return !adopted_ && !team->is_whole(); }
   /// False if the vendor is still queueing it: call await_queueing then.
-  bool submit(void* queue, const Request& request);
+  bool submit(void* queue, const Request& request, int comparing_with = nobody);
   void await_queueing();
-  /// Throws unless every rank's call is the same. Waits for the queue.
-  void compare_with_peers(void* queue, const Call& call);
+  void submit_wholly(void* queue, const Request& request, int comparing_with = nobody) {
+    if (!submit(queue, request, comparing_with)) await_queueing();
+  }
+  /// Device memory for compare_with_peers.
+  Region scratch();
+  static constexpr std::uint64_t scratch_per_rank =
+      512;  // so that each part is aligned for any vendor
   /// Throws a failure that the vendor has noticed since the last call.
   void check_health();
 
@@ -54,6 +61,8 @@ class NativeEngine final : public Engine {
   void close() noexcept;
 
   const std::shared_ptr<NativeTeam> team;
+  /// Held by the rank's handles, and by its operations until they are issued.
+  std::weak_ptr<void> presence;
 
  private:
   bool is_busy();
@@ -65,5 +74,9 @@ class NativeEngine final : public Engine {
   std::atomic<bool> ended_{false};
   OarlockAllocation scratch_ = driver::sized<OarlockAllocation>();
 };
+
+/// Throws unless the ranks that the request needs agree with it. Waits for the queue, and returns
+/// what is left to submit.
+Request compare_with_peers(NativeEngine& engine, void* queue, const Request& request);
 
 }  // namespace oarlock::detail::collectives

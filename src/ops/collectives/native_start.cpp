@@ -33,7 +33,8 @@ class Formation : public std::enable_shared_from_this<Formation> {
 
   void finish(int rank, Timeout timeout, MpiLink* link = nullptr) {
     std::unique_lock lock(mutex_);
-    const base::Deadline deadline(timeout);
+    const base::Deadline deadline =
+        link != nullptr ? link->start_deadline : base::Deadline(timeout);
     bool interrupted = false;
     while (running_ > 0 && !failure_ && !deadline.passed()) {
       deadline.or_after(std::chrono::milliseconds(10)).wait(changed_, lock);
@@ -44,7 +45,7 @@ class Formation : public std::enable_shared_from_this<Formation> {
     }
     if (running_ == 0 && !failure_) return;
     const Error error = failure_ ? *failure_ : timed_out(rank, nobody, *timeout);
-    if (link != nullptr) link->abort(error);
+    if (link != nullptr) link->abort(failure_ && !interrupted ? failure_of(rank, error) : error);
     given_up = true;
     if (running_ == 0) discard();
     const base::Deadline brief(std::chrono::milliseconds(200));
@@ -116,6 +117,19 @@ struct NativeKeeper {
   std::vector<std::shared_ptr<NativeEngine>> engines;
 };
 
+/// Tells the team once a rank can make no more calls.
+struct Presence {
+  explicit Presence(std::shared_ptr<NativeEngine> engine) : engine(std::move(engine)) {}
+  Presence(const Presence&) = delete;
+  Presence& operator=(const Presence&) = delete;
+  ~Presence() {
+    if (!engine->session->inherited()) engine->team->leave(engine->rank);
+  }
+
+  const std::shared_ptr<NativeEngine> engine;
+};
+using Holds = std::pair<std::shared_ptr<NativeKeeper>, std::shared_ptr<Presence>>;
+
 // The library enables peer access itself, but that does not cover the memory that pools map.
 void open_memory_to_peers(Session& session) {
   if ((session.driver.table().flags & OARLOCK_BACKEND_COLLECTIVES_USE_PEERS) == 0) return;
@@ -142,7 +156,9 @@ std::vector<Communicator> make_team(std::vector<Lease> devices, const std::vecto
         *keeper->devices[index], team, handles[index], shape.adopted,
         shape.first_rank + static_cast<int>(index), shape.size, shape.timeout));
     team->add(engine);
-    ranks.push_back(make_handle(keeper, engine));
+    const auto presence = std::make_shared<Presence>(engine);
+    engine->presence = presence;
+    ranks.push_back(make_handle(std::make_shared<Holds>(keeper, presence), engine));
   }
   for (const Lease& device : keeper->devices) open_memory_to_peers(*device);
   return ranks;

@@ -5,55 +5,71 @@
 #include "ops/collectives/native.hpp"
 
 namespace oarlock::detail::collectives {
+namespace {
 
-std::uint64_t NativeTeam::enter(const Engine& engine, const Call& call, StreamState& stream,
-                                order::Tick earlier_work, order::Tick tick) {
-  const int rank = engine.rank;
+struct Stuck {
+  NativeTeam::Flight flight;
+  Error failure;
+};
+
+// Holds the risk of each until the vendor lets go of it.
+void strand_until_over(std::vector<Stuck> all) {
+  const auto is_over = [](const Stuck& one) { return one.flight.stream->poll(one.flight.tick); };
+  const auto outlast = [&](const base::Deadline& deadline, std::chrono::milliseconds period) {
+    for (std::erase_if(all, is_over); !all.empty() && !deadline.passed();) {
+      doze(period);
+      std::erase_if(all, is_over);
+    }
+  };
+  // Work whose peers have all come is about to end by itself.
+  outlast(base::Deadline(std::chrono::milliseconds(100)), std::chrono::milliseconds(1));
+  for (const auto& [flight, failure] : all) {
+    stranded::add({flight.stream, flight.tick},
+                  {failure.code(),
+                   base::format("{}. oarlock cannot stop that work, so it holds its stream, later "
+                                "work and their memory until the library or its owner ends it",
+                                failure.what()),
+                   failure.vendor_code()});
+  }
+  outlast({}, std::chrono::milliseconds(20));
+}
+
+}  // namespace
+
+void NativeTeam::enter(int rank, Flight flight) {
   const Lock lock(mutex_);
-  std::uint64_t turn = 0;
   if (is_whole() && !cause_) {
-    if (call.involves_all()) turn = note(nobody, nobody, rank, call);
-    if (call.to != nobody) turn = note(rank, call.to, rank, call);
-    if (call.from != nobody) turn = note(call.from, rank, rank, call);
+    Seating::Served served;
+    if (const auto error = seating_.arrive(rank, flight.call, served)) give_up(*error);
+    if (!served.empty()) changed_.notify_all();
   }
   if (cause_) throw_aborted(*cause_);
-  if (link_) link_->count(call);
-  members_[is_whole() ? rank : 0].flights.push_back(
-      {stream.shared_from_this(), call.name(), earlier_work, tick});
+  if (link_) link_->count(flight.call);
+  member_of(rank).flights.push_back(std::move(flight));
   if (!std::exchange(watched_, true)) post([self = shared_from_this()] { self->watch(); });
-  return turn;
 }
 
-std::uint64_t NativeTeam::note(int sender, int receiver, int rank, const Call& call) {
-  Ledger& ledger = ledgers_[{sender, receiver}];
-  const std::uint64_t turn = ledger.made[rank]++;
-  if (turn - ledger.settled == ledger.open.size()) {
-    ledger.open.push_back({call, rank, sender == nobody ? size_ : 2});
-  }
-  Ledger::Entry& entry = ledger.open[turn - ledger.settled];
-  const Call& sent = rank == sender ? call : entry.call;
-  const Call& received = rank == sender ? entry.call : call;
-  const bool agree =
-      sender == nobody ? call == entry.call : sent.source_bytes == received.destination_bytes;
-  if (entry.first_rank != rank && !agree) {
-    give_up(disagreement(rank, call, entry.first_rank, entry.call));
-  } else if (--entry.missing == 0) {
-    ledger.open.pop_front();
-    ++ledger.settled;
-    changed_.notify_all();
-  }
-  return turn;
-}
-
-void NativeTeam::await_peers(int rank, const Call& call, std::uint64_t turn) {
-  // The peer of an exchange may answer with two operations, of which the first needs this one.
-  if (!is_whole() || call.kind == Kind::exchange) return;
+void NativeTeam::await_peers(int rank, bool wholly) {
+  if (!is_whole()) return;
   const base::IdleScope idle;
   Lock lock(mutex_);
-  const Ledger& ledger =
-      ledgers_[{call.to != nobody ? rank : call.from, call.from != nobody ? rank : call.to}];
-  changed_.wait(lock, [&] { return ledger.settled > turn || cause_; });
-  if (ledger.settled <= turn) throw_aborted(*cause_);
+  const auto waits = [&] { return wholly ? seating_.waits(rank) : seating_.is_unanswered(rank); };
+  changed_.wait(lock, [&] { return !waits() || cause_; });
+  if (waits()) throw_aborted(*cause_);
+}
+
+void NativeTeam::hand_over(int rank, int comparing_with) {
+  const Lock lock(mutex_);
+  if (cause_) throw_aborted(*cause_);
+  Flight& flight = member_of(rank).flights.back();
+  flight.handed_over = true;
+  flight.comparing_with = comparing_with;
+}
+
+void NativeTeam::leave(int rank) {
+  const Lock lock(mutex_);
+  if (!is_whole()) return;
+  if (const auto error = seating_.leave(rank)) give_up(*error);
 }
 
 void NativeTeam::abort(const Error& cause) noexcept {
@@ -90,13 +106,18 @@ void NativeTeam::inspect(Member& member) {
   const auto engine = member.engine.lock();
   for (Lock lock(mutex_); !member.flights.empty(); member.flights.pop_front()) {
     const Flight flight = member.flights.front();
+    const int awaited =
+        is_whole() && engine ? seating_.absent(engine->rank) : flight.comparing_with;
     lock.unlock();
     if (!flight.stream->poll(flight.tick) && engine) {
       if (!member.deadline && flight.stream->poll(flight.earlier_work)) {
         member.deadline.emplace(engine->timeout);
       }
       if (member.deadline && member.deadline->passed()) {
-        abort(timed_out(engine->rank, nobody, *engine->timeout));
+        abort(timed_out(engine->rank, awaited, *engine->timeout));
+      }
+      if (link_ && flight.comparing_with != nobody) {
+        link_->look_for_circle(flight.call, flight.comparing_with);
       }
       try {
         engine->check_health();
@@ -107,7 +128,7 @@ void NativeTeam::inspect(Member& member) {
     }
     // A lost device completes its streams, though its peers still wait for it.
     if (const Error* fault = flight.stream->session().driver.lost(); fault != nullptr && engine) {
-      abort({ErrorCode::vendor, base::format("rank {} failed: {}", engine->rank, fault->what())});
+      abort(failure_of(engine->rank, *fault));
     }
     member.deadline.reset();
     lock.lock();
@@ -119,18 +140,23 @@ void NativeTeam::inspect(Member& member) {
 void NativeTeam::wind_down() noexcept {
   const Error why = *cause();
   if (link_) link_->abort(why);
+  std::vector<Stuck> stuck;
   for (Member& member : members_) {
     for (const Flight& flight : std::exchange(member.flights, {})) {
       if (flight.stream->poll(flight.tick)) continue;
       const Error error(why.code(),
-                        base::format("{}: {} failed: {}", flight.stream->describe(), flight.name,
-                                     aborted(why).what()),
+                        base::format("{}: {} failed: {}", flight.stream->describe(),
+                                     flight.call.name(), aborted(why).what()),
                         why.vendor_code());
       flight.stream->fail_issued(flight.tick, flight.tick, std::make_shared<FailureState>(error));
+      if (flight.risk && flight.handed_over) stuck.push_back({flight, error});
     }
   }
   for (const Member& member : members_) {  // side by side, since they may wait for each other
     if (auto engine = member.engine.lock()) post([engine] { engine->stop(); });
+  }
+  if (!stuck.empty()) {  // on a worker of its own, so as not to keep the link
+    post([all = std::move(stuck)]() mutable { strand_until_over(std::move(all)); });
   }
 }
 
