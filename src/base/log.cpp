@@ -20,6 +20,7 @@ constexpr int level_unread = -1;
 std::atomic<int> log_level{level_unread};
 constinit base::PerProcess<std::mutex> handler_mutex;
 std::shared_ptr<LogHandler>* log_handler = nullptr;  // never destroyed
+thread_local base::HeldLog* held_log = nullptr;
 
 int parse_level(std::string_view text) {
   const std::string word = base::lower(text);
@@ -58,6 +59,16 @@ bool log_enabled(LogLevel level) noexcept {
   return static_cast<int>(level) <= log_level;
 }
 
+HeldLog::HeldLog() noexcept {
+  if (held_log == nullptr) held_log = this;
+}
+
+HeldLog::~HeldLog() {
+  if (held_log != this) return;
+  held_log = nullptr;
+  for (const auto& [level, message] : messages_) log_text(level, message);
+}
+
 void log_text(LogLevel level, std::string_view message) noexcept {
   thread_local bool in_handler = false;
   std::shared_ptr<LogHandler> handler;
@@ -72,7 +83,11 @@ void log_text(LogLevel level, std::string_view message) noexcept {
   }
   in_handler = true;
   try {
-    (*handler)(level, message);
+    if (held_log != nullptr) {
+      held_log->messages_.emplace_back(level, message);
+    } else {
+      (*handler)(level, message);
+    }
   } catch (...) {  // there is nowhere left to report it
   }
   in_handler = false;

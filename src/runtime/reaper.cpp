@@ -1,5 +1,6 @@
 #include "runtime/reaper.hpp"
 
+#include "base/log.hpp"
 #include "runtime/stranded.hpp"
 #include "runtime/stream_state.hpp"
 
@@ -45,6 +46,7 @@ std::vector<order::Point> Reaper::awaited() {
 }
 
 void Reaper::destroy_finished() {
+  const base::HeldLog held_log;
   const std::lock_guard one_at_a_time(destroying_);
   std::vector<Entry> finished;
   {

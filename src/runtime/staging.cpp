@@ -16,6 +16,22 @@ namespace {
 constexpr std::size_t most_staged_bytes = 64 * base::mib;
 constexpr std::size_t chunks_in_flight = 4;
 
+// Notes the stream's failure as the copy ends. A marker behind it would miss one that another
+// thread cleared in between, and the caller would take bytes that never came.
+class DownloadOperation final : public CopyOperation {
+ public:
+  DownloadOperation(StreamState& stream, Span destination, Span source,
+                    std::shared_ptr<Failure> outcome)
+      : CopyOperation("download", destination, source),
+        stream_(stream),
+        outcome_(std::move(outcome)) {}
+  ~DownloadOperation() override { *outcome_ = stream_.failure_at(tick); }
+
+ private:
+  StreamState& stream_;
+  std::shared_ptr<Failure> outcome_;
+};
+
 // The device's side of an upload or download.
 struct Transfer {
   StreamState& stream;
@@ -23,6 +39,7 @@ struct Transfer {
   Access access;
   Claims pinned{};  // for the whole call
   Location location{};
+  std::shared_ptr<Failure> outcome{};  // of the last part of a download
 
   Transfer(const Stream& handle, const char* name, const Access& access, const void* ordinary,
            std::size_t bytes)
@@ -46,11 +63,12 @@ struct Transfer {
            stream.queue() != nullptr && stream.session().device.has(Feature::async_copy);
   }
 
-  [[nodiscard]] OperationPtr copy(std::size_t offset, Location host, std::size_t bytes) const {
+  [[nodiscard]] OperationPtr copy(std::size_t offset, Location host, std::size_t bytes) {
     const Span here{host, bytes};
     const Span there{location + offset, bytes};
-    return std::make_unique<CopyOperation>(name, access.write ? there : here,
-                                           access.write ? here : there);
+    if (access.write) return std::make_unique<CopyOperation>(name, there, here);
+    outcome = std::make_shared<Failure>();
+    return std::make_unique<DownloadOperation>(stream, here, there, outcome);
   }
 
   // All of it, on the caller.
@@ -95,7 +113,7 @@ void bound_staging(StreamState& stream, std::size_t bytes) {
   }
 }
 
-void await_download(StreamState& stream, const Marker& marker) {
+void await_download(StreamState& stream, const Marker& marker, const Failure* outcome) {
   // Even on a lost device, the caller's memory is in use until the operation has left the FIFO.
   if (!stream.synchronize({marker.tick}, marker.clock)) {
     base::fail(ErrorCode::device_lost, "download: the process is exiting, and {} has stopped",
@@ -103,6 +121,7 @@ void await_download(StreamState& stream, const Marker& marker) {
   }
   RaceChecker::host_waited(marker.moment);
   if (marker.failure) marker.failure->raise();
+  if (outcome != nullptr && *outcome) (*outcome)->raise();
 }
 
 // No copy may outlive the caller's memory, so none is left in the FIFO by a wait that can end
@@ -119,10 +138,11 @@ bool download_directly(Transfer& transfer, void* destination, std::size_t bytes)
   return transfer.copy_if_idle(Location::ordinary(destination), bytes);
 }
 
-void download_in_chunks(const Transfer& transfer, std::byte* destination, std::size_t bytes) {
+void download_in_chunks(Transfer& transfer, std::byte* destination, std::size_t bytes) {
   struct InFlight {
     Buffer chunk;
     StreamState::MarkerPtr arrived;
+    std::shared_ptr<Failure> outcome;
   };
   std::array<InFlight, chunks_in_flight> ring;
   StreamState& stream = transfer.stream;
@@ -145,9 +165,10 @@ void download_in_chunks(const Transfer& transfer, std::byte* destination, std::s
       transfer.enqueue(
           transfer.copy(asked * chunk_bytes, start_of(slot.chunk), size_of_chunk(asked)));
       slot.arrived = stream.record();
+      slot.outcome = transfer.outcome;
     }
     const InFlight& slot = ring[taken % depth];
-    await_download(stream, *slot.arrived);
+    await_download(stream, *slot.arrived, slot.outcome.get());
     copy_on_host(stream,
                  {Location::ordinary(destination + taken * chunk_bytes), size_of_chunk(taken)},
                  {start_of(slot.chunk), size_of_chunk(taken)});
@@ -188,7 +209,7 @@ void Stream::download_bytes(void* destination, std::size_t bytes, View source,
   if (bytes != 0 && (transfer.in_queue() || !download_directly(transfer, destination, bytes))) {
     return download_in_chunks(transfer, static_cast<std::byte*>(destination), bytes);
   }
-  await_download(stream, *stream.record());
+  await_download(stream, *stream.record(), transfer.outcome.get());
 }
 
 }  // namespace oarlock

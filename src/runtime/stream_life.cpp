@@ -120,6 +120,7 @@ Stream StreamState::adopt(Device device, void* native, StreamOptions options,
     base::fail(ErrorCode::unsupported, "{} has no vendor streams to adopt; make a Stream instead",
                device.id());
   }
+  const base::HeldLog held_log;
   const std::lock_guard one_at_a_time(session->adoption_mutex);
   driver::OpenDevice& driver = session->driver;
   const auto find = [&](auto same) -> std::shared_ptr<StreamState> {

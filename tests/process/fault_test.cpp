@@ -1,3 +1,5 @@
+#include <thread>
+
 #include "fresh.hpp"
 
 namespace oarlock::test {
@@ -86,6 +88,52 @@ TEST(Fault, ALostDeviceReleasesEveryWaiterStaysLostAndSparesOtherDevices) {
     EXPECT_THAT(ATTEMPT(use(device)), lost);
     use(Device("cpu"));
     use(sim::add_device());
+  });
+}
+
+TEST(Fault, ADownloadThatWasSkippedFailsEvenIfTheErrorIsClearedMeanwhile) {
+  in_fresh_process({}, [] {
+    // On an adopted stream the download waits between its copy and its marker.
+    const Stream stream = Stream::adopt(sim::add_device(), nullptr);
+    const Buffer source = buffer_of(stream, noise(kib));
+    const Gate started, cleared;
+    const std::jthread failing([&] {
+      stream.call({}, [=] {
+        started.open();
+        cleared.pass();
+        throw std::runtime_error("no bytes");
+      });
+    });
+    started.pass();
+    const InterruptGuard while_waiting([&] {
+      stream.clear_error();
+      cleared.open();
+      return false;
+    });
+    EXPECT_THAT([&] { stream.download(Bytes(kib), source); },
+                FailsWith(ErrorCode::task_failed, "no bytes"));
+  });
+}
+
+TEST(Fault, ATaskThatAsksForWorkspaceDoesNotHoldUpTheDefaultPoolsInitialBytes) {
+  in_fresh_process({"OARLOCK_POOL=initial=48MiB"}, [] {
+    const Device device = sim::add_device({.memory_bytes = 64 * mib});
+    const Stream stream(device);
+    const Pool other(device);
+    const Gate waiting;
+    {
+      const Buffer pending = other.allocate(stream, 32 * mib);
+      stream.submit({writes(pending)}, [=](Task& task) {
+        waiting.pass();
+        (void)task.workspace(kib);
+      });
+    }
+    const InterruptGuard while_waiting([&] {
+      waiting.open();
+      return false;
+    });
+    EXPECT_EQ(device.pool().stats().reserved_bytes, 48 * mib);
+    EXPECT_THAT([&] { stream.synchronize(); }, FailsWith(ErrorCode::out_of_memory, "initial"));
   });
 }
 

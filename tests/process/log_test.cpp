@@ -47,6 +47,26 @@ TEST(Log, AHandlerReplacesStandardErrorAndMayCallOarlockAndThrow) {
   EXPECT_EQ(ended.err, "");
 }
 
+TEST(Log, AHandlerMayAskAboutTheDeviceWhoseCleanUpLogged) {
+  in_fresh_process({}, [] {
+    const Device device = sim::add_device();
+    const Stream stream(device);
+    const Gate handled;
+    set_log_handler(LogLevel::warning, [=](LogLevel, std::string_view message) {
+      if (message.find("unmap") == std::string_view::npos) return;
+      EXPECT_EQ(device.memory().reserved_bytes, 0);
+      handled.open();
+    });
+    {
+      const Pool pool(device);
+      (void)pool.allocate(stream, kib);
+      stream.synchronize();
+      sim::inject_fault(device, ErrorCode::vendor);
+    }
+    EXPECT_TRUE(handled.pass(30s));
+  });
+}
+
 TEST(Log, AnEmptyHandlerGoesBackToStandardError) {
   const Ended ended = in_fresh_process({}, [] {
     set_log_handler(LogLevel::debug, [](LogLevel, std::string_view) {});

@@ -5,7 +5,7 @@
 
 #include <oarlock/stream.hpp>
 
-#include "base/format.hpp"
+#include "base/log.hpp"
 #include "runtime/pool/pool.hpp"
 #include "runtime/pool/recorder.hpp"
 #include "runtime/stranded.hpp"
@@ -172,6 +172,7 @@ arena::Taken PoolState::find_or_grow(PoolLane& lane, arena::Request request, con
   if (request.size > std::min(source_.budget.cap(), device_cap())) return {};
   const arena::Demand before = demand();
   const std::uint64_t live = before.live + wish.bytes;
+  const base::HeldLog held_log;
   return heap_.grow(lane, request, outlook, {live, std::max(live, before.peak_live)});
 }
 

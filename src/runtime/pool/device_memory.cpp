@@ -3,7 +3,7 @@
 #include <chrono>
 #include <thread>
 
-#include "base/format.hpp"
+#include "base/log.hpp"
 #include "runtime/pool/make_room.hpp"
 #include "runtime/pool/pool.hpp"
 #include "runtime/pool/recorder.hpp"
@@ -88,7 +88,8 @@ std::optional<Pool> DeviceMemory::existing_default(MemoryKind kind) {
 
 Pool DeviceMemory::default_pool(MemoryKind kind) {
   if (const auto pool = existing_default(kind)) return *pool;
-  const std::lock_guard lock(creation_mutex_);
+  const base::HeldLog held_log;
+  std::unique_lock creating(creation_mutex_);
   if (const auto pool = existing_default(kind)) return *pool;
   PoolOptions options{.name = "default host", .kind = kind};
   if (kind == MemoryKind::device) {
@@ -97,20 +98,25 @@ Pool DeviceMemory::default_pool(MemoryKind kind) {
                .growth_bytes = settings_.growth_bytes};
   }
   try {
-    Pool pool = Internal::wrap<Pool>(PoolState::create(session_, options));
-    set_default_pool(kind, pool);
-    return pool;
+    const Pool made = Internal::wrap<Pool>(PoolState::create(session_, options, &creating));
+    const std::lock_guard lock(mutex_);
+    std::optional<Pool>& pool = defaults_[static_cast<int>(kind)];
+    if (!pool) {  // another thread may have made or set one meanwhile
+      pool = made;
+      default_ids_[static_cast<int>(kind)] = Internal::state(made)->id;
+    }
+    return *pool;
   } catch (const Error& error) {
     if (error.code() != ErrorCode::out_of_memory) throw;
+    if (const auto pool = existing_default(kind)) return *pool;
     base::fail(error.code(), "OARLOCK_POOL: initial: {}", error.what());
   }
 }
 
 void DeviceMemory::set_default_pool(MemoryKind kind, std::optional<Pool> pool) {
-  const std::lock_guard creating(creation_mutex_);
   const std::lock_guard lock(mutex_);
   default_ids_[static_cast<int>(kind)] = pool ? Internal::state(*pool)->id : arena::unbounded;
-  defaults_[static_cast<int>(kind)].swap(pool);  // the old one is dropped after the locks
+  defaults_[static_cast<int>(kind)].swap(pool);  // the old one is dropped after the lock
 }
 
 void DeviceMemory::add_pool(const std::shared_ptr<PoolState>& pool) {

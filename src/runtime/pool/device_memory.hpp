@@ -60,7 +60,7 @@ class DeviceMemory {
   const MemorySettings settings_;
   std::atomic<std::uint64_t> limit_{arena::unbounded}, reserve_{0};
 
-  std::recursive_mutex creation_mutex_;  // so that only one thread takes the initial bytes
+  std::mutex creation_mutex_;  // so that only one thread takes the initial bytes
   std::mutex mutex_;
   std::array<std::optional<Pool>, 2> defaults_;
   std::vector<std::weak_ptr<PoolState>> pools_;

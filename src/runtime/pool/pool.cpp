@@ -2,7 +2,7 @@
 
 #include "runtime/pool/pool.hpp"
 
-#include "base/format.hpp"
+#include "base/log.hpp"
 #include "base/text.hpp"
 #include "runtime/stranded.hpp"
 
@@ -49,7 +49,8 @@ PoolState::PoolState(Session& owner, PoolOptions given)
       source_(owner, *memory_, options, geometry_),
       heap_(source_, geometry_.shape) {}
 
-std::shared_ptr<PoolState> PoolState::create(Session& session, PoolOptions options) {
+std::shared_ptr<PoolState> PoolState::create(Session& session, PoolOptions options,
+                                             std::unique_lock<std::mutex>* held) {
   check_kind(options.kind);
   const std::uint64_t initial = options.initial_bytes;
   if (options.limit_bytes && initial > *options.limit_bytes) {
@@ -62,17 +63,19 @@ std::shared_ptr<PoolState> PoolState::create(Session& session, PoolOptions optio
   std::shared_ptr<PoolState> handle(
       pool.get(), [kept = pool](PoolState* /*same*/) mutable { std::exchange(kept, {})->drop(); });
   pool->handles_ = handle;
-  if (initial != 0 && !pool->reserve_initial()) pool->throw_out_of_memory(initial, {});
+  if (initial != 0 && !pool->reserve_initial(held)) pool->throw_out_of_memory(initial, {});
   session.memory->add_pool(pool);
   return handle;
 }
 
-bool PoolState::reserve_initial() {
+bool PoolState::reserve_initial(std::unique_lock<std::mutex>* held) {
   if (!could_ever_fit(options.initial_bytes)) return false;
   try {
     if (heap_.reserve_initial()) return true;
     give_back_idle(0);
+    if (held != nullptr) held->unlock();
     for (const auto& sibling : siblings()) sibling->trim(0);
+    if (held != nullptr) held->lock();
     if (heap_.reserve_initial()) return true;
   } catch (...) {
     give_back_idle(0);
@@ -186,12 +189,14 @@ bool PoolState::poll_pending() {
 }
 
 void PoolState::shrink(std::uint64_t bytes) {
+  const base::HeldLog held_log;
   poll_pending();
   collect();
   heap_.shrink(bytes, Outlook());
 }
 
 void PoolState::give_back_idle(std::uint64_t keep_bytes) {
+  const base::HeldLog held_log;
   collect();
   heap_.trim(keep_bytes, Outlook());
   if (tracing()) trace_use();

@@ -35,8 +35,9 @@ struct Wish {
 /// long as it has lanes, and holds no memory by the time it is destroyed.
 class PoolState final : public std::enable_shared_from_this<PoolState> {
  public:
-  /// The first handle.
-  static std::shared_ptr<PoolState> create(Session& session, PoolOptions options);
+  /// The first handle. `held` is let go while it waits for room for the initial bytes.
+  static std::shared_ptr<PoolState> create(Session& session, PoolOptions options,
+                                           std::unique_lock<std::mutex>* held = nullptr);
   PoolState(Session& owner, PoolOptions given);
 
   const std::uint64_t id;  ///< Never 0, and never reused.
@@ -81,7 +82,7 @@ class PoolState final : public std::enable_shared_from_this<PoolState> {
   struct Census;
 
   PoolLane& lane_for(StreamState& stream);
-  bool reserve_initial();
+  bool reserve_initial(std::unique_lock<std::mutex>* held);
   void drop() noexcept;
   /// PoolLane::collect on every lane.
   void collect(PoolLane* asker = nullptr);
