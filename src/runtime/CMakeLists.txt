@@ -6,4 +6,4 @@ oarlock_add_layer(runtime USES base cpu arena order driver SOURCES ${pool_source
   stream_issue.cpp stream_life.cpp stream_order.cpp stream_wait.cpp submit.cpp task_frame.cpp
   transfer.cpp vendor_event.cpp work.cpp workers.cpp
   diagnostics/race_checker.cpp diagnostics/switches.cpp diagnostics/trace.cpp
-  diagnostics/trace_file.cpp)
+  diagnostics/trace_file.cpp diagnostics/trace_output.cpp)

@@ -7,56 +7,13 @@
 #include <map>
 
 #include "base/log.hpp"
-#include "runtime/diagnostics/trace_file.hpp"
+#include "runtime/diagnostics/trace_output.hpp"
 #include "runtime/stream_state.hpp"
 
 namespace oarlock::detail {
 namespace {
 
 using EventPtr = std::shared_ptr<VendorEvent>;
-
-std::int64_t trace_clock() noexcept {
-  return std::chrono::steady_clock::now().time_since_epoch() / std::chrono::nanoseconds(1);
-}
-
-// The file, and what may be written under a pool's lock.
-class TraceOutput {
- public:
-  void open(const std::string& path) {
-    auto file = std::make_unique<TraceFile>(path);
-    const std::lock_guard lock(mutex_);
-    file_ = std::move(file);
-    processes_.clear();
-    origin_ = trace_clock();
-  }
-  std::string close() {
-    const std::lock_guard lock(mutex_);
-    return file_ ? std::exchange(file_, nullptr)->finish() : "";
-  }
-
-  // An event of the device, on a stream's track unless `track` is 0.
-  void add(const DeviceState& device, std::uint64_t track, std::int64_t time,
-           std::string_view fields) {
-    const std::lock_guard lock(mutex_);
-    if (!file_) return;
-    const auto [process, fresh] = processes_.try_emplace(&device, processes_.size() + 1);
-    if (fresh) {
-      file_->add(base::format(R"("ph":"M","name":"process_name","pid":{},"args":{{"name":{}}})",
-                              process->second, json_text(device.id)));
-    }
-    // A track's number must not equal a process's, or it is taken for that one's main thread.
-    constexpr std::uint64_t first_track = 1000;
-    file_->add(base::format(R"({},"pid":{},"tid":{},"ts":{})", fields, process->second,
-                            first_track + track,
-                            TraceFile::time(std::max<std::int64_t>(time - origin_, 0))));
-  }
-
- private:
-  std::mutex mutex_;
-  std::unique_ptr<TraceFile> file_;
-  std::map<const DeviceState*, std::size_t> processes_;
-  std::int64_t origin_ = 0;
-};
 
 constinit base::PerProcess<TraceOutput> trace_output;
 
