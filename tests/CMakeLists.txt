@@ -17,6 +17,7 @@ target_include_directories(oarlock_test_support INTERFACE ${CMAKE_CURRENT_SOURCE
 include(conformance/Conformance.cmake)
 include(fakes/Fakes.cmake)
 include(opencl/Pocl.cmake)
+find_library(OARLOCK_NVRTC nvrtc HINTS ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda PATH_SUFFIXES lib64)
 
 oarlock_add_subfolders(unit)
 oarlock_add_subfolders(.)

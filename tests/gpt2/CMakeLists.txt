@@ -12,5 +12,5 @@ if(OARLOCK_BUILD_PYTHON)
   oarlock_fakes_path(path cuda12)
   add_test(NAME gpt2 COMMAND ${Python_EXECUTABLE} -m pytest -q -rs ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties(gpt2 PROPERTIES TIMEOUT 300 RESOURCE_LOCK pocl_cache ENVIRONMENT
-    "GPT2=$<TARGET_FILE:example_gpt2>;FAKE_CUDA=${path};${pocl}")
+    "GPT2=$<TARGET_FILE:example_gpt2>;FAKE_CUDA=${path};NVRTC=$<$<BOOL:${OARLOCK_NVRTC}>:${OARLOCK_NVRTC}>;${pocl}")
 endif()

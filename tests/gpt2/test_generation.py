@@ -1,5 +1,4 @@
 import os
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -62,13 +61,11 @@ def test_a_hostile_simulator_gives_the_text_of_cpu_with_no_race(gpt2, options):
     assert len(set(done.stdout.removeprefix("Once upon a time"))) > 5
 
 
+@pytest.mark.skipif(not os.environ.get("NVRTC"), reason="needs NVRTC")
 def test_nvrtc_compiles_the_kernels_and_the_fake_driver_accepts_every_call(gpt2):
     """The fake runs no kernel, so the tokens mean nothing."""
-    nvrtc = sorted(Path(os.environ.get("CUDA_HOME", "/usr/local/cuda")).glob("lib64/libnvrtc.so*"))
-    if not nvrtc:
-        pytest.skip("needs NVRTC")
     fake = {"LD_LIBRARY_PATH": os.environ["FAKE_CUDA"], "OARLOCK_FAKE": "strict=1"}
-    fake["OARLOCK_NVRTC_LIBRARY"] = str(nvrtc[0])
+    fake["OARLOCK_NVRTC_LIBRARY"] = os.environ["NVRTC"]
     done = gpt2("--random-weights", "--ids", device="cuda:0", OARLOCK_CHECK="1", **fake)
     assert "of which 0 after the second token" in done.stderr
 
