@@ -1,5 +1,4 @@
-oarlock_find_headers(OARLOCK_CLI11_INCLUDE_DIR CLI/CLI.hpp cli11 CLIUtils/CLI11 v2.1.2)
-oarlock_find_headers(OARLOCK_JSON_INCLUDE_DIR nlohmann/json.hpp json nlohmann/json v3.11.2)
+oarlock_find_headers(OARLOCK_JSON_INCLUDE_DIR nlohmann/json.hpp json)
 
 if(NOT TARGET oarlock_conformance_suite)
   add_subdirectory(../tests/conformance conformance)
@@ -27,12 +26,10 @@ add_executable(oarlock_cli
   text.cpp)
 target_link_libraries(oarlock_cli PRIVATE oarlock::oarlock oarlock_conformance_suite oarlock_replay)
 set_target_properties(oarlock_cli PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
-target_include_directories(oarlock_cli SYSTEM PRIVATE
-  ${OARLOCK_CLI11_INCLUDE_DIR} ${OARLOCK_JSON_INCLUDE_DIR})
+target_include_directories(oarlock_cli SYSTEM PRIVATE ${OARLOCK_JSON_INCLUDE_DIR})
 
-# The only users of CLI11 and nlohmann/json, which are slow to compile and need no speed.
-set_source_files_properties(parser.cpp json.cpp PROPERTIES
-  COMPILE_OPTIONS -O0 SKIP_UNITY_BUILD_INCLUSION ON)
+# The only user of nlohmann/json, which is slow to compile and needs no speed.
+set_source_files_properties(json.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_UNITY_BUILD_INCLUSION ON)
 
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(oarlock_cli PROPERTIES OUTPUT_NAME oarlock INSTALL_RPATH $ORIGIN/${bin_to_lib})

@@ -18,11 +18,11 @@ struct Usage {
 };
 
 struct CommandLine {
-  std::string command;  ///< Empty when there is nothing to run.
-  std::map<std::string, std::string> values;
+  std::string command{};  ///< Empty when there is nothing to run.
+  std::map<std::string, std::string> values{};
   bool json = false;
-  std::string answer;   ///< To --help or --version.
-  std::string mistake;  ///< What is wrong with the line, if anything.
+  std::string answer{};   ///< To --help or --version.
+  std::string mistake{};  ///< What is wrong with the line, if anything.
 };
 
 [[nodiscard]] CommandLine parse_command_line(int count, const char* const* words,

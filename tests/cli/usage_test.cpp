@@ -25,6 +25,12 @@ TEST(Usage, AMistakeIsNamedAndExitsWithTwo) {
   expect_bad_input({"inf"}, "info");
   expect_bad_input({"info", "--colour"}, "--colour");
   expect_bad_input({"info", "demo"}, "demo");
+  expect_bad_input({"info", "--jso"}, "--jso");
+  expect_bad_input({"replay"}, "TRACE");
+  expect_bad_input({"replay", "-", "--no-virtual-memory=0"}, "--no-virtual-memory");
+  expect_bad_input({"replay", "--", "--absent"}, "cannot read --absent");
+  expect_bad_input({"demo", "--device=cpu:x"}, "cpu:x");
+  expect_bad_input({"demo", "--device", "--batch", "1"}, "--device");
   expect_bad_input({"demo", "--device"}, "--device");
   expect_bad_input({"demo", "--batch", "1", "--batch", "2"}, "--batch");
   for (const char* number : {"0", "-1", "1x", "1.5", "99999999999999999999"}) {
