@@ -67,7 +67,7 @@ function(oarlock_add_benchmark name)
 endfunction()
 
 # fmt is compiled into src/base/format.cpp, so liboarlock does not need it to load.
-oarlock_find_headers(OARLOCK_FMT_INCLUDE_DIR fmt/core.h fmt fmtlib/fmt 9.1.0)
+oarlock_find_headers(OARLOCK_FMT_INCLUDE_DIR fmt/core.h fmt)
 add_library(oarlock_internal_headers INTERFACE)
 target_include_directories(oarlock_internal_headers INTERFACE
   ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)

@@ -39,6 +39,10 @@ if(SKBUILD)
   install(TARGETS oarlock oarlock_python oarlock_torch_hooks oarlock_cli
     LIBRARY DESTINATION oarlock COMPONENT python NAMELINK_SKIP
     RUNTIME DESTINATION oarlock/bin COMPONENT python)
+  if(ZLIB_LIBRARY MATCHES "/cmeel.prefix/")  # a build requirement, which is gone after the build
+    file(REAL_PATH ${ZLIB_LIBRARY} zlib)
+    install(FILES ${zlib} DESTINATION oarlock RENAME libz.so.1 COMPONENT python)
+  endif()
   if(TARGET oarlock_mpi)
     install(TARGETS oarlock_mpi LIBRARY DESTINATION oarlock COMPONENT python)
   endif()

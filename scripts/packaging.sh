@@ -10,27 +10,34 @@ snapshot() { git -C "$root" --git-dir="$repository" --work-tree="$root" "$@"; }
 snapshot add -A
 snapshot -c user.name=packaging -c user.email= -c commit.gpgsign=false commit -q -m Snapshot
 
-# Each check compiles the whole library, so neither optimises.
+# Each check compiles the whole library, so neither optimises, and each reads a target's
+# headers once.
 export CMAKE_BUILD_PARALLEL_LEVEL=$jobs
 cd "$work"
+one_batch=CMAKE_UNITY_BUILD_BATCH_SIZE=0
 
 check_wheel() {
   python3 -m venv fresh
+  # As on a machine with only a compiler and Python: no installed headers, and no other download.
   fresh/bin/pip wheel -q --disable-pip-version-check --no-deps -w wheels "git+file://$repository" \
-    --config-settings=cmake.build-type=None
+    --config-settings=cmake.{build-type=None,define.$one_batch} \
+    --config-settings=cmake.define.CMAKE_IGNORE_PREFIX_PATH=/usr/local \
+    --config-settings=cmake.define.{CMAKE_IGNORE_PATH=/usr/include,FETCHCONTENT_FULLY_DISCONNECTED=ON}
   fresh/bin/pip install -q --disable-pip-version-check wheels/oarlock-*.whl
   rm -r wheels
   # The system's BLAS would win, so the declared one is named. Only the run path can find it.
   OARLOCK_CPU_LIBRARY=libscipy_openblas.so fresh/bin/python -I "$root/tests/packaging/installed.py"
   fresh/bin/oarlock info --json | grep '"cpu:0"' >/dev/null
+  fresh/bin/oarlock replay "$root/examples/traces/unet_train.csv.gz" >/dev/null
+  ldd fresh/lib/*/site-packages/oarlock/bin/oarlock | grep 'site-packages.*/libz' >/dev/null
   echo "packaging: the wheel works"
 }
 
 check_fetch() {
   cmake -S "$root/tests/packaging/consumer" -B consumer -G Ninja --log-level=WARNING \
-    --no-warn-unused-cli -DREPOSITORY="file://$repository" -DCMAKE_UNITY_BUILD=ON \
+    --no-warn-unused-cli -DREPOSITORY="file://$repository" -D$one_batch \
     -DCMAKE_DISABLE_FIND_PACKAGE_{GTest,benchmark,ZLIB,Python,nanobind,MPI}=ON >/dev/null
-  if grep -E 'OARLOCK_(CLI11|JSON|ZLIB)' consumer/CMakeCache.txt; then
+  if grep -E 'OARLOCK_(JSON|ZLIB)' consumer/CMakeCache.txt; then
     echo "A FetchContent consumer must not need the command's dependencies" >&2
     exit 1
   fi

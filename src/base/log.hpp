@@ -33,7 +33,8 @@ class HeldLog {
 
 template <class... Args>
 void log(LogLevel level, fmt::format_string<const Args&...> pattern, const Args&... args) noexcept {
-  if (log_enabled(level)) log_text(level, format_erased(pattern, fmt::make_format_args(args...)));
+  if (log_enabled(level))
+    log_text(level, format_erased(text_of(pattern), fmt::make_format_args(args...)));
 }
 
 }  // namespace oarlock::base
