@@ -14,6 +14,14 @@ using oarlock::Device;
 using oarlock::Pool;
 using oarlock::Stream;
 
+// The peer access that PyTorch enables does not cover the virtual memory that pools map. Declaring
+// any of a peer's memory opens all of it.
+void open_memory(Device owner, Device user) {
+  if (owner == user || !user.can_access(owner)) return;
+  const oarlock::Buffer some = Stream(owner).allocate(0);
+  Stream(user).submit({oarlock::reads(some)}, [](oarlock::Task& /*task*/) {});
+}
+
 class Allocator {
  public:
   /// Never destroyed: tensors are freed at exit too.
@@ -63,8 +71,17 @@ class Allocator {
     if (const auto found = streams_.find(key); found != streams_.end()) return found->second;
     lock.unlock();
     const Stream stream = Stream::adopt(Device("cuda", device), native, {.name = "PyTorch"});
+    const std::vector<int> known = devices_in_use();
+    const bool first = !std::binary_search(known.begin(), known.end(), device);
     lock.lock();
-    return streams_.emplace(key, stream).first->second;
+    streams_.emplace(key, stream);  // adopting twice gives one stream
+    lock.unlock();
+    if (!first) return stream;
+    for (const int peer : devices_in_use()) {
+      open_memory(Device("cuda", peer), stream.device());
+      open_memory(stream.device(), Device("cuda", peer));
+    }
+    return stream;
   }
 
   Stream find_stream(Device likeliest, void* native) {

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import itertools
 from typing import Any
 
 from ._device import Device
@@ -16,6 +17,7 @@ _MOST_STREAMS = 64
 # An adopted stream keeps CuPy's alive, so a handle here cannot come to name another.
 _streams: dict[tuple[int, int], Stream] = {}
 _pools: dict[int, Pool] = {}
+_devices: set[Device] = set()
 
 
 class _Owner:
@@ -35,7 +37,17 @@ def _adopted(device: int, stream: Any) -> Stream:
             _streams.clear()
         adopted = Stream.from_native(Device("cuda", device), _Owner(stream), name="CuPy")
         _streams[device, stream.ptr] = adopted
+        if adopted.device not in _devices:
+            _devices.add(adopted.device)
+            for owner, user in itertools.permutations(_devices, 2):
+                _open_memory(owner, user)
     return adopted
+
+
+def _open_memory(owner: Device, user: Device) -> None:
+    """CuPy's own peer access does not cover virtual memory. Declaring any of it opens all."""
+    if user.can_access(owner):
+        Stream(user).submit(lambda task: None, reads=[Stream(owner).allocate(0)])
 
 
 def use_allocator() -> None:
@@ -44,6 +56,7 @@ def use_allocator() -> None:
     Memory is ordered on the stream that is current when it is allocated. See `record_stream`.
     """
     cuda = importlib.import_module("cupy").cuda
+    Device("cuda")  # says why, if there is none
     pools = _pools  # arrays are freed at exit too, when the module's names may be gone
 
     def allocate(size: int, device: int) -> int:

@@ -27,6 +27,8 @@ def use_allocator() -> None:
         raise RuntimeError("this build of PyTorch has no CUDA, so it has no allocator to replace")
     if torch.cuda.is_initialized():
         raise RuntimeError("call oarlock.torch.use_allocator() before PyTorch first uses CUDA")
+    if torch.cuda.device_count() == 0:
+        raise RuntimeError("PyTorch sees no CUDA device to allocate on; `oarlock info` says why")
     allocator = torch.cuda.memory.CUDAPluggableAllocator(
         _HOOKS, "oarlock_torch_allocate", "oarlock_torch_free"
     )

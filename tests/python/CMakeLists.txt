@@ -3,7 +3,10 @@ if(NOT OARLOCK_BUILD_PYTHON)
 endif()
 
 add_library(python_catching MODULE catching.cpp)
-set_target_properties(python_catching PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+add_library(python_cuda_runtime MODULE cuda_runtime.c)
+target_link_libraries(python_cuda_runtime PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(python_catching python_cuda_runtime PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 set(environment PYTHONPATH=${PROJECT_BINARY_DIR}/python)
 set(pytest ${Python_EXECUTABLE} -m pytest -q -rs)
@@ -11,5 +14,10 @@ oarlock_fakes_path(path cuda)
 add_test(NAME python COMMAND ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/host)
 add_test(NAME python_cuda COMMAND ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/cuda)
 set_tests_properties(python PROPERTIES TIMEOUT 300 ENVIRONMENT "${environment}")
-set_tests_properties(python_cuda PROPERTIES TIMEOUT 300 ENVIRONMENT
-  "${environment};LD_LIBRARY_PATH=${path};OARLOCK_FAKE=strict=1;CATCHING=$<TARGET_FILE:python_catching>")
+list(APPEND environment LD_LIBRARY_PATH=${path} OARLOCK_FAKE=strict=1)
+set_tests_properties(python_cuda PROPERTIES TIMEOUT 300
+  ENVIRONMENT "${environment};CATCHING=$<TARGET_FILE:python_catching>")
+
+add_test(NAME python_pytorch COMMAND ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/cuda/real_pytorch.py)
+set_tests_properties(python_pytorch PROPERTIES TIMEOUT 300 SKIP_RETURN_CODE 5
+  ENVIRONMENT "${environment};LD_PRELOAD=$<TARGET_FILE:python_cuda_runtime>")

@@ -45,3 +45,25 @@ def pool():
     fresh = oarlock.Pool("cuda:0")
     fresh.device.set_pool(fresh)
     return fresh
+
+
+@pytest.fixture
+def small_pool(pool):
+    """Holds two blocks of 2 MiB, so that the second allocation must reuse memory."""
+    pool.device.set_pool(oarlock.Pool("cuda:0", limit="4 MiB"))
+    yield
+    pool.device.set_pool(pool)
+
+
+@pytest.fixture
+def reuse_waits(other):
+    """The side stream still has a write to `address` queued, which must not land on a new owner."""
+
+    def check(side, address, allocate):
+        reused = [allocate() for _ in range(2)]
+        assert address in reused
+        other.write(0, address, 2)
+        assert other.read(0, address) == 2
+        assert other.read(side, address) == 2
+
+    return check

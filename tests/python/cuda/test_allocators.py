@@ -2,8 +2,10 @@
 
 import ctypes
 import os
+import re
 import sys
 from ctypes import CFUNCTYPE, c_double, c_int, c_size_t, c_void_p
+from pathlib import Path
 from types import SimpleNamespace as Names
 
 import pytest
@@ -38,7 +40,7 @@ def torch(monkeypatch):
     memory = Names(
         CUDAPluggableAllocator=PluggableAllocator, change_current_allocator=installed.append
     )
-    cuda = Names(memory=memory, is_initialized=lambda: False)
+    cuda = Names(memory=memory, is_initialized=lambda: False, device_count=lambda: 2)
     module = Names(cuda=cuda, backends=Names(cuda=Names(is_built=lambda: True)))
     monkeypatch.setitem(sys.modules, "torch", module)
     monkeypatch.setattr(oarlock.torch, "_installed", [])
@@ -66,23 +68,6 @@ def cupy(monkeypatch):
     return hooks
 
 
-def assert_reuse_waits(other, side, address, allocate):
-    """The side stream still has a write to `address` queued, which must not land on a new owner."""
-    reused = [allocate() for _ in range(2)]
-    assert address in reused
-    other.write(0, address, 2)
-    assert other.read(0, address) == 2
-    assert other.read(side, address) == 2
-
-
-@pytest.fixture
-def small_pool(pool):
-    """Holds two blocks of 2 MiB, so that the second allocation must reuse memory."""
-    pool.device.set_pool(oarlock.Pool("cuda:0", limit=4 * MIB))
-    yield
-    pool.device.set_pool(pool)
-
-
 def test_pytorch_allocates_from_the_default_pool_and_empties_it(torch, pool):
     assert torch.allocate(0, 0, None) is None
     torch.free(None, 0, 0, None)
@@ -95,12 +80,12 @@ def test_pytorch_allocates_from_the_default_pool_and_empties_it(torch, pool):
     assert pool.stats().reserved_bytes == 0
 
 
-def test_pytorchs_record_stream_holds_back_reuse(torch, other, small_pool):
+def test_pytorchs_record_stream_holds_back_reuse(torch, other, small_pool, reuse_waits):
     side, address = other.stream(), torch.allocate(2 * MIB, 0, None)
     other.write(side, address, 1)
     torch.record_stream(address, side)
     torch.free(address, 2 * MIB, 0, None)
-    assert_reuse_waits(other, side, address, lambda: torch.allocate(2 * MIB, 0, None))
+    reuse_waits(side, address, lambda: torch.allocate(2 * MIB, 0, None))
 
 
 def test_pytorch_may_record_memory_that_is_not_ours(torch, other, pool):
@@ -136,9 +121,40 @@ def test_cupy_allocates_from_the_default_pool_and_raises_when_it_is_full(cupy, o
     assert pool.stats().in_use_bytes == 0
 
 
-def test_cupys_record_stream_holds_back_reuse(cupy, other, small_pool):
+def test_cupys_record_stream_holds_back_reuse(cupy, other, small_pool, reuse_waits):
     side, address = other.stream(), cupy.allocate(2 * MIB, 0)
     other.write(side, address, 1)
     oarlock.cupy.record_stream(Names(data=Names(mem=Names(ptr=address))), Names(ptr=side))
     cupy.free(address, 0)
-    assert_reuse_waits(other, side, address, lambda: cupy.allocate(2 * MIB, 0))
+    reuse_waits(side, address, lambda: cupy.allocate(2 * MIB, 0))
+
+
+@pytest.mark.parametrize("library", ["torch", "cupy"])
+def test_a_peer_that_the_library_uses_can_reach_its_memory(library, run_python):
+    # In a process of its own, since any earlier work between two devices opens their memory.
+    run_python(f"""
+        import ctypes, sys, types, oarlock
+        sys.path.append({os.path.dirname(__file__)!r})
+        from conftest import OtherLibrary
+        if {library!r} == "torch":
+            hook = ctypes.CDLL(oarlock.torch._HOOKS).oarlock_torch_allocate
+            hook.restype = ctypes.c_void_p
+            address, _ = (hook(ctypes.c_size_t(1), device, None) for device in (0, 1))
+        else:
+            streams = [oarlock.cupy._adopted(n, types.SimpleNamespace(ptr=0)) for n in (0, 1)]
+            address = streams[0].device.pool().allocate_raw(streams[0], 1)
+        peer = OtherLibrary(1)
+        peer.write(0, address, 3)
+        assert peer.read(0, address) == 3
+    """)
+
+
+MANUAL = Path(__file__).parents[3] / "docs" / "python.md"
+EXAMPLES = re.findall(r"^```python\n(.*?)^```", MANUAL.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def test_the_manuals_examples_run(torch, cupy, capsys):
+    for example in EXAMPLES:
+        exec(compile(example, MANUAL, "exec"), {})
+    said = [line for text in EXAMPLES for line in re.findall(r"print\(.*\)  # (.*)", text)]
+    assert said and capsys.readouterr().out.splitlines() == said

@@ -110,4 +110,20 @@ def test_a_pytorch_tensor_goes_there_and_back_without_a_copy(cpu):
     cpu.fill(buffer, 0.3)
     assert torch.from_dlpack(buffer).data_ptr() == tensor.data_ptr()
     assert torch.equal(tensor, torch.full((2, 3), 0.3, dtype=torch.bfloat16))
-    assert cpu.empty(1, torch.float16).dtype == "float16"
+
+
+@pytest.mark.parametrize("name", [dtype.name for dtype in oarlock._dtypes.ALL])
+def test_pytorch_agrees_on_every_type(cpu, name):
+    torch = pytest.importorskip("torch")
+    if not hasattr(torch, name):
+        pytest.skip(f"this PyTorch has no {name}")
+    tensor = torch.from_dlpack(cpu.empty((2, 3), getattr(torch, name)))
+    assert (tensor.dtype, tensor.shape) == (getattr(torch, name), (2, 3))
+    assert cpu.adopt(tensor[1]).dtype == name
+
+
+def test_pytorch_without_a_gpu_is_refused_our_allocator():
+    if pytest.importorskip("torch").cuda.device_count() > 0:
+        pytest.skip("there is a GPU")
+    with pytest.raises(RuntimeError, match="no CUDA"):
+        oarlock.torch.use_allocator()

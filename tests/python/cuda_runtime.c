@@ -1,0 +1,65 @@
+/* As much of the CUDA runtime as PyTorch needs to make empty tensors, streams and events, over the
+ * fake driver. It is preloaded, in place of NVIDIA's, which needs the real driver. */
+#include <dlfcn.h>
+#include <stddef.h>
+#include <string.h>
+
+static void* driver(const char* name) { return dlsym(dlopen("libcuda.so.1", RTLD_NOW), name); }
+#define DRIVER(name, ...) ((int (*)(__VA_ARGS__))driver(#name))
+
+static __thread int current;
+
+static int give(int* out, int value) {
+  *out = value;
+  return 0;
+}
+
+static int succeed(void) { return 0; }
+
+#pragma GCC visibility push(default)
+
+int cudaSetDevice(int device) {
+  void* context = NULL;
+  current = device;
+  DRIVER(cuDevicePrimaryCtxRetain, void**, int)(&context, device);
+  return DRIVER(cuCtxSetCurrent, void*)(context);
+}
+
+int cudaGetDeviceCount(int* count) {
+  DRIVER(cuInit, unsigned)(0);
+  return DRIVER(cuDeviceGetCount, int*)(count);
+}
+
+int cudaGetDriverEntryPointByVersion(const char* name, void** function, unsigned version,
+                                     unsigned long long flags, int* found) {
+  (void)version, (void)flags;
+  *function = driver(name) != NULL ? driver(name) : (void*)succeed;
+  return found != NULL ? give(found, 0) : 0;
+}
+
+int cudaStreamCreateWithPriority(void** stream, unsigned flags) {
+  cudaSetDevice(current);
+  return DRIVER(cuStreamCreate, void**, unsigned)(stream, flags);
+}
+
+/* Callers pass more arguments than some of these read. */
+int cudaGetDevice(int* device) { return give(device, current); }
+int cudaGetLastError(void) { return 0; }
+int cudaDriverGetVersion(int* version) { return DRIVER(cuDriverGetVersion, int*)(version); }
+int cudaGetDeviceProperties(void* properties) { return memset(properties, 0, 512) == NULL; }
+int cudaDeviceGetStreamPriorityRange(int* low, int* high) { return give(low, 0) + give(high, 0); }
+int cudaStreamIsCapturing(void* stream, int* status) { return (void)stream, give(status, 0); }
+int cudaStreamGetCaptureInfo(void* stream, int* status) { return (void)stream, give(status, 0); }
+int cudaEventCreateWithFlags(void** event, unsigned flags) {
+  return DRIVER(cuEventCreate, void**, unsigned)(event, flags);
+}
+int cudaEventRecord(void* event, void* stream) {
+  return DRIVER(cuEventRecord, void*, void*)(event, stream);
+}
+int cudaEventRecordWithFlags(void* event, void* stream) { return cudaEventRecord(event, stream); }
+int cudaStreamWaitEvent(void* stream, void* event) {
+  return DRIVER(cuStreamWaitEvent, void*, void*, unsigned)(stream, event, 0);
+}
+int cudaEventDestroy(void* event) { return DRIVER(cuEventDestroy_v2, void*)(event); }
+
+#pragma GCC visibility pop
