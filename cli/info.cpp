@@ -8,10 +8,6 @@
 namespace oarlock::cli {
 namespace {
 
-constexpr const char* known_libraries[] = {"openblas", "blis", "cublas",  "cublaslt", "cudnn",
-                                           "nvrtc",    "nccl", "clblast", "hccl",     "cnnl",
-                                           "mluop",    "cncl", "bkcl"};
-
 /// One device's facts, gathered as table rows and as JSON at once.
 struct Facts {
   Table table;
@@ -54,7 +50,7 @@ void add_versions(Facts& facts, Device device) {
   facts.json.set("driver_version", note("driver", info.driver_version));
   facts.json.set("runtime_version", note("runtime", info.runtime_version));
   Json libraries = Json::object();
-  for (const char* library : known_libraries) {
+  for (const std::string& library : device.libraries()) {
     const auto version = device.library_version(library);
     if (version) libraries.set(library, note(library, version));
   }

@@ -101,6 +101,7 @@ bool kernels_reach_peer(std::int32_t index, std::int32_t peer_index) {
 
 const OarlockBackend* table() {
   static const char* const aliases[] = {"npu", nullptr};
+  static const char* const libraries[] = {"cann", nullptr};
   static const OarlockBackend backend = [] {
     OarlockBackend table = PointerEntries<Npu>::full_table();
     table.name = "ascend";
@@ -111,6 +112,7 @@ const OarlockBackend* table() {
     table.describe_device = entry<&describe_device>;
     table.has_feature = entry<&has_feature>;
     table.library_version = entry<&library_version>;
+    table.libraries = libraries;
     table.can_access_peer = entry<&kernels_reach_peer>;
     table.native_context = entry<&Npu::context>;
     table.check_gemm = entry<&check_gemm>;

@@ -95,6 +95,7 @@ bool library_version(std::int32_t, const char* library, OarlockVersion* version)
 
 const OarlockBackend* table() {
   static const char* const aliases[] = {"mlu", nullptr};
+  static const char* const libraries[] = {"cnrt", "cndrv", "cnnl", "mluop", "cncl", nullptr};
   static const OarlockBackend backend = [] {
     OarlockBackend table = PointerEntries<Mlu>::full_table();
     table.name = "cambricon";
@@ -105,6 +106,7 @@ const OarlockBackend* table() {
     table.describe_device = entry<&describe_device>;
     table.has_feature = entry<&has_feature>;
     table.library_version = entry<&library_version>;
+    table.libraries = libraries;
     table.can_access_peer = entry<&can_access_peer>;
     table.check_gemm = entry<&check_gemm>;
     table.gemm = entry<&run_gemm>;

@@ -60,6 +60,8 @@ bool has_feature(std::int32_t, OarlockFeature feature) {
   }
 }
 
+constexpr const char* library_names[] = {"openblas", "blis", nullptr};
+
 bool library_version(std::int32_t, const char* library, OarlockVersion* version) {
   const std::string_view name = library;
   if ((name != "openblas" && name != "blis") || Blas::get().name() != name) return false;
@@ -78,6 +80,7 @@ constexpr OarlockBackend make_table() {
   table.describe_device = entry<&describe_device>;
   table.has_feature = entry<&has_feature>;
   table.library_version = entry<&library_version>;
+  table.libraries = library_names;
   table.open_device = entry<&open_device>;
   table.query_memory = entry<&Memory::query>;
   table.allocate = entry<&Memory::allocate>;

@@ -81,6 +81,8 @@ OarlockVersion version_from(const GetProperty& get) {
   return version;
 }
 
+constexpr const char* library_names[] = {"cublas", "cublaslt", "cudnn", "nccl", "nvrtc", nullptr};
+
 bool library_version(std::int32_t /*index*/, std::string_view library, OarlockVersion* version) {
   try {
     if (library == "cublas") {
@@ -118,6 +120,7 @@ void add_discovery(OarlockBackend& table) {
   table.describe_device = entry<&describe_device>;
   table.has_feature = entry<&has_feature>;
   table.library_version = entry<&library_version>;
+  table.libraries = library_names;
   table.can_access_peer = entry<&can_access_peer>;
 }
 

@@ -59,6 +59,8 @@ class OARLOCK_API Device {
   [[nodiscard]] Support supports(Feature feature) const;
   /// Of a vendor library such as "cublas" or "cnnl"; nullopt if it is unknown or absent.
   [[nodiscard]] std::optional<Version> library_version(std::string_view library) const;
+  /// The names that library_version knows, whether or not each is installed. Loads none of them.
+  [[nodiscard]] std::vector<std::string> libraries() const;
   /// Whether work here can use the peer's memory in place. Stream::copy works either way.
   [[nodiscard]] bool can_access(Device peer) const;
 

@@ -48,6 +48,13 @@ std::optional<Version> Device::library_version(std::string_view library) const {
   return state_->backend.library_version(index(), base::lower(library));
 }
 
+std::vector<std::string> Device::libraries() const {
+  std::vector<std::string> names;
+  const char* const* name = state_->backend.table().libraries;
+  while (name != nullptr && *name != nullptr) names.emplace_back(*name++);
+  return names;
+}
+
 bool Device::can_access(Device peer) const { return state_->can_access(*peer.state_); }
 
 void* Device::native_context() const {

@@ -277,7 +277,8 @@ typedef struct OarlockBackend {
   /* May decline; the host then waits for the queue in place of an event. */
   OarlockStatus (*create_event)(void* device, int32_t timing, void** event);
   void (*destroy_event)(void* device, void* event);
-  /* An event is recorded again, on any queue of its device, only once it has completed. */
+  /* An event is recorded again, on any queue of its device, only once it has completed, and so has
+   * every wait for it on that device. */
   OarlockStatus (*record_event)(void* device, void* event, void* queue);
   /* Never blocks. May decline. Polling alone must let the work finish. */
   OarlockStatus (*query_event)(void* device, void* event, int32_t* done);
@@ -349,6 +350,9 @@ typedef struct OarlockBackend {
   OarlockStatus (*check_collective)(void* device, const OarlockBackendCollective* collective);
   OarlockStatus (*collective)(void* device, void* queue,
                               const OarlockBackendCollective* collective);
+
+  /* The names that `library_version` knows: null, or a list that ends with null. */
+  const char* const* libraries;
 } OarlockBackend;
 
 /* What a plugin exports. It starts no driver; `host` and the table last for ever. */
