@@ -289,58 +289,47 @@ void Npu::is_capturing(VendorQueue* queue, std::int32_t* capturing) const {
 
 void Npu::create_event(std::int32_t timing, void** event) const {
   const Bound bound(this);
-  auto made = std::make_unique<Event>();
   if (acl().aclrtCreateEventExWithFlag) {
-    must(acl().aclrtCreateEventExWithFlag, &made->native,
-         event_waitable | (timing != 0 ? event_timed : 0));
+    must(acl().aclrtCreateEventExWithFlag, event, event_waitable | (timing != 0 ? event_timed : 0));
   } else {
-    must(acl().aclrtCreateEvent, &made->native);
+    // CANN 7 promises no order if this is recorded again while a record of it, or a wait for it, is
+    // still queued. The runtime never does that.
+    must(acl().aclrtCreateEvent, event);
   }
-  *event = made.release();
 }
 
-void Npu::destroy_event(Event* event) const {
-  const std::unique_ptr<Event> owned(event);
+void Npu::destroy_event(void* event) const {
   const Bound bound(this);
-  must(acl().aclrtDestroyEvent, event->native);
+  must(acl().aclrtDestroyEvent, event);
 }
 
-void Npu::record_event(Event* event, VendorQueue* queue) const {
+void Npu::record_event(void* event, VendorQueue* queue) const {
   const Bound bound(this);
-  if (event->recorded && !acl().aclrtCreateEventExWithFlag) {
-    // CANN 7 promises no order between two records of one event.
-    void* fresh = nullptr;
-    must(acl().aclrtCreateEvent, &fresh);
-    must(acl().aclrtDestroyEvent, std::exchange(event->native, fresh));
-  }
-  event->recorded = true;
-  must(acl().aclrtRecordEvent, event->native, queue->native);
+  must(acl().aclrtRecordEvent, event, queue->native);
 }
 
-void Npu::query_event(Event* event, std::int32_t* done) const {
+void Npu::query_event(void* event, std::int32_t* done) const {
   int state = 0;
-  const int status = acl().aclrtQueryEventStatus(event->native, &state);
-  if (is_task_fault(status)) wait_through(acl().aclrtSynchronizeEvent, event->native);
+  const int status = acl().aclrtQueryEventStatus(event, &state);
+  if (is_task_fault(status)) wait_through(acl().aclrtSynchronizeEvent, event);
   if (status != 0) raise("aclrtQueryEventStatus", status);
   *done = state == event_complete;
 }
 
-void Npu::synchronize_event(Event* event) const {
-  wait_through(acl().aclrtSynchronizeEvent, event->native);
-}
+void Npu::synchronize_event(void* event) const { wait_through(acl().aclrtSynchronizeEvent, event); }
 
-bool Npu::wait_event(VendorQueue* queue, Npu* event_device, Event* event) const {
+bool Npu::wait_event(VendorQueue* queue, Npu* event_device, void* event) const {
   // For another device's event, some chips report success and do not wait.
   if (event_device != this) return false;
   const Bound bound(this);
-  must(acl().aclrtStreamWaitEvent, queue->native, event->native);
+  must(acl().aclrtStreamWaitEvent, queue->native, event);
   return true;
 }
 
-void Npu::elapsed_time(Event* start, Event* end, std::int64_t* nanoseconds) const {
+void Npu::elapsed_time(void* start, void* end, std::int64_t* nanoseconds) const {
   const Bound bound(this);
   float milliseconds = 0;
-  const int status = acl().aclrtEventElapsedTime(&milliseconds, start->native, end->native);
+  const int status = acl().aclrtEventElapsedTime(&milliseconds, start, end);
   if (status == no_timestamp && !succeeded(status)) {
     throw_status("aclrtEventElapsedTime", status,
                  {status, ErrorCode::unsupported,
@@ -348,7 +337,7 @@ void Npu::elapsed_time(Event* start, Event* end, std::int64_t* nanoseconds) cons
   }
   if (status != 0 && status != timestamps_reversed) raise("aclrtEventElapsedTime", status);
   if (!succeeded(status)) {
-    must(acl().aclrtEventElapsedTime, &milliseconds, end->native, start->native);
+    must(acl().aclrtEventElapsedTime, &milliseconds, end, start);
     milliseconds = -milliseconds;
   }
   *nanoseconds = nanoseconds_of(milliseconds);

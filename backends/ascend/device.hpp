@@ -16,11 +16,6 @@ bool can_access_peer(std::int32_t index, std::int32_t peer_index);
 /// The members are the entries of backend.h.
 class Npu {
  public:
-  struct Event {
-    void* native = nullptr;
-    bool recorded = false;
-  };
-
   explicit Npu(std::int32_t index);
   Npu(const Npu&) = delete;
   Npu& operator=(const Npu&) = delete;
@@ -47,12 +42,12 @@ class Npu {
   void synchronize_queue(VendorQueue* queue) const;
   void is_capturing(VendorQueue* queue, std::int32_t* capturing) const;
   void create_event(std::int32_t timing, void** event) const;
-  void destroy_event(Event* event) const;
-  void record_event(Event* event, VendorQueue* queue) const;
-  void query_event(Event* event, std::int32_t* done) const;
-  void synchronize_event(Event* event) const;
-  bool wait_event(VendorQueue* queue, Npu* event_device, Event* event) const;
-  void elapsed_time(Event* start, Event* end, std::int64_t* nanoseconds) const;
+  void destroy_event(void* event) const;
+  void record_event(void* event, VendorQueue* queue) const;
+  void query_event(void* event, std::int32_t* done) const;
+  void synchronize_event(void* event) const;
+  bool wait_event(VendorQueue* queue, Npu* event_device, void* event) const;
+  void elapsed_time(void* start, void* end, std::int64_t* nanoseconds) const;
 
   bool copy(const OarlockWork* work, const OarlockCopy* copy);
   bool fill(const OarlockWork* work, const OarlockMemory* destination, std::uint64_t bytes,

@@ -16,6 +16,8 @@ void StreamState::advance(Tick issued, Tick completed, Lock& lock) {
       const MarkerPtr marker = markers_.pop();
       if (!marker->timing) marker->event.reset();
     }
+    auto& awaited = resources.awaited;
+    while (!awaited.empty() && awaited.front().tick <= completed) awaited.pop();
     set_completed(completed);
   }
   changed_.notify_all();

@@ -89,7 +89,7 @@ class StreamState::Wait final : public Operation {
     const bool needs_vendor = !complete && way_ == Way::in_queue;
     const auto event = needs_vendor ? marker_->event : nullptr;
     lock.unlock();
-    if (needs_vendor && !(event && wait_in_queue(stream, *event))) {
+    if (needs_vendor && !(event && wait_in_queue(stream, event))) {
       way_ = Way::on_host;
       return issue(work);
     }
@@ -98,10 +98,16 @@ class StreamState::Wait final : public Operation {
   }
 
  private:
-  bool wait_in_queue(StreamState& stream, const VendorEvent& event) const {
+  bool wait_in_queue(StreamState& stream, const std::shared_ptr<VendorEvent>& event) const {
     try {
+      Session& owner = *of(point_).session_;
+      // Holding another device's event would make that device's reset wait for this stream.
+      if (&owner == stream.session_.get()) {
+        const std::lock_guard lock(stream.mutex_);
+        stream.resources.awaited.push({tick, event});
+      }
       return stream.session_->driver.try_call(&OarlockBackend::wait_event, stream.queue_,
-                                              of(point_).session_->driver.handle(), event.handle);
+                                              owner.driver.handle(), event->handle);
     } catch (...) {  // the clocks count on the wait even so
       stream.fail(tick, current_failure());
       return false;

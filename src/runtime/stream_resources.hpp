@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <mutex>
 #include <string>
 #include <vector>
@@ -12,6 +13,8 @@
 #include "runtime/pool/stream_lanes.hpp"
 
 namespace oarlock::detail {
+
+class VendorEvent;
 
 /// What a stream keeps from one operation to the next.
 struct StreamResources {
@@ -30,6 +33,14 @@ struct StreamResources {
   std::vector<Buffer> spare_workspaces;
 
   std::shared_ptr<order::Actor> actor;  ///< Guarded by the race checker's lock.
+
+  struct Awaited {
+    order::Tick tick = 0;
+    std::shared_ptr<VendorEvent> event;
+  };
+
+  /// Kept from reuse while the vendor's queue waits for them. Guarded by the stream's mutex.
+  base::Ring<Awaited> awaited;
 
   struct Staged {
     order::Tick tick = 0;

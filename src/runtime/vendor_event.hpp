@@ -12,7 +12,8 @@ namespace oarlock::detail {
 
 class EventCache;
 
-/// A vendor's event on loan from the cache. The last owner drops it only after it has completed.
+/// A vendor's event on loan from the cache. The last owner drops it only after it has completed,
+/// and so have the waits for it on its device.
 class VendorEvent {
  public:
   VendorEvent(EventCache& cache, void* handle, bool timing) noexcept

@@ -1,5 +1,6 @@
 // AscendCL's streams, events, callbacks and captures.
 #include <algorithm>
+#include <utility>
 
 #include "fakes/ascend/common.hpp"
 
@@ -17,6 +18,7 @@ struct AclEvent : Event {
   Style style = Style::plain;
   // A legacy wait before any record holds its stream until this is set.
   std::shared_ptr<Mark> awaited_record = std::make_shared<Mark>();
+  std::vector<Mark> waits;  // for the last record of a plain event
 };
 
 struct Model : Object {};
@@ -210,6 +212,9 @@ FAKE_API int aclrtRecordEvent(void* handle, void* stream) {
     if (event.style == Style::plain && !reached(event.mark)) {
       violation("no order is promised when a pending plain event is recorded again");
     }
+    if (!std::ranges::all_of(std::exchange(event.waits, {}), reached)) {
+      violation("no order is promised when a plain event that a stream awaits is recorded again");
+    }
     record(event, queue);
     *event.awaited_record = event.mark;
   });
@@ -218,10 +223,14 @@ FAKE_API int aclrtRecordEvent(void* handle, void* stream) {
 FAKE_API int aclrtStreamWaitEvent(void* stream, void* handle) {
   return acl(__func__, [&] {
     Queue& queue = stream_for_work(stream);
-    const AclEvent& event = event_for(queue, handle);
+    AclEvent& event = event_for(queue, handle);
     if ((event.flags & streams_may_wait) == 0)
       refuse(not_supported, "the event lacks the sync flag");
-    if (event.recorded || event.style == Style::ex) return submit_wait(queue, event.mark);
+    if (event.recorded || event.style == Style::ex) {
+      submit_wait(queue, event.mark);
+      if (event.style == Style::plain) event.waits.push_back(queue.tail());
+      return;
+    }
     if (event.style == Style::plain) refuse(runtime_invalid, "the event was never recorded");
     submit(queue, nullptr, [mark = event.awaited_record] { return mark->queue && advance(*mark); });
   });
