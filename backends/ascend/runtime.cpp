@@ -124,9 +124,7 @@ void start(const char** library) {
        .folders = folders,
        .remedy = "install the Ascend driver and CANN 7 or later and source its set_env.sh"});
   loaded = new Acl;
-  loaded->path = file.path();
-  loaded->folder = file.folder();
-  *library = loaded->path.c_str();
+  loaded->note(file, library);
   loaded->bind(file);
 
   const int status = acl().aclInit(nullptr);

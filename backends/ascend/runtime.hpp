@@ -15,10 +15,9 @@ struct Chip {
   bool embedded = false;  ///< A 310B: no peers, virtual memory or matrix operators.
 };
 
-struct Acl {
+struct Acl : RuntimeFile {
   OARLOCK_SYMBOLS(OARLOCK_ACL_FUNCTIONS)
 
-  std::string path, folder;
   Chip chip;
 
   [[nodiscard]] bool has_virtual_memory() const;

@@ -127,9 +127,7 @@ void start(const char** library) {
        .remedy = "install the Cambricon driver and CNToolkit 3 or later and set NEUWARE_HOME"});
   runtime = new Cnrt;
   driver = new Cndrv;
-  runtime->path = file.path();
-  runtime->folder = file.folder();
-  *library = runtime->path.c_str();
+  runtime->note(file, library);
   runtime->version = supported_version(file);
   runtime->bind(file);
   runtime->cnrtGetDeviceProperties.prefer(runtime->cnrtGetDeviceProperties_V2);

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <string>
-
 #include <oarlock/constants.h>
 
 #include "cambricon/abi.hpp"
@@ -9,14 +7,15 @@
 
 namespace oarlock::backend::cambricon {
 
-struct Cnrt {
+struct Cnrt : RuntimeFile {
   OARLOCK_SYMBOLS(OARLOCK_CNRT_FUNCTIONS)
 
-  std::string path, folder;
   OarlockVersion version{};
 
   /// Only the numbers of CNRT 6 have been seen in a header. Later ones are checked as we go.
   [[nodiscard]] bool numbers_known() const { return version.major == 6; }
+  /// Or a later CNRT 6.
+  [[nodiscard]] bool is_6_14() const { return numbers_known() && version.minor >= 14; }
 };
 
 /// Optional: without it, its version is unknown and it has no virtual memory.

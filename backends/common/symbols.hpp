@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <type_traits>
 
 #include "base/dynamic_library.hpp"
@@ -34,14 +35,46 @@ struct Symbol<Result(Parameters...)> {
   Result operator()(Parameters... arguments) const { return function(arguments...); }
 };
 
+/// The file of a vendor's runtime. Its other libraries are looked for in the same folder.
+struct RuntimeFile {
+  std::string path, folder;
+
+  /// Also tells the entry `start`'s caller, so that a later problem can name the file.
+  void note(const base::DynamicLibrary& file, const char** library) {
+    path = file.path();
+    folder = file.folder();
+    *library = path.c_str();
+  }
+};
+
 /// Calls a function whose status is 0 for success, and hands any other status to `Raise`.
 template <auto Raise>
 struct Checked {
   template <class... Parameters>
   void operator()(const Symbol<int(Parameters...)>& symbol,
                   std::type_identity_t<Parameters>... arguments) const {
-    if (const int status = symbol(arguments...); status != 0) Raise(symbol.name, status);
+    check(symbol.name, symbol(arguments...));
   }
+  static void check(const char* name, int status) {
+    if (status != 0) [[unlikely]] {
+      Raise(name, status);
+    }
+  }
+};
+
+/// A symbol whose plain call is a checked one.
+template <auto Raise, class Signature>
+struct CheckedSymbol;
+
+template <auto Raise, class... Parameters>
+struct CheckedSymbol<Raise, int(Parameters...)> : Symbol<int(Parameters...)> {
+  constexpr CheckedSymbol(const char* symbol, int (*address)(Parameters...) = nullptr)
+      : Symbol<int(Parameters...)>{symbol, address} {}
+
+  void operator()(Parameters... arguments) const { check(unchecked(arguments...)); }
+  /// For a caller that reads the status itself, and may then `check` it.
+  int unchecked(Parameters... arguments) const { return this->function(arguments...); }
+  void check(int status) const { Checked<Raise>::check(this->name, status); }
 };
 
 }  // namespace oarlock::backend

@@ -70,7 +70,7 @@ std::string compile(const char* source, std::span<const char* const> user_flags,
 
   void* program = nullptr;
   api.nvrtcCreateProgram(&program, source, "program.cu", 0, nullptr, nullptr);
-  const std::unique_ptr<void*, int (*)(void**)> owner(&program, api.nvrtcDestroyProgram.unchecked);
+  const std::unique_ptr<void*, int (*)(void**)> owner(&program, api.nvrtcDestroyProgram.function);
   const int status =
       api.nvrtcCompileProgram.unchecked(program, static_cast<int>(flags.size()), flags.data());
   const std::string raw_log =

@@ -88,19 +88,18 @@ bool is_kunlun_imitation(const base::DynamicLibrary& library) {
 }
 
 template <class Function>
-void look_up(const base::DynamicLibrary& library, GetProcAddress get, Function& function,
+void look_up(const base::DynamicLibrary& library, GetProcAddress get, Function& symbol,
              int version) {
   if (version > oldest_driver && version > driver.version) return;
   void* address = nullptr;
   int found = 0;
-  const int status =
-      get(function.name, &address, version, CU_GET_PROC_ADDRESS_LEGACY_STREAM, &found);
+  const int status = get(symbol.name, &address, version, CU_GET_PROC_ADDRESS_LEGACY_STREAM, &found);
   if (status != CUDA_SUCCESS) fail_to_start(library.path(), "cuGetProcAddress_v2", status);
   if (address == nullptr && version <= oldest_driver) {
     base::fail(ErrorCode::not_found, "{} has no {}; install NVIDIA driver 525 or later",
-               library.path(), function.name);
+               library.path(), symbol.name);
   }
-  function.unchecked = reinterpret_cast<decltype(function.unchecked)>(address);
+  symbol.function = reinterpret_cast<decltype(symbol.function)>(address);
 }
 
 }  // namespace

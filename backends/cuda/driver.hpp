@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "common/checked_function.hpp"
+#include "common/symbols.hpp"
 #include "cuda/declarations.hpp"
 
 namespace oarlock::backend::cuda {
@@ -13,7 +13,7 @@ namespace oarlock::backend::cuda {
 struct Driver {
   // NOLINTBEGIN(bugprone-macro-parentheses)
 #define OARLOCK_CUDA_DRIVER_MEMBER(name, version, parameters) \
-  CheckedFunction<&fail_in_driver, int(*) parameters> name{#name};
+  CheckedSymbol<&fail_in_driver, int parameters> name{#name};
   // NOLINTEND(bugprone-macro-parentheses)
   OARLOCK_CUDA_DRIVER(OARLOCK_CUDA_DRIVER_MEMBER)
 

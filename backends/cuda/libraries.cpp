@@ -38,8 +38,8 @@ GetStatusText find_status_text(const base::DynamicLibrary& library, const char* 
   return reinterpret_cast<GetStatusText>(library.find(symbol));
 }
 
-#define OARLOCK_CUDA_REQUIRE(symbol, parameters) library.require(api.symbol.unchecked, {#symbol});
-#define OARLOCK_CUDA_BIND(symbol, parameters) library.bind(api.symbol.unchecked, {#symbol});
+#define OARLOCK_CUDA_REQUIRE(symbol, parameters) api.symbol.bind(library, Need::required);
+#define OARLOCK_CUDA_BIND(symbol, parameters) api.symbol.bind(library, Need::optional);
 
 Cublas load_cublas() {
   const auto library =

@@ -6,7 +6,7 @@
 #include <oarlock/constants.h>
 
 #include "base/dynamic_library.hpp"
-#include "common/checked_function.hpp"
+#include "common/symbols.hpp"
 #include "cuda/declarations.hpp"
 
 // The toolkit's libraries. Each is loaded on first use, or throws ErrorCode::not_found.
@@ -17,8 +17,7 @@ namespace oarlock::backend::cuda {
 [[noreturn]] void fail_in_nvrtc(const char* function, int status);
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define OARLOCK_CUDA_MEMBER(symbol, parameters) \
-  CheckedFunction<fail, int(*) parameters> symbol{#symbol};
+#define OARLOCK_CUDA_MEMBER(symbol, parameters) CheckedSymbol<fail, int parameters> symbol{#symbol};
 // NOLINTEND(bugprone-macro-parentheses)
 
 struct Cublas {

@@ -72,9 +72,7 @@ void start(const char** library) {
        .folders = folders,
        .remedy = "install the Kunlunxin driver and XRE 4 or 5 and put it on the loader's path"});
   loaded = new Xre;
-  loaded->path = file.path();
-  loaded->folder = file.folder();
-  *library = loaded->path.c_str();
+  loaded->note(file, library);
   loaded->bind(file);
 }
 

@@ -9,10 +9,8 @@
 
 namespace oarlock::backend::kunlun {
 
-struct Xre {
+struct Xre : RuntimeFile {
   OARLOCK_SYMBOLS(OARLOCK_XRE_FUNCTIONS)
-
-  std::string path, folder;
 };
 
 void start(const char** library);

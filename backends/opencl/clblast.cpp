@@ -16,9 +16,7 @@ const Clblast* load_clblast() {
   });
   base::arm_exit_hook();
   auto api = std::make_unique<Clblast>();
-  const auto require = [&](auto&... functions) {
-    (library.require(functions.unchecked, {functions.name}), ...);
-  };
+  const auto require = [&](auto&... functions) { (functions.bind(library, Need::required), ...); };
   require(api->f16.gemm, api->f16.scratch_bytes, api->f32.gemm, api->f32.scratch_bytes,
           api->f64.gemm, api->f64.scratch_bytes, api->f16.gemv, api->f32.gemv, api->f64.gemv,
           api->CLBlastClearCache);

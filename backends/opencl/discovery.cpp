@@ -153,7 +153,7 @@ bool Listed::computes_in(OarlockDataType type) const {
 
 bool Listed::has_priorities() const {
   return version.major >= 2 && has("cl_khr_priority_hints") &&
-         cl.clCreateCommandQueueWithProperties.unchecked != nullptr;
+         cl.clCreateCommandQueueWithProperties.function != nullptr;
 }
 
 const Listed& listed_device(int index) { return listing->devices[index]; }

@@ -68,11 +68,10 @@ void start_loader(const char** library_path) {
       .remedy = "install an OpenCL loader (ocl-icd-libopencl1)",
   }));
   *library_path = library.path().c_str();
-#define OARLOCK_OPENCL_REQUIRE(name) library.require(cl.name.unchecked, {#name});
+#define OARLOCK_OPENCL_REQUIRE(name) cl.name.bind(library, Need::required);
   OARLOCK_OPENCL_CALLS(OARLOCK_OPENCL_REQUIRE)
   OARLOCK_OPENCL_CREATORS(OARLOCK_OPENCL_REQUIRE)
-  auto& since_2 = cl.clCreateCommandQueueWithProperties;
-  library.bind(since_2.unchecked, {since_2.name});
+  cl.clCreateCommandQueueWithProperties.bind(library, Need::optional);
 }
 
 }  // namespace oarlock::backend::opencl

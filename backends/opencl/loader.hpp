@@ -9,7 +9,7 @@
 
 #include <oarlock/error.hpp>
 
-#include "common/checked_function.hpp"
+#include "common/symbols.hpp"
 
 // clang-format off
 #define OARLOCK_OPENCL_CALLS(X) \
@@ -38,16 +38,19 @@ namespace oarlock::backend::opencl {
 void check_wait(const char* function, cl_int status);
 
 /// A function that returns an object, and gives its status through a last parameter.
-template <class Pointer>
-struct Creator {
-  const char* name;
-  Pointer unchecked = nullptr;
+template <class Signature>
+struct Creator : Symbol<Signature> {
+  constexpr explicit Creator(const char* symbol) : Symbol<Signature>{symbol} {}
 
+  template <class... Args>
+  auto unchecked(Args... args) const {
+    return this->function(args...);
+  }
   template <class... Args>
   auto operator()(Args... args) const {
     cl_int status = CL_SUCCESS;
     const auto object = unchecked(args..., &status);
-    if (status != CL_SUCCESS) fail_in_opencl(name, status);
+    Checked<&fail_in_opencl>::check(this->name, status);
     return object;
   }
 };
@@ -55,8 +58,8 @@ struct Creator {
 /// The ICD loader.
 struct Loader {
   // NOLINTBEGIN(bugprone-macro-parentheses)
-#define OARLOCK_OPENCL_CALL(name) CheckedFunction<&fail_in_opencl, decltype(&::name)> name{#name};
-#define OARLOCK_OPENCL_CREATOR(name) Creator<decltype(&::name)> name{#name};
+#define OARLOCK_OPENCL_CALL(name) CheckedSymbol<&fail_in_opencl, decltype(::name)> name{#name};
+#define OARLOCK_OPENCL_CREATOR(name) Creator<decltype(::name)> name{#name};
   // NOLINTEND(bugprone-macro-parentheses)
   OARLOCK_OPENCL_CALLS(OARLOCK_OPENCL_CALL)
   OARLOCK_OPENCL_CREATORS(OARLOCK_OPENCL_CREATOR)

@@ -43,9 +43,7 @@ void start(const char** library) {
                                                 .folders = {"/opt/sophon/libsophon-current/lib"},
                                                 .remedy = "install Sophgo's driver and libsophon"});
   loaded = new Bmlib;
-  loaded->path = file.path();
-  loaded->folder = file.folder();
-  *library = loaded->path.c_str();
+  loaded->note(file, library);
   loaded->bind(file);
   loaded->simulator_build = file.find("_ZN17bm_device_manager11get_dev_mgrEv") != nullptr;
   if (loaded->simulator_build) require_chip_model(file);

@@ -1,17 +1,15 @@
 #pragma once
 
 #include <mutex>
-#include <string>
 
 #include "common/symbols.hpp"
 #include "sophgo/abi.hpp"
 
 namespace oarlock::backend::sophgo {
 
-struct Bmlib {
+struct Bmlib : RuntimeFile {
   OARLOCK_SYMBOLS(OARLOCK_BMLIB_FUNCTIONS)
 
-  std::string path, folder;
   bool simulator_build = false;
 
   [[nodiscard]] bool has_modules() const {

@@ -8,7 +8,7 @@
 
 #include <oarlock/oarlock.hpp>
 
-#include "common/checked_function.hpp"
+#include "common/symbols.hpp"
 #include "cuda/declarations.hpp"
 
 namespace oarlock::backend::cuda {
@@ -34,9 +34,9 @@ inline void* driver_symbol(const char* name, int version) {
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define RAW_FUNCTION(name, parameters, address)       \
-  CheckedFunction<&fail_raw, int(*) parameters> name{ \
-      #name, reinterpret_cast<int(*) parameters>(address)};
+#define RAW_FUNCTION(name, parameters, address)        \
+  CheckedSymbol<&fail_raw, int parameters> name{#name, \
+                                                reinterpret_cast<int(*) parameters>(address)};
 // NOLINTEND(bugprone-macro-parentheses)
 #define RAW_DRIVER(name, version, parameters) \
   RAW_FUNCTION(name, parameters, driver_symbol(#name, version))

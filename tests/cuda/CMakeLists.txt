@@ -12,7 +12,7 @@ oarlock_add_test(cuda_test LIBRARIES oarlock ${CMAKE_DL_LIBS}
   ENVIRONMENT LD_LIBRARY_PATH=${path} OARLOCK_FAKE=strict=1,abort_after_exit=1)
 oarlock_use_fakes(cuda_test cuda cuda11 cuda_stub kunlun_cuda)
 target_include_directories(cuda_test PRIVATE
-  ${PROJECT_SOURCE_DIR}/backends ${PROJECT_SOURCE_DIR}/bench)
+  ${PROJECT_SOURCE_DIR}/backends ${PROJECT_SOURCE_DIR}/bench ${PROJECT_SOURCE_DIR}/src)
 
 find_path(OARLOCK_CUDA_INCLUDE_DIR cudaTypedefs.h HINTS ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda
   PATH_SUFFIXES include)

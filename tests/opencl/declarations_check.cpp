@@ -11,16 +11,16 @@ using test::same_abi;
 
 static_assert(clblast_row_major == CLBlastLayoutRowMajor);
 static_assert(clblast_plain == CLBlastTransposeNo && clblast_transposed == CLBlastTransposeYes);
-static_assert(same_abi<decltype(&CLBlastHgemmWithTempBuffer), ClblastGemm<std::uint16_t>>);
-static_assert(same_abi<decltype(&CLBlastSgemmWithTempBuffer), ClblastGemm<float>>);
-static_assert(same_abi<decltype(&CLBlastDgemmWithTempBuffer), ClblastGemm<double>>);
-static_assert(same_abi<decltype(&CLBlastHgemv), ClblastGemv<std::uint16_t>>);
-static_assert(same_abi<decltype(&CLBlastSgemv), ClblastGemv<float>>);
-static_assert(same_abi<decltype(&CLBlastDgemv), ClblastGemv<double>>);
-static_assert(same_abi<decltype(&CLBlastHGemmTempBufferSize), ClblastScratchBytes>);
-static_assert(same_abi<decltype(&CLBlastSGemmTempBufferSize), ClblastScratchBytes>);
-static_assert(same_abi<decltype(&CLBlastDGemmTempBufferSize), ClblastScratchBytes>);
+static_assert(same_abi<decltype(&CLBlastHgemmWithTempBuffer), ClblastGemm<std::uint16_t>*>);
+static_assert(same_abi<decltype(&CLBlastSgemmWithTempBuffer), ClblastGemm<float>*>);
+static_assert(same_abi<decltype(&CLBlastDgemmWithTempBuffer), ClblastGemm<double>*>);
+static_assert(same_abi<decltype(&CLBlastHgemv), ClblastGemv<std::uint16_t>*>);
+static_assert(same_abi<decltype(&CLBlastSgemv), ClblastGemv<float>*>);
+static_assert(same_abi<decltype(&CLBlastDgemv), ClblastGemv<double>*>);
+static_assert(same_abi<decltype(&CLBlastHGemmTempBufferSize), ClblastScratchBytes*>);
+static_assert(same_abi<decltype(&CLBlastSGemmTempBufferSize), ClblastScratchBytes*>);
+static_assert(same_abi<decltype(&CLBlastDGemmTempBufferSize), ClblastScratchBytes*>);
 static_assert(
-    same_abi<decltype(&CLBlastClearCache), decltype(Clblast{}.CLBlastClearCache.unchecked)>);
+    same_abi<decltype(&CLBlastClearCache), decltype(Clblast{}.CLBlastClearCache.function)>);
 
 }  // namespace oarlock::backend::opencl
