@@ -78,6 +78,8 @@ inline constexpr int allow_tf32 = 10, use_beta = 11, use_strides = 13;
   X(cnrtMemcpyAsync, optional, int(void*, const void*, size_t, void*, int)) \
   X(cnrtMemcpyAsync_V2, optional, int(void*, const void*, size_t, void*, int)) \
   X(cnrtMemcpyAsync_V3, optional, int(void*, const void*, size_t, void*, int)) \
+  X(cnrtMemcpy2DAsync, optional, \
+    int(void*, size_t, const void*, size_t, size_t, size_t, int, void*)) \
   X(cnrtMemset, required, int(void*, int, size_t)) \
   X(cnrtMemsetAsync, optional, int(void*, int, size_t, void*)) \
   X(cnrtGetPeerAccessibility, optional, int(unsigned*, int, int)) \

@@ -81,7 +81,7 @@ Mlu::Mlu(std::int32_t index)
   }
   if (!cnrt().numbers_known()) {
     verify_directions();
-  } else if (cnrt().version.minor >= 14) {  // earlier releases number this attribute otherwise
+  } else if (cnrt().is_6_14()) {  // earlier releases number this attribute otherwise
     waits_across_devices_ = attribute_of(index, attribute::waits_across_devices) != 0;
   }
 }
@@ -270,7 +270,8 @@ void Mlu::elapsed_time(void* start, void* end, std::int64_t* nanoseconds) const 
 bool Mlu::copy(const OarlockWork* work, const OarlockCopy* copy) {
   const Transfer<Mlu> transfer(copy);
   const bool queued = work->queue != nullptr;
-  if (copy->rows > 1 || !transfer.involves(this)) return false;
+  if (!transfer.involves(this)) return false;
+  if (copy->rows > 1) return queued && copy_rows(work, copy, transfer);
   if (transfer.between_peers()) {
     // Only the source's queue may carry a copy between devices.
     return (!queued || transfer.sender == this) &&
@@ -286,6 +287,21 @@ bool Mlu::copy(const OarlockWork* work, const OarlockCopy* copy) {
     must(cnrt().cnrtMemcpy, transfer.to, transfer.from, copy->row_bytes, direction);
   }
   return true;
+}
+
+// Only 6.14's header has been seen to promise this in every direction. If it is refused, the
+// runtime copies row by row, which also reports a fault.
+bool Mlu::copy_rows(const OarlockWork* work, const OarlockCopy* copy,
+                    const Transfer<Mlu>& transfer) const {
+  if (!cnrt().cnrtMemcpy2DAsync || !cnrt().is_6_14() || transfer.pageable ||
+      transfer.between_peers() || copy->row_bytes > copy->source_pitch) {
+    return false;
+  }
+  const Bound bound(this);
+  return succeeded(cnrt().cnrtMemcpy2DAsync(
+      transfer.to, copy->destination_pitch, transfer.from, copy->source_pitch, copy->row_bytes,
+      copy->rows, transfer.direction(host_to_device, device_to_host, device_to_device),
+      native_queue_of(work)));
 }
 
 bool Mlu::shares(const std::byte* start, std::uint64_t bytes, const Mlu& peer) {

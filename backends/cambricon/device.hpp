@@ -57,6 +57,8 @@ class Mlu {
 
  private:
   void verify_directions() const;
+  bool copy_rows(const OarlockWork* work, const OarlockCopy* copy,
+                 const Transfer<Mlu>& transfer) const;
   /// Lets `peer` use a range of this device's memory, if the driver will.
   bool shares(const std::byte* start, std::uint64_t bytes, const Mlu& peer);
   bool copy_to_peer(const OarlockWork* work, const Transfer<Mlu>& transfer, std::uint64_t bytes);

@@ -6,7 +6,7 @@ fake_library(cambricon60 libcnrt.so cambricon 600 EXPORTS cnrt*
   WITHOUT ${only_4} cnrtDeviceGetQueuePriorityRange cnrtGetDeviceProperties_V2
     cnrtGetDeviceProperties_V3 cnrtMemAllocAsync cnrtMemFreeAsync cnrtMemcpyAsync_V2
     cnrtMemcpyAsync_V3 cnrtNotifierCreateWithFlags cnrtNotifierElapsedTime
-    cnrtQueueCreateWithPriority cnrtQueueGetPriority)
+    cnrtMemcpy2DAsync cnrtQueueCreateWithPriority cnrtQueueGetPriority)
 fake_library(cambricon4 libcnrt.so cambricon 410
   EXPORTS ${only_4} cnrtFree cnrtGetDeviceCount cnrtGetErrorStr cnrtMalloc cnrtMemcpy cnrtMemset)
 

@@ -1,4 +1,6 @@
 // CNRT's allocations, copies and fills. None waits for a queue unless it is given one.
+#include <algorithm>
+
 #include "fakes/cambricon/common.hpp"
 
 namespace fake::cambricon {
@@ -12,28 +14,31 @@ Address allocate_here(std::size_t bytes) {
   return allocate(own, bytes, 64, round_up(bytes, 512));
 }
 
-std::pair<Span, Span> ends_of(void* destination, const void* source, std::size_t bytes,
+std::pair<Span, Span> ends_of(void* destination, const void* source, const Rows& rows,
                               int direction) {
   if (direction < to_device || direction > inferred) refuse(632013, "the direction is unknown");
-  require(bytes != 0, "a copy must not be empty");
+  require(rows.width != 0 && rows.count != 0, "a copy must not be empty");
   const Device& own = current_device();
-  Span to = any_span(own, address_of(destination), bytes, Reach::granted);
-  Span from = any_span(own, address_of(source), bytes, Reach::granted);
+  Span to =
+      any_span(own, address_of(destination), rows.extent(rows.destination_pitch), Reach::granted);
+  Span from = any_span(own, address_of(source), rows.extent(rows.source_pitch), Reach::granted);
   const Direction actual = to.on_device() ? (from.on_device() ? within_device : to_device)
                                           : (from.on_device() ? to_host : within_host);
   if (direction != actual && direction != inferred)
     refuse(632013, "the direction contradicts the pointers");
-  require(!to.overlaps(from), "the ranges overlap");
+  require(rows.count > 1 || !to.overlaps(from), "the ranges overlap");
   return {std::move(to), std::move(from)};
 }
 
-int copy_on_queue(const char* name, void* destination, void* source, std::size_t bytes,
+int copy_on_queue(const char* name, void* destination, const void* source, const Rows& rows,
                   void* handle, int direction) {
   return cnrt(name, [&] {
     Queue& queue = queue_for_work(handle);
-    const auto [to, from] = ends_of(destination, source, bytes, direction);
+    const auto [to, from] = ends_of(destination, source, rows, direction);
     if (!to.on_device() && !from.on_device()) refuse(632013, "host-to-host copies are not queued");
-    submit_copy(queue, to, from, {bytes});
+    require(rows.count == 1 || rows.width <= std::min(rows.destination_pitch, rows.source_pitch),
+            "a pitch is less than the width");
+    submit_copy(queue, to, from, rows);
   });
 }
 
@@ -94,21 +99,27 @@ FAKE_API int cnrtFreeHost(void* pointer) {
 
 FAKE_API int cnrtMemcpy(void* destination, void* source, std::size_t bytes, int direction) {
   return cnrt(__func__, [&] {
-    const auto [to, from] = ends_of(destination, source, bytes, direction);
+    const auto [to, from] = ends_of(destination, source, {bytes}, direction);
     copy(to, from, {bytes});
   });
 }
 
 FAKE_API int cnrtMemcpyAsync(void* to, void* from, std::size_t bytes, void* queue, int direction) {
-  return copy_on_queue(__func__, to, from, bytes, queue, direction);
+  return copy_on_queue(__func__, to, from, {bytes}, queue, direction);
 }
 FAKE_API int cnrtMemcpyAsync_V2(void* to, void* from, std::size_t bytes, void* queue,
                                 int direction) {
-  return copy_on_queue(__func__, to, from, bytes, queue, direction);
+  return copy_on_queue(__func__, to, from, {bytes}, queue, direction);
 }
 FAKE_API int cnrtMemcpyAsync_V3(void* to, void* from, std::size_t bytes, void* queue,
                                 int direction) {
-  return copy_on_queue(__func__, to, from, bytes, queue, direction);
+  return copy_on_queue(__func__, to, from, {bytes}, queue, direction);
+}
+
+FAKE_API int cnrtMemcpy2DAsync(void* to, std::size_t to_pitch, const void* from,
+                               std::size_t from_pitch, std::size_t width, std::size_t height,
+                               int direction, void* queue) {
+  return copy_on_queue(__func__, to, from, {width, height, to_pitch, from_pitch}, queue, direction);
 }
 
 FAKE_API int cnrtMemcpyPeer(void* to, int to_device, void* from, int from_device,
