@@ -29,7 +29,8 @@ TEST_F(Cuda, HandlesAreMadeOnFirstUseOnceForEachStream) {
   EXPECT_EQ(oarlock_fake_live("cuda", "handle"), 0);
   for (const char* library : {"cublas", "cublaslt", "cudnn"}) {
     EXPECT_TRUE(gpu.library_version(library));
-    EXPECT_EQ(handle_of(first, library), handle_of(first, library));
+    EXPECT_THAT(gpu.libraries(), Contains(library));
+    EXPECT_EQ(handle_of(first, library), handle_of(Context({first}, {}).compute(), library));
     EXPECT_NE(handle_of(first, library), handle_of(second, library));
   }
   EXPECT_EQ(oarlock_fake_live("cuda", "handle"), 6);

@@ -35,6 +35,13 @@ TEST_F(Cuda, AnOperationIsItsOwnDriverCallAndTheContextCheck) {
   EXPECT_EQ(pinned.host<const float>()[15], 4.5F);
 }
 
+TEST_F(Cuda, WaitingForAStreamThatIsAlreadyFollowedCostsNoCall) {
+  const Stream first(gpu), second(gpu);
+  first.submit({}, [](Task&) {});
+  EXPECT_GT(calls_during(nullptr, [&] { second.wait(first); }), 0);
+  EXPECT_EQ(calls_during(nullptr, [&] { second.wait(first); }), 0);
+}
+
 TEST_F(Cuda, ALargeFillWithAnAwkwardPatternTakesFewCalls) {
   const Stream stream(gpu);
   const Buffer buffer = stream.allocate(3 * mib + 24);

@@ -66,6 +66,10 @@ add_saboteur(cambricon libcnrt.so libcnnl.so.2)
 add_saboteur(kunlun libxpurt.so.2)
 add_saboteur(sophgo libbmlib.so.0)
 
+find_package(Python REQUIRED COMPONENTS Interpreter)
+add_test(NAME paddle_page
+  COMMAND Python::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/paddle_page.py ${PROJECT_SOURCE_DIR})
+
 set(OARLOCK_TPU_MLIR_WHEEL "" CACHE FILEPATH "Sophgo's tpu-mlir wheel, to test on its simulator")
 if(OARLOCK_TPU_MLIR_WHEEL AND OARLOCK_BUILD_CLI)
   add_executable(sophgo_simulator_test sophgo_simulator_test.cpp)
