@@ -57,9 +57,9 @@ constexpr bool equals(std::int64_t ours, std::int64_t theirs) { return ours == t
 namespace absent {}
 using namespace absent;
 
-#define OARLOCK_MAY_LACK(name)                      \
-  namespace absent {                                \
-  constexpr ::oarlock::backend::sdk::Absent name{}; \
+#define OARLOCK_MAY_LACK(name)                                       \
+  namespace absent {                                                 \
+  [[maybe_unused]] constexpr ::oarlock::backend::sdk::Absent name{}; \
   }
 
 /// For a list of functions, at global scope.
