@@ -54,7 +54,11 @@ class SharedProduct {
     const double effort = static_cast<double>(std::max<std::int64_t>(whole_.m, 8)) *
                           static_cast<double>(whole_.n) * static_cast<double>(whole_.k);
     const double wanted = effort / least_work_per_thread;
-    part_ = choose_part(whole_, wanted < 2 ? 1 : std::min<double>(wanted, work->threads(work)));
+    const std::int64_t threads = wanted < 2 ? 1 : work->threads(work);
+    // Dot products cost no more in small parts, which even out the threads' shares of the
+    // bandwidth.
+    const bool divisible = skinny_ && whole_.b.row_step == 1 && threads > 1;
+    part_ = choose_part(whole_, std::clamp<double>(wanted, 1, divisible ? 32 * threads : threads));
     across_ = divide_up(whole_.n, part_.n);
     const std::int64_t parts = divide_up(whole_.m, part_.m) * across_;
     if (parts == 1) {

@@ -20,7 +20,10 @@ void StreamState::advance(Tick issued, Tick completed, Lock& lock) {
     while (!awaited.empty() && awaited.front().tick <= completed) awaited.pop();
     set_completed(completed);
   }
-  changed_.notify_all();
+  if (issued_ >= wake_at_ || lost_) {
+    wake_at_ = order::never;
+    changed_.notify_all();
+  }
   if (on_issue_.empty() && on_completion_.empty() && callbacks_.empty()) return;
 
   start_callbacks();

@@ -254,7 +254,8 @@ class StreamState final : public order::Timeline,
   [[nodiscard]] bool reached(const Goal& goal) const noexcept;
   Progress ask_vendor(const Goal& goal, bool may_block, Lock& lock);
   void check_interrupt(Lock& lock);
-  void sleep(const base::Deadline& deadline, Lock& lock);
+  /// Progress short of issuing `until` need not wake it.
+  void sleep(const base::Deadline& deadline, Lock& lock, Tick until = 0);
 
   const std::shared_ptr<Session> session_;
   StreamOptions options_;
@@ -274,6 +275,7 @@ class StreamState final : public order::Timeline,
 
   std::mutex mutex_;
   std::condition_variable changed_;
+  Tick wake_at_ = order::never;  // the least `until` of the sleepers
   Operation* head_ = nullptr;
   Operation* tail_ = nullptr;
   Issuer issuer_ = Issuer::none;

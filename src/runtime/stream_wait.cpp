@@ -16,7 +16,8 @@ bool StreamState::reached(const Goal& goal) const noexcept {
           (callbacks_.empty() || callbacks_.begin()->first > goal.tick));
 }
 
-void StreamState::sleep(const base::Deadline& deadline, Lock& lock) {
+void StreamState::sleep(const base::Deadline& deadline, Lock& lock, Tick until) {
+  wake_at_ = std::min(wake_at_, until);
   {
     const base::IdleScope idle;
     deadline.wait(changed_, lock);
@@ -108,7 +109,7 @@ bool StreamState::wait(const Goal& goal) {
     }
     const base::Deadline next_look =
         wary ? goal.deadline.or_after(std::chrono::milliseconds(20)) : goal.deadline;
-    sleep(asks ? base::or_next_check(next_look) : next_look, lock);
+    sleep(asks ? base::or_next_check(next_look) : next_look, lock, in_fifo ? goal.tick : 0);
     if (asks) check_interrupt(lock);
   }
   return true;

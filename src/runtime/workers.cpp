@@ -86,7 +86,7 @@ class Workers {
     --threads_;
   }
 
-  bool spin(Lock& lock) {
+  [[gnu::noinline]] bool spin(Lock& lock) {  // so that a profile tells it from work
     if (on_their_way_ > 0 || cores_ < 2) return false;
     ++on_their_way_;
     lock.unlock();
