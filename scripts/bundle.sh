@@ -39,7 +39,7 @@ for name in libstdc++.so.6 libgcc_s.so.1 ld-linux-x86-64.so.2 libc.so.6 libm.so.
   cp -L "$(c++ -print-file-name=$name)" "$bundle/spare/$folder/"
 done
 cp "$root/LICENSE" "$bundle/licenses/oarlock"
-for package in libc6 libstdc++6; do
+for package in libc6 libstdc++6 libpcre2-dev nlohmann-json3-dev; do
   [[ ! -f /usr/share/doc/$package/copyright ]] ||
     cp "/usr/share/doc/$package/copyright" "$bundle/licenses/$package"
 done

@@ -1,4 +1,4 @@
-"""Profiles the gpt2 example on cpu from its first token on, and says where the samples fall."""
+"""Profiles the gpt2 example on cpu for 5 s from its first token, and sorts the samples."""
 
 import re
 import subprocess
@@ -9,17 +9,18 @@ from collections import Counter
 TARGET_PERCENT = 2
 PROMPT = "Once upon a time"
 # By the innermost frame outside the kernel. Whatever matches neither counts against oarlock.
-ARITHMETIC = re.compile(r"with_avx2|with_baseline|blas|blis|/libm\.|\(.*/example_gpt2\)")
-POLLING = re.compile(r"Spinner::spin|sched_yield|clock_gettime|steady_clock::now|\[vdso\]")
+ARITHMETIC = re.compile(r"with_avx2|with_baseline|blas|blis|memmove|/libm\.|\(.*/example_gpt2\)")
+POLLING = re.compile(r"::spin |Worker::poll|sched_yield|clock_gettime|steady_clock::now|\[vdso\]")
 
 
 def record(program: str, folder: str, file: str) -> None:
-    command = [program, "--model", folder, "--device", "cpu", "--prompt", PROMPT, "--tokens", "300"]
+    command = [program, "--model", folder, "--device", "cpu", "--prompt", PROMPT, "--tokens", "999"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as example:
         assert example.stdout is not None
         example.stdout.read(len(PROMPT) + 1)
         perf = ["perf", "record", "-q", "-g", "-e", "cpu-clock", "-F", "2000", "-o", file]
-        subprocess.run([*perf, "-p", str(example.pid)], check=True)
+        subprocess.run([*perf, "-p", str(example.pid), "--", "sleep", "5"], check=True)
+        example.kill()
 
 
 def kind_of(sample: str) -> str:

@@ -63,9 +63,10 @@ class HostKernels final : public Kernels {
 
   void add_bias(View x, View bias, bool gelu) const override {
     const auto work = [=, width = count_of(bias)](Task& task) {
-      for_each(task, count_of(x) / width, [&](std::size_t row) {
-        const std::span values(task.data<float>(x) + row * width, width);
-        add_scaled(values.data(), task.data<float>(bias), 1, width);
+      const int piece = gelu ? std::gcd(width, 256) : width;  // one row of GELU is worth sharing
+      for_each(task, count_of(x) / piece, [&](std::size_t index) {
+        const std::span values(task.data<float>(x) + index * piece, piece);
+        add_scaled(values.data(), task.data<float>(bias) + index * piece % width, 1, piece);
         if (!gelu) return;
         for (float& v : values) v /= 1 + std::exp(-1.5957691F * (v + 0.044715F * v * v * v));
       });
@@ -101,7 +102,13 @@ class HostKernels final : public Kernels {
   void argmax(View id, View logits) const override {
     const auto work = [=](Task& task) {
       const float* const values = task.data<float>(logits);
-      *task.data<int>(id) = std::max_element(values, values + count_of(logits)) - values;
+      int best = 0;
+      float most = values[0];
+      for (int i = 1; i < count_of(logits); ++i) {
+        if (values[i] > most) [[unlikely]]
+          most = values[best = i];
+      }
+      *task.data<int>(id) = best;
     };
     stream_.submit({writes(id), reads(logits)}, work, "argmax");
   }
