@@ -57,8 +57,8 @@ Config config_of(const json& file) {
   const auto number = [&](const std::string& key, int least, int most) {
     const json found = file.value(key, json());
     require(found.is_number_integer() && found >= least && found <= most,
-            key + " is " + found.dump() + ", and must be from " + to_string(least) + " to " +
-                to_string(most));
+            key + " is " + found.dump() + ", and must be a whole number from " + to_string(least) +
+                " to " + to_string(most));
     return found.get<int>();
   };
   require_value("model_type", "gpt2");
@@ -93,6 +93,12 @@ std::map<std::string, int> ids_of(const json& tokens, const Config& config) {
 }
 
 void check_merges(const Vocabulary& vocabulary) {
+  for (const std::string& merge : vocabulary.merges) {
+    const std::size_t space = merge.find(' ');
+    require(
+        space != std::string::npos && vocabulary.ids.contains(std::string(merge).erase(space, 1)),
+        "the merge \"" + merge + "\" is not two parts of a token of the vocabulary");
+  }
   // Each token is a byte, the end of text, or what a merge makes.
   require(vocabulary.merges.size() + 257 >= vocabulary.ids.size(),
           "it is cut short: it has " + to_string(vocabulary.merges.size()) + " merges for " +
@@ -121,7 +127,8 @@ Vocabulary read_vocabulary(const path& folder, const Config& config) {
     std::string_view rest = file.text.substr(file.text.starts_with("\xef\xbb\xbf") ? 3 : 0);
     while (!rest.empty()) {
       const std::string_view line = rest.substr(0, rest.find_first_of("\r\n"));
-      if (!line.empty() && !line.starts_with("#version")) vocabulary.merges.emplace_back(line);
+      const std::string_view merge = line.substr(0, line.find_last_not_of(" \t") + 1);
+      if (!merge.empty() && !merge.starts_with("#version")) vocabulary.merges.emplace_back(merge);
       rest.remove_prefix(std::min(line.size() + 1, rest.size()));
     }
     check_merges(vocabulary);

@@ -22,6 +22,11 @@ def test_a_missing_or_truncated_file_is_named(refusal, folder, name, kept):
     assert f"{file}: " in refusal()
 
 
+def test_the_merges_of_another_model_are_refused(refusal, folder):
+    (folder.path / "merges.txt").write_text("x y\n" * 7)
+    assert 'the merge "x y"' in refusal()
+
+
 def test_one_missing_byte_is_noticed(refusal, folder):
     file = folder.path / "model.safetensors"
     size = file.stat().st_size

@@ -113,5 +113,5 @@ def test_bare_tensor_names_and_files_saved_on_windows_are_read(gpt2, folder):
     folder.save_tensors(prefix="")
     for name in ("config.json", "vocab.json", "merges.txt"):
         file = folder.path / name
-        file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n"))
+        file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b" \r\n"))
     assert gpt2(*arguments).stdout == expected
