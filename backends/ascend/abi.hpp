@@ -114,4 +114,8 @@ struct Uuid {
     int(const void*, const void*, const void*, const void*, const void*, int8_t, uint64_t*, \
         void**)) \
   X(aclnnInplaceAddmm, required, int(void*, uint64_t, void*, void*))
+
+#define OARLOCK_ACLNN_ZERO_FUNCTIONS(X) \
+  X(aclnnInplaceZeroGetWorkspaceSize, required, int(void*, uint64_t*, void**)) \
+  X(aclnnInplaceZero, required, int(void*, uint64_t, void*, void*))
 // clang-format on

@@ -6,6 +6,7 @@
 
 #include "ascend/runtime.hpp"
 #include "base/format.hpp"
+#include "base/log.hpp"
 #include "common/vendor_support.hpp"
 
 namespace oarlock::backend::ascend {
@@ -21,13 +22,22 @@ struct Operators {
   OARLOCK_SYMBOLS(OARLOCK_ACLNN_OPERATOR_FUNCTIONS)
 };
 
-struct Aclnn : Descriptors, Operators {
+struct Zeroing {
+  OARLOCK_SYMBOLS(OARLOCK_ACLNN_ZERO_FUNCTIONS)
+};
+
+struct Aclnn : Descriptors, Operators, Zeroing {
   Aclnn() {
     Descriptors::bind(open("libnnopbase.so"));
     try {
       Operators::bind(open("libopapi_nn.so"));
     } catch (const Error&) {  // before the operators were split
       Operators::bind(open("libopapi.so"));
+    }
+    try {
+      Zeroing::bind(open_beside(acl().folder, {.names = {"libopapi_math.so", "libopapi.so"}}));
+    } catch (const Error& error) {
+      base::log(LogLevel::debug, "ascend: gemm will clear row by row: {}", error.what());
     }
   }
 
@@ -42,7 +52,7 @@ const Aclnn& aclnn() {
   return functions;
 }
 
-using Descriptor = std::unique_ptr<const void, int (*)(const void*)>;
+using Descriptor = std::unique_ptr<void, int (*)(const void*)>;
 
 Descriptor owning(void* made, const char* call, const Symbol<int(const void*)>& destroy) {
   if (made == nullptr) base::fail(ErrorCode::vendor, "{} returned null", call);
@@ -74,21 +84,43 @@ Descriptor make_tensor(const StoredMatrix& matrix, OarlockDataType type) {
                 "aclCreateTensor", aclnn().aclDestroyTensor);
 }
 
-/// Only recent releases are known to leave c unread when beta is 0, and 0 times NaN is NaN.
-void clear(const StoredMatrix& c, void* stream) {
-  const std::int64_t runs = c.dense() ? 1 : c.rows;
-  const std::int64_t bytes = c.dense() ? c.span_bytes() : c.columns * c.element_bytes;
-  for (std::int64_t run = 0; run < runs; ++run) {
-    std::byte* start = pointer_to(c.memory) + run * c.row_stride * c.element_bytes;
-    must(acl().aclrtMemsetAsync, start, bytes, 0, bytes, stream);
-  }
-}
-
 /// An executor is consumed by its launch. Only a repeatable one may be destroyed instead.
 void abandon(void* executor) {
   if (aclnn().aclSetAclOpExecutorRepeatable && aclnn().aclDestroyAclOpExecutor &&
       succeeded(aclnn().aclSetAclOpExecutorRepeatable(executor))) {
     succeeded(aclnn().aclDestroyAclOpExecutor(executor));
+  }
+}
+
+/// An operator's two calls: `plan` takes `operands` and sizes a workspace, and `launch` queues it.
+template <class Plan, class... Operands>
+void run_operator(const OarlockWork* work, const Plan& plan,
+                  const Symbol<int(void*, std::uint64_t, void*, void*)>& launch,
+                  Operands... operands) {
+  std::uint64_t bytes = 0;
+  void* executor = nullptr;
+  must(plan, operands..., &bytes, &executor);
+  OarlockMemory workspace{};
+  try {
+    workspace = workspace_of(work, bytes);
+  } catch (...) {
+    abandon(executor);
+    throw;
+  }
+  must(launch, pointer_to(&workspace), bytes, executor, native_queue_of(work));
+}
+
+/// Only recent releases are known to leave c unread when beta is 0, and 0 times NaN is NaN.
+void clear(const OarlockWork* work, const StoredMatrix& c, OarlockDataType type) {
+  if (!c.dense() && aclnn().aclnnInplaceZero) {
+    return run_operator(work, aclnn().aclnnInplaceZeroGetWorkspaceSize, aclnn().aclnnInplaceZero,
+                        make_tensor(c, type).get());
+  }
+  const std::int64_t runs = c.dense() ? 1 : c.rows;
+  const std::int64_t bytes = c.dense() ? c.span_bytes() : c.columns * c.element_bytes;
+  for (std::int64_t run = 0; run < runs; ++run) {
+    std::byte* start = pointer_to(c.memory) + run * c.row_stride * c.element_bytes;
+    must(acl().aclrtMemsetAsync, start, bytes, 0, bytes, native_queue_of(work));
   }
 }
 
@@ -123,24 +155,14 @@ void run_gemm(Npu* npu, const OarlockWork* work, const OarlockBackendGemm* gemm)
   const Bound bound(npu);
   const StoredGemm stored(*gemm);
   const OarlockDataType type = gemm->a->type;
+  if (gemm->beta == 0) clear(work, stored.c, type);
   const Descriptor c = make_tensor(stored.c, type), a = make_tensor(stored.a, type),
                    b = make_tensor(stored.b, type);
   const Descriptor alpha = make_scalar(gemm->alpha), beta = make_scalar(gemm->beta);
   const bool reduced = type == OARLOCK_F32 && gemm->allow_reduced_precision != 0;
-
-  std::uint64_t bytes = 0;
-  void* executor = nullptr;
-  must(aclnn().aclnnInplaceAddmmGetWorkspaceSize, c.get(), a.get(), b.get(), beta.get(),
-       alpha.get(), reduced ? allow_lower_precision : keep_precision, &bytes, &executor);
-  OarlockMemory workspace{};
-  try {
-    workspace = workspace_of(work, bytes);
-    if (gemm->beta == 0) clear(stored.c, native_queue_of(work));
-  } catch (...) {
-    abandon(executor);
-    throw;
-  }
-  must(aclnn().aclnnInplaceAddmm, pointer_to(&workspace), bytes, executor, native_queue_of(work));
+  run_operator(work, aclnn().aclnnInplaceAddmmGetWorkspaceSize, aclnn().aclnnInplaceAddmm, c.get(),
+               a.get(), b.get(), beta.get(), alpha.get(),
+               reduced ? allow_lower_precision : keep_precision);
 }
 
 }  // namespace oarlock::backend::ascend

@@ -25,9 +25,11 @@ foreach(release "ascend8;810" "ascend7;700")
   list(GET release 0 folder)
   list(GET release 1 generation)
   fake_library(${folder} libnnopbase.so ascend ${generation} EXPORTS ${descriptors})
-  fake_library(${folder} libopapi.so ascend ${generation} EXPORTS aclnn*)
   fake_library(${folder} libhccl.so ascend ${generation} EXPORTS Hccl* WITHOUT ${groups})
 endforeach()
+fake_library(ascend8 libopapi.so ascend 810 EXPORTS aclnn*)
+fake_library(ascend7 libopapi.so ascend 700 EXPORTS aclnn*
+  WITHOUT aclnnInplaceZero aclnnInplaceZeroGetWorkspaceSize)
 
 fake_library(hccl_old libhccl.so ascend 700 EXPORTS Hccl*
   WITHOUT ${groups} HcclAlltoAll HcclBatchSendRecv HcclGetCommAsyncError HcclRecv HcclSend)

@@ -245,6 +245,21 @@ FAKE_ACLNN_PRODUCT(aclnnBatchMatMul, 3)
 FAKE_ACLNN_ADDITION(aclnnAddmm, aclnnInplaceAddmm, 2)
 FAKE_ACLNN_ADDITION(aclnnBaddbmm, aclnnInplaceBaddbmm, 3)
 
+// Queued as a product with nothing to sum.
+FAKE_ACLNN_EXECUTE(aclnnInplaceZero)
+FAKE_API int aclnnInplaceZeroGetWorkspaceSize(void* handle, std::uint64_t* bytes, void** made) {
+  return aclnn(__func__, [&] {
+    const auto& tensor = find<Tensor>(handle);
+    Context& context = current_context();
+    require(tensor.shape.size() == 2, "only matrices are modelled");
+    if (setting_text("mode", "") == "no_kernels") decline(561112);
+    auto& executor = create<Executor>(made, "descriptor", &context);
+    executor.operation = "aclnnInplaceZero";
+    executor.gemm = {.m = tensor.shape[0], .n = tensor.shape[1], .d = tensor.matrix()};
+    out(bytes) = executor.workspace_bytes = 512;
+  });
+}
+
 FAKE_ACLNN_EXECUTE(aclnnGemm)
 FAKE_API int aclnnGemmGetWorkspaceSize(void* a, void* b, void* c, float alpha, float beta,
                                        std::int64_t transpose_a, std::int64_t transpose_b,
