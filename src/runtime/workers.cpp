@@ -1,5 +1,8 @@
 #include "runtime/workers.hpp"
 
+#include <sched.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <atomic>
 #include <cstdio>
@@ -13,6 +16,12 @@
 
 namespace oarlock::detail {
 namespace {
+
+// A launcher may bind the process to one core, where spinning only holds up the awaited thread.
+bool has_one_core() {
+  cpu_set_t allowed;
+  return ::sched_getaffinity(::getpid(), sizeof allowed, &allowed) == 0 && CPU_COUNT(&allowed) < 2;
+}
 
 // While a job waits, one worker is always on its way to it: spinning, waking or starting. That
 // worker sends for the next before it runs anything.
@@ -87,7 +96,7 @@ class Workers {
   }
 
   [[gnu::noinline]] bool spin(Lock& lock) {  // so that a profile tells it from work
-    if (on_their_way_ > 0 || cores_ < 2) return false;
+    if (on_their_way_ > 0 || one_core_) return false;
     ++on_their_way_;
     lock.unlock();
     const base::Deadline deadline(spin_time);
@@ -109,6 +118,7 @@ class Workers {
   }
 
   const unsigned cores_ = std::thread::hardware_concurrency();
+  const bool one_core_ = has_one_core();
   std::mutex mutex_;
   base::Ring<std::shared_ptr<Job>> jobs_;
   std::atomic<bool> has_jobs_{false};
