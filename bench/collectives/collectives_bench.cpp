@@ -80,7 +80,7 @@ int main(int /*count*/, char** words) {
     std::printf("%d ranks%11s %12s %12s %12s %11s\n", world.size(), "", "oarlock, us", "MPI, us",
                 "more, us", "rate / MPI");
   }
-  for (const std::size_t bytes : {8, 4 << 10, 64 << 10, 1 << 20, 64 << 20})
+  for (const std::size_t bytes : {8, 4 << 10, 64 << 10, 256 << 10, 1 << 20, 64 << 20})
     compare(world, bytes, false);
   compare(world, 64 << 20, true);
 }

@@ -1,5 +1,9 @@
 #include "ops/collectives/mpi_engine.hpp"
 
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
 #include <algorithm>
 
 #include "base/sizes.hpp"
@@ -61,6 +65,25 @@ class MpiOperation final : public Collective<MpiEngine> {
 };
 
 }  // namespace
+
+void stage_for_peer(Work& work, Location slot, Location source, std::uint64_t bytes) {
+  std::uint64_t streamed = 0;
+#ifdef __SSE2__
+  // The peer's cache holds the slot from an earlier round. Ordinary stores would fetch each line
+  // back from there, which costs more than the rest of the copy.
+  if (source.on_host() && bytes >= 8 * base::kib &&
+      reinterpret_cast<std::uintptr_t>(slot.address()) % sizeof(__m128i) == 0) {
+    auto* const to = reinterpret_cast<__m128i*>(slot.address());
+    const auto* const from = reinterpret_cast<const __m128i*>(source.address());
+    const std::uint64_t count = bytes / sizeof(__m128i);
+    for (std::uint64_t at = 0; at < count; ++at)
+      _mm_stream_si128(to + at, _mm_loadu_si128(from + at));
+    _mm_sfence();
+    streamed = count * sizeof(__m128i);
+  }
+#endif
+  copy_now(work, slot + streamed, source + streamed, bytes - streamed);
+}
 
 /// Pinned where the vendor can. It is outside the pools, because it may have to outlive them.
 struct MpiEngine::Staging {

@@ -108,6 +108,9 @@ class MpiRounds {
   const std::uint64_t round_bytes_, rounds_;
 };
 
+/// Fills a slot that only a peer will read.
+void stage_for_peer(Work& work, Location slot, Location source, std::uint64_t bytes);
+
 /// A send, a receive or an exchange.
 void run_pairwise(MpiEngine& engine, const Request& request, Work& work);
 

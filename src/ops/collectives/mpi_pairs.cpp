@@ -101,7 +101,7 @@ class Pairwise {
       const Location slot = engine_.slot(use, at, flow.peer).data;
       MpiLink::Message& message = engine_.message(use, at, flow.peer);
       if (flow.sends) {
-        copy_now(work_, slot, request_.source + at * piece, bytes_of(at));
+        stage_for_peer(work_, slot, request_.source + at * piece, bytes_of(at));
         link_.send(message, slot.address(), bytes_of(at), flow.peer, MpiLink::Channel::data);
       } else {
         link_.receive(message, slot.address(), piece, flow.peer, MpiLink::Channel::data);

@@ -63,7 +63,7 @@ void MpiRounds::post(Work& work, std::uint64_t round) {
     const auto slot = engine_.slot(MpiEngine::outgoing, round, same_for_all ? rank_ : peer);
     if (step == 1 || !same_for_all) {
       if (greets) std::memcpy(slot.header(), static_cast<const Call*>(&request_), sizeof(Call));
-      copy_now(work, slot.data, request_.source + range.offset, range.bytes);
+      stage_for_peer(work, slot.data, request_.source + range.offset, range.bytes);
     }
     link_.send(engine_.message(MpiEngine::outgoing, round, peer), slot.data.address() - header,
                header + range.bytes, peer, channel);

@@ -80,16 +80,30 @@ void reduce_blocks(const Operands& operands) {
   decltype(Format::widen({})) partial[block];
   for (std::size_t at = begin; at < end; at += block * sizeof(Stored)) {
     const std::size_t count = std::min(block, (end - at) / sizeof(Stored));
-    const auto* first = reinterpret_cast<const Stored*>(inputs[0] + at);
-    for (std::size_t i = 0; i < count; ++i) partial[i] = Format::widen(first[i]);
-    for (const std::byte* input : inputs.subspan(1)) {
-      const auto* next = reinterpret_cast<const Stored*>(input + at);
-      for (std::size_t i = 0; i < count; ++i) {
-        partial[i] = combine<How>(partial[i], Format::widen(next[i]));
-      }
-    }
+    const auto input = [&](std::size_t index) {
+      return reinterpret_cast<const Stored*>(operands.inputs[index] + at);
+    };
     auto* result = reinterpret_cast<Stored*>(outputs[0] + at);
-    for (std::size_t i = 0; i < count; ++i) result[i] = Format::narrow(partial[i]);
+    const Stored *first = input(0), *last = input(inputs.size() - 1);
+    const auto fold = [&](auto so_far) {
+      for (std::size_t i = 0; i < count; ++i) {
+        result[i] = Format::narrow(combine<How>(so_far(i), Format::widen(last[i])));
+      }
+    };
+    if (inputs.size() == 1) {
+      std::memmove(result, first, count * sizeof(Stored));
+    } else if (inputs.size() == 2) {
+      fold([&](std::size_t i) { return Format::widen(first[i]); });
+    } else {
+      for (std::size_t i = 0; i < count; ++i) partial[i] = Format::widen(first[i]);
+      for (std::size_t index = 1; index + 1 < inputs.size(); ++index) {
+        const Stored* next = input(index);
+        for (std::size_t i = 0; i < count; ++i) {
+          partial[i] = combine<How>(partial[i], Format::widen(next[i]));
+        }
+      }
+      fold([&](std::size_t i) { return partial[i]; });
+    }
     for (std::byte* output : outputs.subspan(1)) {
       std::memmove(output + at, result, count * sizeof(Stored));
     }
