@@ -1,4 +1,4 @@
-oarlock_find_headers(OARLOCK_JSON_INCLUDE_DIR nlohmann/json.hpp json nlohmann/json v3.11.2)
+oarlock_find_headers(OARLOCK_JSON_INCLUDE_DIR nlohmann/json.hpp json)
 find_path(OARLOCK_PCRE2_INCLUDE_DIR pcre2.h)
 find_library(OARLOCK_PCRE2_LIBRARY NAMES libpcre2-8.a pcre2-8)  # static, so that the bundle can carry it
 if(NOT OARLOCK_PCRE2_INCLUDE_DIR OR NOT OARLOCK_PCRE2_LIBRARY)
