@@ -133,6 +133,9 @@ OARLOCK_API OarlockStatus oarlock_shutdown(void);
 OARLOCK_API OarlockStatus oarlock_device_info(OarlockDevice* device, OarlockDeviceInfo* info);
 OARLOCK_API OarlockStatus oarlock_device_supports(OarlockDevice* device, OarlockFeature feature,
                                                   OarlockSupport* support);
+/* The names last for ever. */
+OARLOCK_API OarlockStatus oarlock_device_libraries(OarlockDevice* device, const char** items,
+                                                   size_t capacity, size_t* count);
 OARLOCK_API OarlockStatus oarlock_device_library_version(OarlockDevice* device, const char* library,
                                                          OarlockVersion* version);
 OARLOCK_API OarlockStatus oarlock_device_can_access(OarlockDevice* device, OarlockDevice* peer,

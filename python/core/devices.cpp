@@ -27,6 +27,7 @@ void bind_device(nb::module_& module) {
             return to_string(device.supports(static_cast<Feature>(feature)));
           },
           unlocked)
+      .def("libraries", &Device::libraries, unlocked)
       .def("library_version",
            [](const Device& device, std::string_view library) {
              return fields_of(without_lock([&] { return device.library_version(library); }));

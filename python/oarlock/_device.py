@@ -105,6 +105,10 @@ class Device(Handle[_core.Device]):
         """Whether the device has one of `FEATURES`, natively or emulated."""
         return self.support(feature) != "none"
 
+    def libraries(self) -> list[str]:
+        """The names that `library_version` knows, whether or not each is installed."""
+        return self._handle.libraries()
+
     def library_version(self, library: str) -> Version | None:
         """Of a vendor library such as "cublas"; None if it is unknown or absent."""
         return self._handle.library_version(library)

@@ -109,6 +109,12 @@ OarlockStatus oarlock_device_supports(OarlockDevice* device, OarlockFeature feat
   });
 }
 
+OarlockStatus oarlock_device_libraries(OarlockDevice* device, const char** items, size_t capacity,
+                                       size_t* count) {
+  return guarded(
+      [&] { write_list(items, capacity, count, OARLOCK_OF(device).libraries(), lasting); });
+}
+
 OarlockStatus oarlock_device_library_version(OarlockDevice* device, const char* library,
                                              OarlockVersion* version) {
   return guarded([&] {

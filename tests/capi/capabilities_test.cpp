@@ -1,6 +1,7 @@
 #include <atomic>
 
 #include <oarlock/cpu.hpp>
+#include <oarlock/device.hpp>
 
 #include "capi/owned.hpp"
 
@@ -19,6 +20,9 @@ TEST_F(CApi, ListsAndDescribesDevices) {
   ASSERT_OK(oarlock_device_info(first, &info));
   EXPECT_STREQ(info.id, "cpu:0");
   EXPECT_EQ(info.compute_capability.major, -1);
+  const char* library = nullptr;
+  ASSERT_OK(oarlock_device_libraries(first, &library, 1, &count));
+  EXPECT_EQ(library, Device("cpu").libraries().at(0));
   auto status = tagged<OarlockBackendStatus>();
   ASSERT_OK(oarlock_backend_count(&count));
   ASSERT_OK(oarlock_backend_status(count - 1, &status));

@@ -74,6 +74,7 @@ def test_devices_compare_hash_and_pickle_by_what_they_name():
     assert {device, oarlock.Device("cpu", 0), pickle.loads(pickle.dumps(device))} == {device}
     assert (repr(device), device.backend, device.index) == ("Device('cpu:0')", "cpu", 0)
     assert oarlock.devices("cpu") == [device]
+    assert "openblas" in device.libraries()
     assert device.info.memory_bytes > 0 and not device.info.simulated
 
 
