@@ -65,6 +65,19 @@ void release_buffer(PyObject* /*self*/, Py_buffer* buffer) noexcept {
   delete static_cast<Export*>(buffer->internal);
 }
 
+// It makes the instance of `type`, the package's Buffer, since calling the class costs far more.
+nb::object allocate(nb::handle type, const Stream& stream, std::size_t bytes, std::size_t alignment,
+                    std::string_view label, bool host) {
+  nb::object buffer = nb::inst_alloc(type);
+  Memory& memory = *new (nb::inst_ptr<Memory>(buffer)) Memory;
+  nb::inst_mark_ready(buffer);
+  own(memory, without_lock([&] {
+        return host ? stream.allocate_host(bytes, {alignment, label})
+                    : stream.allocate(bytes, {alignment, label});
+      }));
+  return buffer;
+}
+
 void adopt(Memory& memory, const Stream& stream, Address address, std::size_t bytes, int kind,
            bool read_only, std::string_view label, nb::handle owner) {
   AdoptOptions options{static_cast<MemoryKind>(kind), [held = Held(owner)] {}, label};
@@ -145,13 +158,7 @@ void bind_memory(nb::module_& module) {
                                 {Py_bf_releasebuffer, reinterpret_cast<void*>(release_buffer)},
                                 {0, nullptr}};
   nb::class_<Memory>(module, "Memory", nb::type_slots(slots)).def(nb::init<>());
-  module.def("allocate", [](Memory& memory, const Stream& stream, std::size_t bytes,
-                            std::size_t alignment, std::string_view label, bool host) {
-    own(memory, without_lock([&] {
-          return host ? stream.allocate_host(bytes, {alignment, label})
-                      : stream.allocate(bytes, {alignment, label});
-        }));
-  });
+  module.def("allocate", allocate);
   module.def("adopt", adopt, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
              nb::arg(), nb::arg().none());
   module.def("share", [](Memory& part, const Memory& whole, std::size_t offset, std::size_t bytes) {

@@ -31,9 +31,8 @@ void fill_with(const Stream& stream, View destination, const std::byte* bytes, S
   stream.fill(destination, pattern, where);
 }
 
-void fill(const Stream& stream, View destination, nb::handle value) {
-  const Bytes pattern(value);
-  const std::span<std::byte> bytes = pattern.span();
+void fill(const Stream& stream, View destination, const nb::bytes& pattern) {
+  const std::span bytes(static_cast<const std::byte*>(pattern.data()), pattern.size());
   const SourceLine where = caller();
   const Unlocked released;
   if (bytes.size() == 1) return fill_with<1>(stream, destination, bytes.data(), where);

@@ -4,7 +4,7 @@ Arguments are positional. Enumerators cross as their numbers, and structures as 
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, TypeVar
 
 from ._errors import Error
 
@@ -12,6 +12,7 @@ _Version: TypeAlias = tuple[int, int, int] | None
 _Seconds: TypeAlias = float | None
 _Buffers: TypeAlias = Iterable[Memory]
 _Fields: TypeAlias = tuple[Any, ...]
+_M = TypeVar("_M", bound=Memory)
 
 version: str
 features: list[str]
@@ -108,7 +109,7 @@ def shutdown() -> None: ...
 def add_device(memory: int, seed: int | None, without: Sequence[int], /) -> Device: ...
 def inject_fault(device: Device, code: int, after: int, /) -> None: ...
 
-# Memory. A function that makes some puts it in the Memory that it is given.
+# Memory. A function that is given `out` puts its result there.
 
 class Memory:
     def __buffer__(self, flags: int, /) -> memoryview: ...
@@ -138,8 +139,8 @@ class Pool(_Handle):
     def trim(self, keep: int, /) -> None: ...
 
 def allocate(
-    out: Memory, stream: Stream, size: int, alignment: int, label: str, host: bool, /
-) -> None: ...
+    kind: type[_M], stream: Stream, size: int, alignment: int, label: str, host: bool, /
+) -> _M: ...
 def adopt(
     out: Memory,
     stream: Stream,

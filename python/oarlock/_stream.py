@@ -198,17 +198,16 @@ class Stream(Handle[_core.Stream]):
         """Bytes from the device's default pool, with unspecified contents."""
         if type(size) is not int or size >> 64:
             size = parse_bytes(size)
-        buffer = Buffer()
-        _core.allocate(buffer, self._handle, size, alignment, label, False)
+        buffer = _core.allocate(Buffer, self._handle, size, alignment, label, False)
         buffer._stream = self
         buffer._nbytes = size
         return buffer
 
     def allocate_host(self, size: Size, *, alignment: int = 0, label: str = "") -> Buffer:
         """Host memory for asynchronous copies. The caller may write to it at once."""
-        buffer = Buffer()
-        buffer._stream, buffer._nbytes = self, parse_bytes(size)
-        _core.allocate(buffer, self._handle, buffer._nbytes, alignment, label, True)
+        size = parse_bytes(size)
+        buffer = _core.allocate(Buffer, self._handle, size, alignment, label, True)
+        buffer._stream, buffer._nbytes = self, size
         return buffer
 
     def empty(

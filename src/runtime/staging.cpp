@@ -1,4 +1,5 @@
 // Stream::upload and Stream::download: copies with the caller's ordinary memory.
+#include <oarlock/interrupt.hpp>
 #include <oarlock/stream.hpp>
 
 #include "base/format.hpp"
@@ -159,6 +160,7 @@ void download_in_chunks(Transfer& transfer, std::byte* destination, std::size_t 
       depth = index;
     }
   }
+  const order::Tick before = stream.completed();
   for (std::size_t asked = 0, taken = 0; taken < count; ++taken) {
     for (; asked < std::min(count, taken + depth); ++asked) {
       InFlight& slot = ring[asked % depth];
@@ -168,6 +170,10 @@ void download_in_chunks(Transfer& transfer, std::byte* destination, std::size_t 
       slot.outcome = transfer.outcome;
     }
     const InFlight& slot = ring[taken % depth];
+    // With only this copy and its marker ahead, the wait is brief, and quickest in the vendor's
+    // call.
+    std::optional<InterruptGuard> uninterrupted;
+    if (slot.arrived->tick == before + 2) uninterrupted.emplace(nullptr);
     await_download(stream, *slot.arrived, slot.outcome.get());
     copy_on_host(stream,
                  {Location::ordinary(destination + taken * chunk_bytes), size_of_chunk(taken)},
