@@ -11,7 +11,8 @@ need_venv
 "$venv/bin/mypy" --no-error-summary
 
 # Sources are read in unity batches, as they are built, so each header is parsed once a batch.
-configure debug -B build/lint -DOARLOCK_BUILD_BENCHMARKS=ON "${with_python[@]}"
+configure debug -B build/lint -DOARLOCK_BUILD_BENCHMARKS=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 \
+  "${with_python[@]}"
 sed -n 's/^ *"file": "\(.*\)",\{0,1\}$/\1/p' build/lint/compile_commands.json |
   grep -Ev '\.cu$|/nanobind' | grep -E "${1:-.}" | sort -u |
   xargs -d '\n' -P "$jobs" -n 1 clang-tidy --quiet -p build/lint \

@@ -24,7 +24,6 @@ add_library(oarlock_conformance_suite OBJECT
 target_link_libraries(oarlock_conformance_suite PUBLIC oarlock::oarlock Threads::Threads)
 target_include_directories(oarlock_conformance_suite INTERFACE ${CMAKE_CURRENT_SOURCE_DIR}/..)
 target_compile_options(oarlock_conformance_suite PRIVATE -O0)
-set_target_properties(oarlock_conformance_suite PROPERTIES UNITY_BUILD_BATCH_SIZE 9)
 
 if(NOT COMMAND oarlock_add_conformance)
   return()

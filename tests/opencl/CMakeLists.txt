@@ -25,6 +25,6 @@ oarlock_add_test(opencl_test SOURCES discovery_test.cpp interop_test.cpp work_te
   ENVIRONMENT ${pocl} ${through_the_layer})
 oarlock_use_fakes(opencl_test opencl cuda)
 
-# One at a time, so that only the first compiles CLBlast's kernels.
+# One at a time, so that only the first compiles CLBlast's kernels. They are long, so they start early.
 set_tests_properties(conformance_opencl conformance_opencl_flushes opencl_test PROPERTIES
-  RESOURCE_LOCK pocl_cache)
+  RESOURCE_LOCK pocl_cache COST 100)

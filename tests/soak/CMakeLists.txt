@@ -12,7 +12,7 @@ oarlock_fakes_path(path ${vendors})
 
 function(add_campaign name environment)
   add_test(NAME soak_${name} COMMAND oarlock_soak ${ARGN})
-  set_tests_properties(soak_${name} PROPERTIES TIMEOUT 300 ENVIRONMENT "${environment}")
+  set_tests_properties(soak_${name} PROPERTIES TIMEOUT 300 COST 10 ENVIRONMENT "${environment}")
 endfunction()
 
 add_campaign(programs LD_LIBRARY_PATH=${path} programs 60 1 ${vendors})
