@@ -123,14 +123,14 @@ Unlocked::Unlocked() noexcept
 Unlocked::~Unlocked() {
   park_if_ended([&] { PyEval_RestoreThread(thread_); });
   if (raised_ == nullptr) return;
-  delete std::exchange(from_signal_handler, raised_);
+  delete std::exchange(from_signal_handler, raised_.release());
   Py_AddPendingCall(raise_from_signal_handler, nullptr);
 }
 
 bool Unlocked::run_signal_handlers() {
   if (raised_ != nullptr) return true;
   const PyGILState_STATE lock = PyGILState_Ensure();
-  if (PyErr_CheckSignals() != 0) raised_ = new nb::python_error();
+  if (PyErr_CheckSignals() != 0) raised_ = std::make_unique<nb::python_error>();
   PyGILState_Release(lock);
   return raised_ != nullptr;
 }

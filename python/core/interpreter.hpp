@@ -3,6 +3,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include <memory>
 #include <utility>
 
 #include <oarlock/function.hpp>
@@ -27,7 +28,7 @@ class Unlocked {
  private:
   bool run_signal_handlers();
 
-  nb::python_error* raised_ = nullptr;
+  std::unique_ptr<nb::python_error> raised_;
   InterruptGuard guard_;
   PyThreadState* thread_;
 };

@@ -70,7 +70,7 @@ class Allocator {
     std::unique_lock lock(mutex_);
     if (const auto found = streams_.find(key); found != streams_.end()) return found->second;
     lock.unlock();
-    const Stream stream = Stream::adopt(Device("cuda", device), native, {.name = "PyTorch"});
+    Stream stream = Stream::adopt(Device("cuda", device), native, {.name = "PyTorch"});
     const std::vector<int> known = devices_in_use();
     const bool first = !std::binary_search(known.begin(), known.end(), device);
     lock.lock();
