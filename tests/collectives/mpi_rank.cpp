@@ -13,9 +13,9 @@
 static std::atomic<bool> on_another_machine{false};
 
 // From another machine, no rank's process can be seen to have died.
-extern "C" __attribute__((visibility("default"))) int kill(pid_t process, int signal) noexcept {
-  if (signal == 0 && on_another_machine) return 0;
-  return static_cast<int>(syscall(SYS_kill, process, signal));
+extern "C" __attribute__((visibility("default"))) int kill(pid_t pid, int sig) noexcept {
+  if (sig == 0 && on_another_machine) return 0;
+  return static_cast<int>(syscall(SYS_kill, pid, sig));
 }
 
 namespace oarlock::test {
