@@ -208,6 +208,7 @@ TEST_P(Vendor, WorkThatCannotBeStoppedKeepsItsMemoryAndHangsNobody) {
   EXPECT_FALSE(stream.done());
 
   ranks[1].sum(ranks[1].buffers[0]);
+  ranks[1].stream.synchronize();
   await([&] { return on_host.done() && stream.done(); });
   stream.clear_error();
   EXPECT_EQ(ranks[0].contents(ranks[0].buffers[0]), Numbers(5, 3));
@@ -315,6 +316,22 @@ TEST_F(Libraries, TheCommunicatorsOfADeviceAreCalledInTheProgramsOrder) {
     gate.set_value();
     EXPECT_EQ(second.contents(late), Numbers{7});
   }
+}
+
+TEST_F(Libraries, ADroppedAdoptedCommunicatorIsNoLongerAsked) {
+  const Communicator owner = Communicator::world(Device("cuda:0"));
+  const Stream stream(owner.device());
+  const Buffer data = stream.allocate(4);
+  oarlock_fake_hold("cuda", 0);
+  Communicator::adopt(owner.device(), owner.native())
+      .all_reduce(stream, data, data, DataType::i32, Reduction::sum);
+  (void)stream.native();
+  const std::int64_t asked = oarlock_fake_calls("cuda", "ncclCommGetAsyncError");
+  const std::int64_t polls = oarlock_fake_calls("cuda", "cuEventQuery");
+  await([&] { return oarlock_fake_calls("cuda", "cuEventQuery") > polls + 4; });
+  EXPECT_EQ(oarlock_fake_calls("cuda", "ncclCommGetAsyncError"), asked);
+  oarlock_fake_release("cuda", 0);
+  stream.synchronize();
 }
 
 TEST_F(Libraries, AJoinThatNobodyAnswersTimesOutAndLeavesNothing) {

@@ -215,7 +215,15 @@ Region NativeEngine::scratch() {
 
 void NativeEngine::check_health() {
   const std::unique_lock lock(calling_, std::try_to_lock);
-  if (lock && !ended_) is_busy();
+  if (lock && !ended_ && !returned_) is_busy();
+}
+
+void NativeEngine::leave() {
+  team->leave(rank);
+  if (!adopted_) return;
+  // Its owner may destroy it as soon as the work ends, which the team's watcher learns only later.
+  const std::lock_guard lock(calling_);
+  returned_ = true;
 }
 
 void NativeEngine::stop() noexcept {

@@ -55,6 +55,8 @@ class NativeEngine final : public Engine {
   /// Throws a failure that the vendor has noticed since the last call.
   void check_health();
 
+  /// The rank will make no more calls.
+  void leave();
   /// Stops the vendor's work, where it can.
   void stop() noexcept;
   /// No work is left.
@@ -69,7 +71,8 @@ class NativeEngine final : public Engine {
 
   void* const handle_;
   const bool adopted_;
-  std::mutex calling_;  // vendors allow one thread at a time
+  std::mutex calling_;     // vendors allow one thread at a time
+  bool returned_ = false;  // to its owner; guarded by `calling_`
   std::mutex ending_;
   std::atomic<bool> ended_{false};
   OarlockAllocation scratch_ = driver::sized<OarlockAllocation>();

@@ -123,7 +123,7 @@ struct Presence {
   Presence(const Presence&) = delete;
   Presence& operator=(const Presence&) = delete;
   ~Presence() {
-    if (!engine->session->inherited()) engine->team->leave(engine->rank);
+    if (!engine->session->inherited()) engine->leave();
   }
 
   const std::shared_ptr<NativeEngine> engine;
