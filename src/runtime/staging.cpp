@@ -14,24 +14,10 @@ namespace oarlock {
 namespace detail {
 namespace {
 
+using MarkerPtr = StreamState::MarkerPtr;
+
 constexpr std::size_t most_staged_bytes = 64 * base::mib;
 constexpr std::size_t chunks_in_flight = 4;
-
-// Notes the stream's failure as the copy ends. A marker behind it would miss one that another
-// thread cleared in between, and the caller would take bytes that never came.
-class DownloadOperation final : public CopyOperation {
- public:
-  DownloadOperation(StreamState& stream, Span destination, Span source,
-                    std::shared_ptr<Failure> outcome)
-      : CopyOperation("download", destination, source),
-        stream_(stream),
-        outcome_(std::move(outcome)) {}
-  ~DownloadOperation() override { *outcome_ = stream_.failure_at(tick); }
-
- private:
-  StreamState& stream_;
-  std::shared_ptr<Failure> outcome_;
-};
 
 // The device's side of an upload or download.
 struct Transfer {
@@ -40,7 +26,6 @@ struct Transfer {
   Access access;
   Claims pinned{};  // for the whole call
   Location location{};
-  std::shared_ptr<Failure> outcome{};  // of the last part of a download
 
   Transfer(const Stream& handle, const char* name, const Access& access, const void* ordinary,
            std::size_t bytes)
@@ -64,26 +49,25 @@ struct Transfer {
            stream.queue() != nullptr && stream.session().device.has(Feature::async_copy);
   }
 
-  [[nodiscard]] OperationPtr copy(std::size_t offset, Location host, std::size_t bytes) {
+  [[nodiscard]] OperationPtr copy(std::size_t offset, Location host, std::size_t bytes) const {
     const Span here{host, bytes};
     const Span there{location + offset, bytes};
-    if (access.write) return std::make_unique<CopyOperation>(name, there, here);
-    outcome = std::make_shared<Failure>();
-    return std::make_unique<DownloadOperation>(stream, here, there, outcome);
+    return std::make_unique<CopyOperation>(name, access.write ? there : here,
+                                           access.write ? here : there);
   }
 
   // All of it, on the caller.
-  [[nodiscard]] bool copy_if_idle(Location host, std::size_t bytes) {
+  [[nodiscard]] bool copy_if_idle(Location host, std::size_t bytes, MarkerPtr* marker = nullptr) {
     OperationPtr whole = copy(0, host, bytes);
     whole->needs_host = true;
-    return stream.run_if_idle(whole, pinned);
+    return stream.run_if_idle(whole, pinned, marker);
   }
 
   // Each part declares the whole view, so that it is refused before any has been enqueued.
-  void enqueue(OperationPtr operation) const {
+  void enqueue(OperationPtr operation, MarkerPtr* marker = nullptr) const {
     Claims claims;
     claims.add(access, name);
-    stream.enqueue(std::move(operation), &claims);
+    stream.enqueue(std::move(operation), &claims, marker);
   }
 };
 
@@ -114,7 +98,7 @@ void bound_staging(StreamState& stream, std::size_t bytes) {
   }
 }
 
-void await_download(StreamState& stream, const Marker& marker, const Failure* outcome) {
+void await_download(StreamState& stream, const Marker& marker) {
   // Even on a lost device, the caller's memory is in use until the operation has left the FIFO.
   if (!stream.synchronize({marker.tick}, marker.clock)) {
     base::fail(ErrorCode::device_lost, "download: the process is exiting, and {} has stopped",
@@ -122,7 +106,6 @@ void await_download(StreamState& stream, const Marker& marker, const Failure* ou
   }
   RaceChecker::host_waited(marker.moment);
   if (marker.failure) marker.failure->raise();
-  if (outcome != nullptr && *outcome) (*outcome)->raise();
 }
 
 // No copy may outlive the caller's memory, so none is left in the FIFO by a wait that can end
@@ -130,20 +113,28 @@ void await_download(StreamState& stream, const Marker& marker, const Failure* ou
 bool download_directly(Transfer& transfer, void* destination, std::size_t bytes) {
   if (inside_task()) return false;
   StreamState& stream = transfer.stream;
-  if (!base::interruptible() && !stranded::at_risk()) {
-    transfer.enqueue(transfer.copy(0, Location::ordinary(destination), bytes));
-    return true;
+  const Location ordinary = Location::ordinary(destination);
+  MarkerPtr arrived;
+  if (base::interruptible() || stranded::at_risk()) {
+    stream.check_not_capturing();
+    stream.wait({.tick = stream.enqueued(), .ends_on_loss = true, .interruptible = true});
+    if (!transfer.copy_if_idle(ordinary, bytes, &arrived)) return false;
+  } else {
+    transfer.enqueue(transfer.copy(0, ordinary, bytes), &arrived);
   }
-  stream.check_not_capturing();
-  stream.wait({.tick = stream.enqueued(), .ends_on_loss = true, .interruptible = true});
-  return transfer.copy_if_idle(Location::ordinary(destination), bytes);
+  try {
+    await_download(stream, *arrived);
+  } catch (const Error&) {  // the risk may have begun since
+    stream.wait({arrived->tick, StreamState::Goal::Stage::issued});
+    throw;
+  }
+  return true;
 }
 
-void download_in_chunks(Transfer& transfer, std::byte* destination, std::size_t bytes) {
+void download_in_chunks(const Transfer& transfer, std::byte* destination, std::size_t bytes) {
   struct InFlight {
     Buffer chunk;
-    StreamState::MarkerPtr arrived;
-    std::shared_ptr<Failure> outcome;
+    MarkerPtr arrived;
   };
   std::array<InFlight, chunks_in_flight> ring;
   StreamState& stream = transfer.stream;
@@ -165,16 +156,15 @@ void download_in_chunks(Transfer& transfer, std::byte* destination, std::size_t 
     for (; asked < std::min(count, taken + depth); ++asked) {
       InFlight& slot = ring[asked % depth];
       transfer.enqueue(
-          transfer.copy(asked * chunk_bytes, start_of(slot.chunk), size_of_chunk(asked)));
-      slot.arrived = stream.record();
-      slot.outcome = transfer.outcome;
+          transfer.copy(asked * chunk_bytes, start_of(slot.chunk), size_of_chunk(asked)),
+          &slot.arrived);
     }
     const InFlight& slot = ring[taken % depth];
     // With only this copy and its marker ahead, the wait is brief, and quickest in the vendor's
     // call.
     std::optional<InterruptGuard> uninterrupted;
     if (slot.arrived->tick == before + 2) uninterrupted.emplace(nullptr);
-    await_download(stream, *slot.arrived, slot.outcome.get());
+    await_download(stream, *slot.arrived);
     copy_on_host(stream,
                  {Location::ordinary(destination + taken * chunk_bytes), size_of_chunk(taken)},
                  {start_of(slot.chunk), size_of_chunk(taken)});
@@ -212,10 +202,10 @@ void Stream::download_bytes(void* destination, std::size_t bytes, View source,
   if (inside_task()) {  // refused now, before anything is enqueued
     const DeadlockCheck check(stream, order::never, stream.clock(), /*with_callbacks=*/false);
   }
-  if (bytes != 0 && (transfer.in_queue() || !download_directly(transfer, destination, bytes))) {
-    return download_in_chunks(transfer, static_cast<std::byte*>(destination), bytes);
+  if (bytes == 0) return await_download(stream, *stream.record());
+  if (transfer.in_queue() || !download_directly(transfer, destination, bytes)) {
+    download_in_chunks(transfer, static_cast<std::byte*>(destination), bytes);
   }
-  await_download(stream, *stream.record(), transfer.outcome.get());
 }
 
 }  // namespace oarlock

@@ -20,7 +20,8 @@ void StreamState::advance(Tick issued, Tick completed, Lock& lock) {
     while (!awaited.empty() && awaited.front().tick <= completed) awaited.pop();
     set_completed(completed);
   }
-  if (issued_ >= wake_at_ || lost_) {
+  // On an exposed stream, others' work can be complete before it counts as issued.
+  if (std::max(issued_, this->completed()) >= wake_at_ || lost_) {
     wake_at_ = order::never;
     changed_.notify_all();
   }

@@ -36,47 +36,56 @@ order::Tick StreamState::mark_foreign_work() noexcept {
   return take_tick();
 }
 
-order::Tick StreamState::enqueue(OperationPtr operation, Claims* claims) {
+order::Tick StreamState::enqueue(OperationPtr operation, Claims* claims, MarkerPtr* marker) {
   check_not_capturing();
   if (claims != nullptr) claims->follow_previous_owners(*this);
   Lock lock(mutex_);
-  const Tick tick = append_work(operation, claims, lock, /*may_block=*/false);
-  block_if_adopted(tick);
+  const Tick tick = append_work(operation, claims, lock, /*may_block=*/false, marker);
+  block_if_adopted(marker != nullptr ? (*marker)->tick : tick);
   return tick;
 }
 
-bool StreamState::run_if_idle(OperationPtr& operation, Claims& claims) {
+bool StreamState::run_if_idle(OperationPtr& operation, Claims& claims, MarkerPtr* marker) {
   if (seeded_ || exposed_ || inside_task()) return false;
   claims.follow_previous_owners(*this);
   Lock lock(mutex_);
   if (issuer_ != Issuer::none || completed() < enqueued()) return false;
-  append_work(operation, &claims, lock, /*may_block=*/true);
+  append_work(operation, &claims, lock, /*may_block=*/true, marker);
   return true;
 }
 
 // If it throws, the caller still has the operation, whose captures must not go under the lock.
 order::Tick StreamState::append_work(OperationPtr& operation, Claims* claims, Lock& lock,
-                                     bool may_block) {
+                                     bool may_block, MarkerPtr* marker) {
   if (checking()) RaceChecker::admit(*this, *operation, claims);
   if (tracing() && claims != nullptr && operation->bytes == 0) {
     for (const Claim& claim : claims->items()) operation->bytes += claim.size();
   }
   const Tick tick = operation->tick = next_tick();
   if (claims != nullptr) claims->note_uses(*this, tick);
-  append(std::move(operation), lock, claims, may_block);
+  if (marker == nullptr) {
+    append(std::move(operation), lock, claims, may_block);
+  } else {
+    link(std::move(operation));
+    *marker = append_marker(lock, nullptr, claims, may_block);
+  }
   return tick;
+}
+
+void StreamState::link(OperationPtr operation) noexcept {
+  tail_ = (head_ != nullptr ? tail_->next : head_) = operation.release();
 }
 
 void StreamState::append(OperationPtr operation, Lock& lock, Claims* claims, bool may_block) {
   const Tick tick = operation->tick;
-  // User code never nests: the outer task could not then be told from the inner one's waits.
-  const bool direct =
-      may_block || !(operation->needs_host || (operation->runs_user_code() && inside_task()));
-  tail_ = (head_ != nullptr ? tail_->next : head_) = operation.release();
+  link(std::move(operation));
   if (issuer_ != Issuer::none) {
     lock.unlock();
   } else {
-    issued_ = tick - 1;
+    issued_ = head_->tick - 1;
+    // User code never nests: the outer task could not then be told from the inner one's waits.
+    const bool direct =
+        may_block || !(head_->needs_host || (head_->runs_user_code() && inside_task()));
     if (direct) return issue_up_to(tick, may_block, lock, claims);
     want_issuer(lock);
   }
@@ -193,7 +202,9 @@ void StreamState::block_if_adopted(Tick tick) {
   if (!adopted_) return;
   try {
     const DeadlockCheck check(*this, tick, clock(), /*with_callbacks=*/false);
-    wait({.tick = tick, .stage = Goal::Stage::issued, .ends_on_loss = true, .interruptible = true});
+    const Goal goal{
+        .tick = tick, .stage = Goal::Stage::issued, .ends_on_loss = true, .interruptible = true};
+    if (!wait(goal) && !base::exiting()) left_behind_ = tick;
   } catch (const Error& error) {
     // The work is enqueued either way. From the stream's own task, it can only follow that task.
     if (error.code() == ErrorCode::interrupted) left_behind_ = tick;

@@ -139,7 +139,8 @@ class StreamState::Wait final : public Operation {
   Way way_;
 };
 
-StreamState::MarkerPtr StreamState::append_marker(Lock& lock, Lease timing) {
+StreamState::MarkerPtr StreamState::append_marker(Lock& lock, Lease timing, Claims* claims,
+                                                  bool may_block) {
   auto marker = std::allocate_shared<Marker>(base::CachingAllocator<Marker>());
   marker->stream = shared_from_this();
   marker->clock = clock_;
@@ -149,7 +150,7 @@ StreamState::MarkerPtr StreamState::append_marker(Lock& lock, Lease timing) {
   if (queue_ != nullptr) markers_.push(marker);
   marked_ = marker->tick = operation->tick = next_tick();
   if (!marker->timing) last_marker_ = marker;
-  append(std::move(operation), lock);
+  append(std::move(operation), lock, claims, may_block);
   return marker;
 }
 

@@ -100,10 +100,12 @@ class StreamState final : public order::Timeline,
   // ---- stream_issue.cpp ----
 
   /// Appends the operation and lets go of the claims. Returns its tick.
-  Tick enqueue(OperationPtr operation, Claims* claims = nullptr);
+  Tick enqueue(OperationPtr operation, Claims* claims = nullptr, MarkerPtr* marker = nullptr);
   /// Runs the operation on the caller, waiting included, if the stream is idle. Otherwise returns
   /// false and leaves both arguments alone.
-  bool run_if_idle(OperationPtr& operation, Claims& claims);
+  /// With `marker`, these two put one right behind the operation, so that no other thread's
+  /// clear_error comes between them.
+  bool run_if_idle(OperationPtr& operation, Claims& claims, MarkerPtr* marker = nullptr);
   /// The tick that covers all work so far, whoever put it in the queue. Makes no driver call.
   Tick frontier() noexcept {
     return exposed_.load(std::memory_order_relaxed) ? mark_foreign_work() : enqueued();
@@ -210,7 +212,9 @@ class StreamState final : public order::Timeline,
   [[nodiscard]] Tick issued() const noexcept {
     return issuer_ == Issuer::none ? enqueued() : issued_;
   }
-  Tick append_work(OperationPtr& operation, Claims* claims, Lock& lock, bool may_block);
+  Tick append_work(OperationPtr& operation, Claims* claims, Lock& lock, bool may_block,
+                   MarkerPtr* marker = nullptr);
+  void link(OperationPtr operation) noexcept;
   /// The operation has its tick. These three return without the lock.
   void append(OperationPtr operation, Lock& lock, Claims* claims = nullptr, bool may_block = false);
   void issue_up_to(Tick last, bool may_block, Lock& lock, Claims* claims = nullptr);
@@ -223,7 +227,8 @@ class StreamState final : public order::Timeline,
 
   // stream_order.cpp
   /// Returns without the lock.
-  MarkerPtr append_marker(Lock& lock, Lease timing = nullptr);
+  MarkerPtr append_marker(Lock& lock, Lease timing = nullptr, Claims* claims = nullptr,
+                          bool may_block = false);
   MarkerPtr first_marker_from(Tick tick);
   /// The first marker at or after `tick`, placed now if there is none. Null if the tick is
   /// complete, or the stream is retiring or being captured.
@@ -266,7 +271,7 @@ class StreamState final : public order::Timeline,
   std::weak_ptr<StreamState> handles_;
   std::atomic<bool> exposed_;  // others may add work to the queue
   std::atomic<bool> failed_{false};
-  std::atomic<Tick> left_behind_{0};  // by an interrupted call on an adopted stream
+  std::atomic<Tick> left_behind_{0};  // by a call on an adopted stream that gave up waiting
   std::atomic<int> user_thread_{0};   // on a seeded device, the threads in user code
   std::atomic<int> callback_thread_{0};
 

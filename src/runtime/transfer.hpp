@@ -12,7 +12,7 @@ namespace oarlock::detail {
 inline constexpr std::size_t chunk_bytes = 4 * base::mib;
 
 /// A copy between any two memories: by the vendor where it can, otherwise by the host.
-class CopyOperation : public Operation {
+class CopyOperation final : public Operation {
  public:
   /// The spans have the same rows, and are not empty. `name` is a literal.
   CopyOperation(const char* name, Span destination, Span source);

@@ -388,6 +388,20 @@ TEST(OldChips, WhatALibraryLacksIsRefusedAtTheCall) {
   }
 }
 
+TEST(OldChips, AnAdoptedStreamGivesNoMemoryWhileOurWorkWaitsBehindStuckWork) {
+  Ranks ranks = joined_on("ascend", 2);
+  expect_total(ranks);
+  const Stream borrowed = Stream::adopt(ranks[0].stream.device(), nullptr);
+  sum_in_library(ranks[0], ranks[0].buffers[0]);
+  borrowed.wait(ranks[0].stream);
+  ranks[0].communicator.abort();
+  borrowed.call({}, [] {});
+  EXPECT_THAT([&] { (void)borrowed.allocate(4); }, FailsWith(ErrorCode::vendor, "cannot stop"));
+  ranks[1].sum(ranks[1].buffers[0]);
+  await([&] { return borrowed.done(); });
+  borrowed.clear_error();
+}
+
 TEST(OldChips, TheProcessExitsThoughItsWorkCannotBeStopped) {
   Ranks ranks = joined_on("ascend", 2);
   expect_total(ranks);

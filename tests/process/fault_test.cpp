@@ -93,7 +93,7 @@ TEST(Fault, ALostDeviceReleasesEveryWaiterStaysLostAndSparesOtherDevices) {
 
 TEST(Fault, ADownloadThatWasSkippedFailsEvenIfTheErrorIsClearedMeanwhile) {
   in_fresh_process({}, [] {
-    // On an adopted stream the download waits between its copy and its marker.
+    // On an adopted stream the download waits as soon as its copy is enqueued.
     const Stream stream = Stream::adopt(sim::add_device(), nullptr);
     const Buffer source = buffer_of(stream, noise(kib));
     const Gate started, cleared;
@@ -112,6 +112,27 @@ TEST(Fault, ADownloadThatWasSkippedFailsEvenIfTheErrorIsClearedMeanwhile) {
     });
     EXPECT_THAT([&] { stream.download(Bytes(kib), source); },
                 FailsWith(ErrorCode::task_failed, "no bytes"));
+  });
+}
+
+TEST(Fault, AnInterruptedRecordStreamNeverClaimsThatTheStreamIsOrdered) {
+  in_fresh_process({}, [] {
+    const Device device = sim::add_device();
+    const Stream owner(device), adopted = Stream::adopt(device, nullptr);
+    const Pool pool(device);
+    const Hold hold(owner);
+    pool.free_raw(pool.allocate_raw(owner, kib));
+    void* const reused = pool.allocate_raw(owner, kib);
+    {
+      const InterruptGuard at_once([] { return true; });
+      for (int attempt = 0; attempt < 2; ++attempt) {
+        EXPECT_THAT([&] { pool.record_stream(reused, adopted); },
+                    FailsWith(ErrorCode::interrupted));
+      }
+    }
+    hold.release();
+    pool.record_stream(reused, adopted);
+    pool.free_raw(reused);
   });
 }
 

@@ -1,5 +1,7 @@
 #include "ops/collectives/mpi_engine.hpp"
 
+#include <oarlock/interrupt.hpp>
+
 #ifdef __SSE2__
 #include <emmintrin.h>
 #endif
@@ -136,8 +138,18 @@ MpiEngine::Slot MpiEngine::slot(Use use, std::uint64_t round, int peer) const {
 order::Tick MpiEngine::enqueue(StreamState& stream, const Request& request, Claims& claims) {
   const order::Tick tick =
       stream.enqueue(std::make_unique<MpiOperation>(*this, request, stream.seeded()), &claims);
-  // Otherwise the program's next MPI call could run beside ours.
-  if (!link->thread_safe() && !inside_task()) stream.wait({tick, StreamState::Goal::Stage::issued});
+  if (link->thread_safe() || inside_task()) return tick;
+  // The program's next MPI call must not run beside ours.
+  constexpr auto issued = StreamState::Goal::Stage::issued;
+  try {
+    stream.wait({.tick = tick, .stage = issued, .interruptible = true});
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::interrupted) throw;
+    link->abort(interruption(rank));
+    const InterruptGuard uninterrupted(nullptr);
+    stream.wait({tick, issued});
+    throw;
+  }
   return tick;
 }
 
