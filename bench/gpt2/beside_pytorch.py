@@ -24,7 +24,7 @@ PROMPTS = [
     "The tide came in, and the boats rose with it. " * 80,
 ]
 CHECKED_TOKENS = 40
-TIMED_TOKENS = 100
+TIMED_TOKENS = 60
 ROUNDS = 7
 
 

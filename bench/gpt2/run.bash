@@ -5,7 +5,7 @@ python=${OARLOCK_TORCH_PYTHON:-$root/build/torch-venv/bin/python}
 if ! "$python" -c 'import torch, transformers' 2>/dev/null; then
   python3 -m venv "$root/build/torch-venv"
   python=$root/build/torch-venv/bin/python
-  "$python" -m pip install --disable-pip-version-check torch transformers >&2
+  "$python" -m pip install --disable-pip-version-check torch 'transformers>=5,<5.40' >&2
 fi
 need_distilgpt2
 build_as_user example_gpt2
