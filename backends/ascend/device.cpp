@@ -4,8 +4,8 @@
 #include <set>
 #include <utility>
 
+#include "ascend/contexts.hpp"
 #include "ascend/runtime.hpp"
-#include "base/log.hpp"
 #include "base/sizes.hpp"
 #include "common/vendor_support.hpp"
 
@@ -29,47 +29,6 @@ std::uint64_t page_bytes(std::int32_t index) {
   PhysicalProperties properties = physical_properties(index);
   std::size_t bytes = 0;
   return succeeded(query(&properties, minimum_granularity, &bytes)) ? bytes : 0;
-}
-
-/// Contexts that ended when we gave up their device. A guard may still hold one to restore.
-class EndedContexts {
- public:
-  void set(void* context, bool ended) {
-    const std::lock_guard lock(mutex_);
-    if (ended) {
-      contexts_.insert(context);
-    } else {
-      contexts_.erase(context);
-    }
-  }
-  bool has(void* context) {
-    const std::lock_guard lock(mutex_);
-    return contexts_.contains(context);
-  }
-
- private:
-  std::mutex mutex_;
-  std::set<void*> contexts_;
-};
-
-EndedContexts& ended_contexts() {
-  static auto& contexts = *new EndedContexts;
-  return contexts;
-}
-
-/// Null on a thread that has none.
-void* current_context() {
-  void* context = nullptr;
-  const int status = acl().aclrtGetCurrentContext(&context);
-  if (status != 0 && status != no_context) raise("aclrtGetCurrentContext", status);
-  return succeeded(status) ? context : nullptr;
-}
-
-/// AscendCL cannot take a thread back to having no context.
-void restore_context(void* context) noexcept {
-  if (context == nullptr || ended_contexts().has(context)) return;
-  if (succeeded(acl().aclrtSetCurrentContext(context))) return;
-  base::log(LogLevel::warning, "ascend: the calling thread's context could not be restored");
 }
 
 /// A failed task's error is normally cleared by the wait that reports it. It stays once anyone has
@@ -132,38 +91,13 @@ bool can_access_peer(std::int32_t index, std::int32_t peer_index) {
 
 Npu::Npu(std::int32_t index)
     : index_(index), serial_(next_serial++), mappings_(std::make_unique<NpuMappings>(index)) {
-  void* previous = current_context();
-  ended_contexts().set(previous, false);
-  must(acl().aclrtSetDevice, index);  // each call adds a reference, so this is the only one
-  const int status = acl().aclrtGetCurrentContext(&context_);
-  if (status != 0) acl().aclrtResetDevice(index);
-  ended_contexts().set(context_, false);
-  if (previous != context_) restore_context(previous);
-  if (status != 0) raise("aclrtGetCurrentContext", status);
+  context_ = open_context(index);
 }
 
-Npu::~Npu() {
-  void* previous = nullptr;
-  if (!succeeded(acl().aclrtGetCurrentContext(&previous))) previous = nullptr;
-  if (previous != context_) {
-    ended_contexts().set(previous, false);
-    succeeded(acl().aclrtSetCurrentContext(context_));
-  }
-  if (const int status = acl().aclrtResetDevice(index_); !succeeded(status)) {
-    base::log(LogLevel::debug, "ascend:{}: aclrtResetDevice failed with {}", index_, status);
-  }
-  void* survivor = nullptr;  // if another library holds the device too
-  ended_contexts().set(context_, !succeeded(acl().aclrtGetCurrentContext(&survivor)));
-  leave(reinterpret_cast<std::uintptr_t>(previous));
-}
+Npu::~Npu() { close_context(index_, context_); }
 
 void Npu::enter(std::uintptr_t* previous) const {
-  void* current = current_context();
-  if (current != context_) {
-    ended_contexts().set(current, false);  // a new context may have an old one's address
-    must(acl().aclrtSetCurrentContext, context_);
-  }
-  *previous = reinterpret_cast<std::uintptr_t>(current);
+  *previous = reinterpret_cast<std::uintptr_t>(bind_context(context_));
 }
 
 void Npu::leave(std::uintptr_t previous) const noexcept {
