@@ -155,8 +155,9 @@ class StreamState final : public order::Timeline,
     Tick tick = 0;
     Stage stage = Stage::complete;
     base::Deadline deadline{};
-    bool holds_handle = false;   ///< So the queue cannot be destroyed meanwhile.
-    bool ends_on_loss = false;   ///< Gives up on a lost device, though user code may still run.
+    bool holds_handle = false;  ///< So the queue cannot be destroyed meanwhile.
+    bool ends_on_loss =
+        false;  ///< Gives up on a lost device's FIFO, where user code may still run.
     bool interruptible = false;  ///< Throws ErrorCode::interrupted if an InterruptGuard says so.
   };
 

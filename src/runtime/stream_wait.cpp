@@ -76,7 +76,7 @@ bool StreamState::wait(const Goal& goal) {
   bool may_spin = true;
   Lock lock(mutex_);
   while (!reached(goal)) {
-    if (lost_ && goal.ends_on_loss) return false;
+    if (lost_ && goal.ends_on_loss && completed() < goal.tick) return false;
     const bool in_fifo = issued() < goal.tick;
     if (in_fifo && may_help && issuer_ == Issuer::wanted) {
       issue_up_to(goal.tick, /*may_block=*/true, lock);

@@ -81,6 +81,7 @@ TEST(Fault, ALostDeviceReleasesEveryWaiterStaysLostAndSparesOtherDevices) {
       if (thread == 0) hold.release();
       EXPECT_THAT(ATTEMPT(thread % 2 == 0 ? event.synchronize() : waiter.synchronize()), lost);
     });
+    while (!event.done()) std::this_thread::yield();  // from then on, synchronize awaits callbacks
     EXPECT_THAT(ATTEMPT(stream.synchronize()), lost);
     EXPECT_EQ(trail.text(), "device_lost");
     static_cast<void>(error_from(ATTEMPT(stream.clear_error())));
