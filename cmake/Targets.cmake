@@ -46,11 +46,15 @@ function(oarlock_add_layer name)
   set_property(GLOBAL APPEND PROPERTY OARLOCK_OBJECTS $<TARGET_OBJECTS:oarlock_${name}_objects>)
 endfunction()
 
+# GoogleTest's templates take twice as long to compile under UBSan, which stays on for the product.
+set(oarlock_gtest_options $<$<BOOL:${OARLOCK_SANITIZE}>:-fno-sanitize=undefined>)
+
 # A GoogleTest program, run by CTest as one test.
 function(oarlock_add_test name)
   cmake_parse_arguments(PARSE_ARGV 1 test "" "" "SOURCES;LIBRARIES;ENVIRONMENT")
   add_executable(${name} ${test_SOURCES})
   target_link_libraries(${name} PRIVATE ${test_LIBRARIES} oarlock_test_support GTest::gmock_main)
+  target_compile_options(${name} PRIVATE ${oarlock_gtest_options})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
   add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
   set_tests_properties(${name} PROPERTIES TIMEOUT 300 ENVIRONMENT "${test_ENVIRONMENT}")

@@ -1,5 +1,6 @@
 add_library(collectives_promises OBJECT promises.cpp)
 target_link_libraries(collectives_promises PUBLIC oarlock oarlock_test_support GTest::gmock)
+target_compile_options(collectives_promises PUBLIC ${oarlock_gtest_options})
 
 # The add-on's own CMakeLists.txt is tested with the kunlun backend.
 add_library(bkcl_addon MODULE ${PROJECT_SOURCE_DIR}/backends/kunlun/xdnn/bkcl_addon.cpp)
