@@ -31,8 +31,8 @@ enum class ErrorCode : int {
 class OARLOCK_API Error : public std::runtime_error {
  public:
   Error(ErrorCode code, const std::string& message, std::int64_t vendor_code = 0);
-  Error(const Error&) = default;
-  Error& operator=(const Error&) = default;
+  Error(const Error& other) noexcept;
+  Error& operator=(const Error& other) noexcept;
   ~Error() override;
 
   [[nodiscard]] ErrorCode code() const noexcept { return code_; }

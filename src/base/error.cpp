@@ -5,6 +5,25 @@ namespace oarlock {
 Error::Error(ErrorCode code, const std::string& message, std::int64_t vendor_code)
     : std::runtime_error(message), code_(code), vendor_code_(vendor_code) {}
 
+Error::Error(const Error& other) noexcept
+    : std::runtime_error(other), code_(other.code_), vendor_code_(other.vendor_code_) {
+  *this = other;
+}
+
+// Each copy gets its own text. Errors cross threads, and ThreadSanitizer cannot see the count by
+// which the standard library shares one, so it would report a race in the user's program.
+Error& Error::operator=(const Error& other) noexcept {
+  if (this == &other) return *this;
+  code_ = other.code_;
+  vendor_code_ = other.vendor_code_;
+  try {
+    std::runtime_error::operator=(std::runtime_error(other.what()));
+  } catch (const std::bad_alloc&) {
+    std::runtime_error::operator=(other);
+  }
+  return *this;
+}
+
 Error::~Error() = default;
 
 std::string_view to_string(ErrorCode code) noexcept {
