@@ -47,7 +47,9 @@ function(oarlock_add_layer name)
 endfunction()
 
 # GoogleTest's templates take twice as long to compile under UBSan, which stays on for the product.
-set(oarlock_gtest_options $<$<BOOL:${OARLOCK_SANITIZE}>:-fno-sanitize=undefined>)
+if(OARLOCK_SANITIZE)
+  set(oarlock_gtest_options -fno-sanitize=undefined)
+endif()
 
 # A GoogleTest program, run by CTest as one test.
 function(oarlock_add_test name)
