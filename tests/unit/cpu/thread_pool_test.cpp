@@ -248,10 +248,11 @@ TEST(ThreadPool, AForkedChildGetsThreadsOfItsOwnAndTheParentKeepsIts) {
 
 TEST(ThreadPool, InAChildThatABodyForkedTheLoopFailsRatherThanHangs) {
   const ThreadPool pool = pool_of(2);
-  Meeting forked(1);
+  Meeting both(2), forked(1);  // the child must destroy neither: it would wait for the lost worker
   pid_t child = -1;
   try {
-    on_every_thread(pool, [&] {
+    pool.parallel_for(2, [&](std::size_t, std::size_t) {
+      both.arrive_and_wait();
       if (pool.worker_index() != 0) return forked.wait();
       child = ::fork();
       if (child != 0) forked.arrive();
