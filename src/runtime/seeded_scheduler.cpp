@@ -128,7 +128,7 @@ bool SeededScheduler::run_until(StreamState& target, const StreamState::Goal& go
   std::chrono::microseconds pause = shortest_pause;
   StreamState::Lock lock(target.mutex_);
   for (bool first = true; !target.reached(goal); first = false) {
-    if ((target.lost_ && goal.ends_on_loss) || base::exiting()) return false;
+    if (target.lost_short_of(goal) || base::exiting()) return false;
     if (goal.interruptible && stranded::ahead_of(target, goal.tick)) return false;
     if (!first && goal.deadline.passed()) return false;
     lock.unlock();

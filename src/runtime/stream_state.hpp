@@ -85,8 +85,8 @@ class StreamState final : public order::Timeline,
     if (adopted_ && capturing()) throw_capturing();
   }
   /// Before memory is handed to the owner of an adopted stream, whose work would otherwise pass
-  /// what an interrupted call has left in the FIFO.
-  void catch_up_if_interrupted() {
+  /// what a call that gave up waiting has left in the FIFO.
+  void catch_up_if_behind() {
     if (adopted_ && left_behind_.load(std::memory_order_relaxed) != 0) catch_up();
   }
   /// Stream::native().
@@ -258,6 +258,7 @@ class StreamState final : public order::Timeline,
   // stream_wait.cpp
   enum class Progress { made, none, impossible };
   [[nodiscard]] bool reached(const Goal& goal) const noexcept;
+  [[nodiscard]] bool lost_short_of(const Goal& goal) const noexcept;
   Progress ask_vendor(const Goal& goal, bool may_block, Lock& lock);
   void check_interrupt(Lock& lock);
   /// Progress short of issuing `until` need not wake it.

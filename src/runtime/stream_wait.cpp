@@ -16,6 +16,11 @@ bool StreamState::reached(const Goal& goal) const noexcept {
           (callbacks_.empty() || callbacks_.begin()->first > goal.tick));
 }
 
+// Once the work has ended, its callbacks are awaited on a lost device too.
+bool StreamState::lost_short_of(const Goal& goal) const noexcept {
+  return lost_ && goal.ends_on_loss && completed() < goal.tick;
+}
+
 void StreamState::sleep(const base::Deadline& deadline, Lock& lock, Tick until) {
   wake_at_ = std::min(wake_at_, until);
   {
@@ -76,7 +81,7 @@ bool StreamState::wait(const Goal& goal) {
   bool may_spin = true;
   Lock lock(mutex_);
   while (!reached(goal)) {
-    if (lost_ && goal.ends_on_loss && completed() < goal.tick) return false;
+    if (lost_short_of(goal)) return false;
     const bool in_fifo = issued() < goal.tick;
     if (in_fifo && may_help && issuer_ == Issuer::wanted) {
       issue_up_to(goal.tick, /*may_block=*/true, lock);

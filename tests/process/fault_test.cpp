@@ -92,6 +92,32 @@ TEST(Fault, ALostDeviceReleasesEveryWaiterStaysLostAndSparesOtherDevices) {
   });
 }
 
+TEST(Fault, OnALostDeviceSynchronizeStillAwaitsTheCallbacksOfWorkThatHasEnded) {
+  for (const char* setting : {"OARLOCK_SIM=devices=1", "OARLOCK_SIM=seed=1"}) {
+    in_fresh_process({setting}, [] {
+      const Device device("sim");
+      const Stream stream(device);
+      const Event event = stream.record();
+      event.synchronize();
+      sim::inject_fault(device, ErrorCode::device_lost);
+      EXPECT_THAT(ATTEMPT(device.memory()), FailsWith(ErrorCode::device_lost));
+      const Gate waiting;
+      const Trail trail;
+      event.then([=](const Error*) {
+        waiting.pass();
+        trail.add("called");
+      });
+      const InterruptGuard while_waiting([&] {
+        waiting.open();
+        return false;
+      });
+      EXPECT_THAT(ATTEMPT(stream.synchronize()), FailsWith(ErrorCode::device_lost));
+      EXPECT_EQ(trail.text(), "called");
+      waiting.open();
+    });
+  }
+}
+
 TEST(Fault, ADownloadThatWasSkippedFailsEvenIfTheErrorIsClearedMeanwhile) {
   in_fresh_process({}, [] {
     // On an adopted stream the download waits as soon as its copy is enqueued.

@@ -265,7 +265,7 @@ namespace {
 detail::StreamState& open_stream(const Stream& stream) {
   detail::StreamState& state = detail::StreamState::of(stream);
   state.check_not_capturing();
-  state.catch_up_if_interrupted();
+  state.catch_up_if_behind();
   return state;
 }
 

@@ -30,7 +30,7 @@ void RawBuffers::keep(void* address, Buffer buffer) {
 
 bool RawBuffers::record_stream(void* address, const Stream& stream) {
   StreamState& state = StreamState::of(stream);
-  state.catch_up_if_interrupted();
+  state.catch_up_if_behind();
   Shard& shard = shard_of(address);
   std::unique_lock lock(shard.lock);
   const auto found = shard.entries.find(address);
@@ -44,7 +44,7 @@ bool RawBuffers::record_stream(void* address, const Stream& stream) {
   Claims claims;
   claims.add({view}, "record_stream");
   claims.follow_previous_owners(state);
-  state.catch_up_if_interrupted();
+  state.catch_up_if_behind();
   return true;
 }
 
