@@ -139,7 +139,8 @@ class OARLOCK_API ThreadPool {
   /// started may be skipped, and the first exception is rethrown.
   ///
   /// May be nested, and called from many threads. Ranges may run one after another, so one must
-  /// not wait for another.
+  /// not wait for another. Every thread works in the caller's floating-point mode: its rounding,
+  /// flushing to zero, and traps.
   template <class Body>
   void parallel_for(std::size_t count, Body&& body, std::size_t grain = 1) const {
     using Stored = std::remove_reference_t<Body>;

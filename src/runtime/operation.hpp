@@ -2,8 +2,10 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <string_view>
 
+#include "base/float_mode.hpp"
 #include "order/timeline.hpp"
 #include "runtime/diagnostics/race_checker.hpp"
 
@@ -64,6 +66,8 @@ class Operation {
   bool partly_queued = false;
   bool parked = false;        ///< Set by run() to be run again once the stream is woken.
   bool skips_itself = false;  ///< It is issued on a failed stream too, since peers wait for it.
+  /// The caller's, for work that computes on the host.
+  std::optional<base::FloatMode> float_mode;
   order::Tick tick = 0;
   Operation* next = nullptr;
 

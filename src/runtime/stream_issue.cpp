@@ -147,6 +147,8 @@ Step StreamState::execute(Operation& operation, bool may_block) noexcept {
 
 Step StreamState::attempt(Operation& operation, bool may_block, Trace::Attempt* traced) noexcept {
   Work work(*this, operation.tick);
+  std::optional<base::FloatModeScope> float_mode;
+  if (operation.float_mode) float_mode.emplace(*operation.float_mode);
   try {
     if (!operation.needs_host) {
       const Step step = operation.issue(work);

@@ -15,7 +15,9 @@ class UserOperation : public Operation {
 
  protected:
   UserOperation(std::string_view kind, std::string_view label)
-      : Operation(Role::user_code), name_(label.empty() ? kind : label) {}
+      : Operation(Role::user_code), name_(label.empty() ? kind : label) {
+    float_mode = base::FloatMode::current();
+  }
 
  private:
   base::SmallVector<char, 48> name_;

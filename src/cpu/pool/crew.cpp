@@ -94,6 +94,7 @@ class Crew::Worker {
     if (!first) return;
     const Layout& layout = *lane.job().layout;
     take_seat(layout);
+    lane.float_mode().adopt();
     const Frame frame(layout, seat_, static_cast<int>(first->host_seat));
     drain(lane, *first, seat_, end);
   }

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "base/float_mode.hpp"
 #include "cpu/pool/waiting.hpp"
 
 namespace oarlock::cpu {
@@ -48,6 +49,7 @@ class alignas(128) Lane {
   void offer(const Job& job, Share share, std::uint32_t largest_claim) noexcept {
     job_ = job;
     largest_claim_ = largest_claim;
+    if (const auto mode = base::FloatMode::current(); mode != float_mode_) float_mode_ = mode;
     unfinished_.reset(share.size());
     left_.store(share, std::memory_order_release);
   }
@@ -85,6 +87,7 @@ class alignas(128) Lane {
 
   [[nodiscard]] const Job& job() const noexcept { return job_; }
   [[nodiscard]] std::uint32_t largest_claim() const noexcept { return largest_claim_; }
+  [[nodiscard]] base::FloatMode float_mode() const noexcept { return float_mode_; }
 
  private:
   static bool admits(Share share, int seat) noexcept {
@@ -96,6 +99,7 @@ class alignas(128) Lane {
   Countdown unfinished_;
   std::uint32_t largest_claim_ = 1;
   Job job_;
+  base::FloatMode float_mode_;  // the caller's; in the next line, which moves only when it changes
 };
 
 }  // namespace oarlock::cpu

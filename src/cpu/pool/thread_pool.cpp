@@ -130,7 +130,10 @@ class Team {
   template <class Body>
   void on_cores(const Layout& layout, Body&& body) {
     if (!layout.confining || CpuMask::of_this_thread().within(layout.cpus)) return body();
-    Function<void()> erased = [&body] { body(); };
+    Function<void()> erased = [&body, mode = base::FloatMode::current()] {
+      mode.adopt();
+      body();
+    };
     threads().runners->run(layout, erased);
   }
 

@@ -52,6 +52,7 @@ class Collective : public Operation {
         engine_(std::static_pointer_cast<Carrier>(engine.shared_from_this())),
         request_(request) {
     skips_itself = true;
+    float_mode = base::FloatMode::current().without_traps();
     bytes = std::max(request.destination_bytes, request.source_bytes);
   }
 
