@@ -134,7 +134,8 @@ typedef struct OarlockBackendMatrix { /* row-major, as stored */
 } OarlockBackendMatrix;
 
 /* c (m by n) = alpha * op(a) (m by k) * op(b) (k by n) + beta * c. The sizes are positive, c is not
- * transposed, a and b have one type, and c must not be read when beta is 0. */
+ * transposed, alpha is not 0, and c must not be read when beta is 0. a and b have one type, unless
+ * `describe_gemm` has accepted the two. */
 typedef struct OarlockBackendGemm {
   size_t struct_size;
   const OarlockBackendMatrix *c, *a, *b;
@@ -142,6 +143,23 @@ typedef struct OarlockBackendGemm {
   double alpha, beta;
   int32_t allow_reduced_precision;
 } OarlockBackendGemm;
+
+/* Two or more products of one shape. The matrices of product i start i strides after the first's.
+ * A stride of 0, for a or b, means one matrix for all. No two matrices of c share an element, but
+ * they may interleave, and those of a or b may overlap. */
+typedef struct OarlockBackendGemmBatch {
+  size_t struct_size;
+  const OarlockBackendGemm* first;
+  int64_t count;
+  int64_t c_stride, a_stride, b_stride; /* in elements */
+} OarlockBackendGemmBatch;
+
+/* Arrives zeroed. */
+typedef struct OarlockBackendGemmInfo {
+  size_t struct_size;
+  const char* provider; /* what multiplies, for people: "cuBLAS". Lasts for ever */
+  int32_t emulated;     /* the inputs are widened to another type first */
+} OarlockBackendGemmInfo;
 
 typedef struct OarlockBackendArgument {
   size_t struct_size;
@@ -353,6 +371,15 @@ typedef struct OarlockBackend {
 
   /* The names that `library_version` knows: null, or a list that ends with null. */
   const char* const* libraries;
+
+  /* Declines the types that `check_gemm` would refuse whatever the shape and the options. Opens no
+   * device, and is asked only of one that has the feature gemm. */
+  OarlockStatus (*describe_gemm)(int32_t index, OarlockDataType c, OarlockDataType a,
+                                 OarlockDataType b, OarlockBackendGemmInfo* info);
+  /* `check_gemm` has passed the first product, which must do for all. May decline; the runtime then
+   * calls `gemm` for each, with the same queue. */
+  OarlockStatus (*gemm_batch)(void* device, const OarlockWork* work,
+                              const OarlockBackendGemmBatch* batch);
 } OarlockBackend;
 
 /* What a plugin exports. It starts no driver; `host` and the table last for ever. */

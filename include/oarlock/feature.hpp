@@ -10,14 +10,16 @@ namespace oarlock {
 /// Emulation keeps the semantics, at some cost in speed.
 enum class Support : int { none, emulated, native };
 
+/// The first six describe the hardware, for choosing among your own kernels. They are native or
+/// none, and say nothing of what gemm takes, which may be more or less: ask gemm_support.
 enum class Feature : int {
-  fp16,
-  bf16,
-  fp64,
-  int8,
-  matrix_fp16,
-  matrix_int8,
-  pointers,  ///< View::data() is an address that kernels can use.
+  fp16,         ///< Instructions that multiply f16 values as they are, without widening them first.
+  bf16,         ///< The same for bf16.
+  fp64,         ///< The same for f64.
+  int8,         ///< Instructions that sum products of 8-bit integers in 32 bits: dp4a, VNNI, sdot.
+  matrix_fp16,  ///< A unit that multiplies whole tiles of f16: tensor cores, a cube, AMX, SME.
+  matrix_int8,  ///< The same for 8-bit integers.
+  pointers,     ///< View::data() is an address that kernels can use.
   streams,
   async_copy,
   fill,

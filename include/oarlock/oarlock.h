@@ -382,11 +382,14 @@ typedef struct OarlockMatrix {
   int64_t rows, columns, row_stride;
   OarlockDataType type;
   int32_t transpose;
+  int64_t batch; /* 0 means 1 */
+  int64_t batch_stride;
 } OarlockMatrix;
 
 typedef struct OarlockGemmOptions {
   size_t struct_size;
   int64_t allow_reduced_precision;
+  const char* label;
 } OarlockGemmOptions;
 
 OARLOCK_API OarlockStatus oarlock_program_compile(OarlockDevice* device, const char* source,
@@ -415,6 +418,13 @@ OARLOCK_API OarlockStatus oarlock_stream_launch(OarlockStream* stream, OarlockKe
 OARLOCK_API OarlockStatus oarlock_gemm(OarlockStream* stream, const OarlockMatrix* c,
                                        const OarlockMatrix* a, const OarlockMatrix* b, double alpha,
                                        double beta, const OarlockGemmOptions* options);
+OARLOCK_API OarlockStatus oarlock_gemm_support(OarlockDevice* device, OarlockDataType c,
+                                               OarlockDataType a, OarlockDataType b,
+                                               OarlockSupport* support);
+/* The text lasts for ever. */
+OARLOCK_API OarlockStatus oarlock_gemm_provider(OarlockDevice* device, OarlockDataType c,
+                                                OarlockDataType a, OarlockDataType b,
+                                                const char** provider);
 
 /* ---- Communicators ---- */
 

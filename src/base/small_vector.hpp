@@ -45,6 +45,7 @@ class SmallVector {
     if (!items.empty()) std::memcpy(data_ + size_, items.data(), items.size_bytes());
     size_ += items.size();
   }
+  void pop_back() noexcept { --size_; }
   void clear() noexcept { size_ = 0; }
 
  private:

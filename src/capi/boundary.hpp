@@ -76,6 +76,10 @@ void write_sized(void* theirs, const void* ours, std::size_t our_size) noexcept;
 /// The size that a struct had in the first release. Specialise it when the struct grows.
 template <class Struct>
 inline constexpr std::size_t first_size = sizeof(Struct);
+template <>
+inline constexpr std::size_t first_size<OarlockMatrix> = offsetof(OarlockMatrix, batch);
+template <>
+inline constexpr std::size_t first_size<OarlockGemmOptions> = offsetof(OarlockGemmOptions, label);
 
 /// The caller's struct, of whatever release, as ours; all zero for null.
 template <class Struct>

@@ -5,8 +5,14 @@ namespace {
 
 Matrix matrix_from(const OarlockMatrix* given) {
   const OarlockMatrix matrix = read(given);
-  return {from_c(matrix.data),    matrix.rows,       matrix.columns,
-          type_from(matrix.type), matrix.row_stride, matrix.transpose != 0};
+  return {.data = from_c(matrix.data),
+          .rows = matrix.rows,
+          .columns = matrix.columns,
+          .type = type_from(matrix.type),
+          .row_stride = matrix.row_stride,
+          .transpose = matrix.transpose != 0,
+          .batch = matrix.batch != 0 ? matrix.batch : 1,
+          .batch_stride = matrix.batch_stride};
 }
 
 Dim dim_from(const uint64_t (&sizes)[3]) { return {sizes[0], sizes[1], sizes[2]}; }
@@ -107,8 +113,25 @@ OarlockStatus oarlock_gemm(OarlockStream* stream, const OarlockMatrix* c, const 
                            const OarlockMatrix* b, double alpha, double beta,
                            const OarlockGemmOptions* options) {
   return guarded([&] {
+    const OarlockGemmOptions given = read(options);
     gemm(OARLOCK_OF(stream), matrix_from(OARLOCK_NEED(c)), matrix_from(OARLOCK_NEED(a)),
-         matrix_from(OARLOCK_NEED(b)), {alpha, beta, read(options).allow_reduced_precision != 0},
-         callers_line());
+         matrix_from(OARLOCK_NEED(b)),
+         {alpha, beta, given.allow_reduced_precision != 0, or_empty(given.label)}, callers_line());
+  });
+}
+
+OarlockStatus oarlock_gemm_support(OarlockDevice* device, OarlockDataType c, OarlockDataType a,
+                                   OarlockDataType b, OarlockSupport* support) {
+  return guarded([&] {
+    *OARLOCK_NEED(support) = static_cast<OarlockSupport>(
+        gemm_support(OARLOCK_OF(device), type_from(c), type_from(a), type_from(b)));
+  });
+}
+
+OarlockStatus oarlock_gemm_provider(OarlockDevice* device, OarlockDataType c, OarlockDataType a,
+                                    OarlockDataType b, const char** provider) {
+  return guarded([&] {
+    *OARLOCK_NEED(provider) =
+        lasting(gemm_provider(OARLOCK_OF(device), type_from(c), type_from(a), type_from(b)));
   });
 }

@@ -184,6 +184,18 @@ std::optional<Version> Backend::library_version(int index, const std::string& li
   return std::nullopt;
 }
 
+std::optional<OarlockBackendGemmInfo> Backend::describe_gemm(int index, DataType c, DataType a,
+                                                             DataType b) {
+  if (table_.describe_gemm == nullptr) return std::nullopt;
+  check_callable(name_);
+  auto info = sized<OarlockBackendGemmInfo>();
+  const OarlockStatus result =
+      table_.describe_gemm(index, static_cast<OarlockDataType>(c), static_cast<OarlockDataType>(a),
+                           static_cast<OarlockDataType>(b), &info);
+  if (result > OARLOCK_OK) throw take_failure(result, name_);
+  return result == OARLOCK_OK ? std::optional(info) : std::nullopt;
+}
+
 bool Backend::can_access_peer(int index, int peer_index) {
   if (table_.can_access_peer == nullptr) return false;
   check_callable(name_);

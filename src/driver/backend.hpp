@@ -34,6 +34,9 @@ class Backend {
   /// Nullopt if the device has the feature; otherwise the backend's reason, which may be empty.
   std::optional<std::string> why_not(int index, Feature feature);
   std::optional<Version> library_version(int index, const std::string& library);
+  /// Nullopt if gemm does not take the types, or the table has no `describe_gemm`.
+  std::optional<OarlockBackendGemmInfo> describe_gemm(int index, DataType c, DataType a,
+                                                      DataType b);
   bool can_access_peer(int index, int peer_index);
 
   /// False in a child that inherited the started vendor library, and once the process is exiting.

@@ -1,2 +1,3 @@
-oarlock_add_layer(ops SOURCES context.cpp gemm.cpp launch.cpp program.cpp USES runtime)
+oarlock_add_layer(ops SOURCES context.cpp gemm.cpp gemm_operand.cpp gemm_support.cpp launch.cpp
+  program.cpp USES runtime)
 add_subdirectory(collectives)

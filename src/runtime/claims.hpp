@@ -35,6 +35,11 @@ class Claims {
   Span add_rows(const Access& access, std::string_view use, std::uint64_t count,
                 std::uint64_t bytes, std::uint64_t pitch);
 
+  void remove_last() noexcept {
+    items().back().record().unpin();
+    items_.pop_back();
+  }
+
   [[nodiscard]] std::span<const Claim> items() const noexcept {
     return {items_.data(), items_.size()};
   }

@@ -14,23 +14,30 @@ Work::~Work() {
 
 View Work::workspace(std::size_t bytes) {
   const std::lock_guard lock(mutex_);
-  std::vector<Buffer>& spares = stream.resources.spare_workspaces;
-  auto best = spares.end();
-  for (auto spare = spares.begin(); spare != spares.end(); ++spare) {
-    if (spare->size() >= bytes && (best == spares.end() || spare->size() < best->size())) {
-      best = spare;
+  const auto best_fit = [&](auto first, auto last) {
+    auto best = last;
+    for (; first != last; ++first) {
+      if (first->size() >= bytes && (best == last || first->size() < best->size())) best = first;
     }
-  }
+    return best;
+  };
   workspaces_.reserve(workspaces_.size() + 1);
-  if (best != spares.end()) {
-    workspaces_.push_back(std::move(*best));
-    spares.erase(best);
-  } else {
-    for (Buffer& spare : spares) BufferRecord::drop_after(std::move(spare), tick - 1);
-    spares.clear();
-    workspaces_.push_back(allocate_workspace(stream, bytes, tick));
+  auto own = best_fit(workspaces_.begin() + workspaces_in_use_, workspaces_.end());
+  if (own == workspaces_.end()) {
+    std::vector<Buffer>& spares = stream.resources.spare_workspaces;
+    if (const auto best = best_fit(spares.begin(), spares.end()); best != spares.end()) {
+      workspaces_.push_back(std::move(*best));
+      spares.erase(best);
+    } else {
+      for (Buffer& spare : spares) BufferRecord::drop_after(std::move(spare), tick - 1);
+      spares.clear();
+      workspaces_.push_back(allocate_workspace(stream, bytes, tick));
+    }
+    own = workspaces_.end() - 1;
   }
-  return workspaces_.back().slice(0, bytes);
+  Buffer& taken = workspaces_[workspaces_in_use_++];
+  if (&taken != &*own) std::swap(taken, *own);
+  return taken.slice(0, bytes);
 }
 
 void* Work::handle(std::string_view library) {

@@ -65,6 +65,11 @@ class Work {
   /// These two may be called from several threads.
   View workspace(std::size_t bytes);
   void* handle(std::string_view library);
+  /// For an operation of many steps in one queue: the next may have the workspaces of those before.
+  void next_step() noexcept {
+    workspaces_in_use_ = 0;
+    prepared_.clear();
+  }
 
   void run_task(Function<void(Task&)>& body, std::span<const Resolved> declared);
   /// Where a task may find a view.
@@ -85,6 +90,7 @@ class Work {
   Callbacks callbacks_;
   std::recursive_mutex mutex_;  // preparing a handle asks for a workspace
   std::vector<Buffer> workspaces_;
+  std::size_t workspaces_in_use_ = 0;  // the first so many
   base::SmallVector<void*, 2> prepared_;
 };
 
