@@ -20,16 +20,23 @@ struct Matrix {
 
 constexpr int tf32_bits = 10;
 
-/// d = alpha a b + beta c, with a of m by k and b of k by n. A beta of 0 leaves c unread.
+/// d = alpha a b + beta c, with a of m by k and b of k by n.
 struct Gemm {
   std::int64_t m = 0, n = 0, k = 0, batch = 1;
   double alpha = 1, beta = 0;
   Matrix a = {}, b = {}, c = {}, d = {};
-  int input_bits = 0;   // if not 0, a and b are first rounded to so many bits of mantissa
+  int input_bits = 0;        // if not 0, a and b are first rounded to so many bits of mantissa
+  bool narrow_sums = false;  // partial sums are rounded to a's 16-bit type
+  // A factor of 0 leaves its operands unread, unless these say otherwise. Then a NaN spreads.
+  bool always_reads_ab = false, always_reads_c = false;
   Span workspace = {};  // scribbled on
 };
 
-/// Checks the operands against the queue's device, and queues the product.
+/// Spoils a workspace's first and last byte.
+void scribble_on(const Span& workspace);
+
+/// Checks the operands against the queue's device and that no results share an element, and queues
+/// the product.
 Mark submit_gemm(Queue& queue, const Gemm& gemm);
 
 /// A library handle that is bound to one device and keeps a queue.

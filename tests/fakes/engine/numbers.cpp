@@ -136,6 +136,16 @@ double dot(const double* a, std::int64_t a_step, const double* b, std::int64_t b
   return sum;
 }
 
+double narrow_dot(Type type, const double* a, std::int64_t a_step, const double* b,
+                  std::int64_t b_step, std::int64_t count) {
+  const int mantissa = mantissa_bits(type);
+  double sum = 0;
+  for (std::int64_t i = 0; i < count; ++i) {
+    sum = from_16_bits(to_16_bits(sum + a[i * a_step] * b[i * b_step], mantissa), mantissa);
+  }
+  return sum;
+}
+
 void reduce(Type type, Reduction reduction, const char* const* inputs, int ranks, char* output,
             std::size_t count) {
   for (std::size_t i = 0; i < count; ++i) {

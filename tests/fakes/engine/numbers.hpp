@@ -17,6 +17,9 @@ void store(Type type, const double* from, void* to, std::size_t count);
 void shorten(double* values, std::size_t count, int bits);
 double dot(const double* a, std::int64_t a_step, const double* b, std::int64_t b_step,
            std::int64_t count);
+/// The same, with every partial sum rounded to `type`, which is f16 or bf16.
+double narrow_dot(Type type, const double* a, std::int64_t a_step, const double* b,
+                  std::int64_t b_step, std::int64_t count);
 /// Reduces `ranks` arrays. Integers wrap, and floats are rounded once.
 void reduce(Type type, Reduction reduction, const char* const* inputs, int ranks, char* output,
             std::size_t count);
