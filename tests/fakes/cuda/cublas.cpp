@@ -132,6 +132,16 @@ double scalar_at(const void* pointer, Type type) {
   return value;
 }
 
+void check_batch_strides(const BlasCall& call, Type in) {
+  if (call.batch <= 1) return;
+  require(call.a.stride != 0 && call.b.stride != 0 && call.c.stride != 0,
+          "a batch stride must not be 0");
+  // A violation, unlike a misaligned first matrix: nothing promises that cuBLAS notices this.
+  if (in == Type::i8 && (call.a.stride | call.b.stride) % 4 != 0) {
+    refuse(codes().unsupported, "the batch strides of i8 matrices must be multiples of 4");
+  }
+}
+
 int blas_gemm(const char* name, void* handle, const BlasCall& call) {
   return cublas(name, [&] {
     const auto& blas = find_own<Blas>(handle);
@@ -146,6 +156,7 @@ int blas_gemm(const char* name, void* handle, const BlasCall& call) {
         (gemm.a.type == Type::i8 && (starts | call.a.leading | call.b.leading) % 4 != 0)) {
       decline(codes().unsupported);
     }
+    check_batch_strides(call, gemm.a.type);
     if (gemm.a.type == Type::bf16 && setting("chip", 90) < 80) decline(8);
     if (blas.workspace_was_reset) violation("setting the stream has reset the workspace");
     gemm.alpha = scalar_at(call.alpha, scalar);
