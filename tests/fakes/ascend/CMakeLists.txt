@@ -29,7 +29,8 @@ foreach(release "ascend8;810" "ascend7;700")
 endforeach()
 fake_library(ascend8 libopapi.so ascend 810 EXPORTS aclnn*)
 fake_library(ascend7 libopapi.so ascend 700 EXPORTS aclnn*
-  WITHOUT aclnnInplaceZero aclnnInplaceZeroGetWorkspaceSize)
+  WITHOUT aclnnBaddbmm aclnnBaddbmmGetWorkspaceSize aclnnInplaceBaddbmm
+    aclnnInplaceBaddbmmGetWorkspaceSize)
 
 fake_library(hccl_old libhccl.so ascend 700 EXPORTS Hccl*
   WITHOUT ${groups} HcclAlltoAll HcclBatchSendRecv HcclGetCommAsyncError HcclRecv HcclSend)

@@ -1,7 +1,9 @@
-// aclnn's descriptors and matrix products.
+// aclnn's descriptors, matrix products and zeroing.
+#include <algorithm>
 #include <cfloat>
 #include <cmath>
 #include <cstdlib>
+#include <functional>
 
 #include "fakes/ascend/common.hpp"
 
@@ -28,7 +30,7 @@ struct Scalar : Object {
 
 struct Executor : Object {
   std::string_view operation;
-  Gemm gemm;
+  std::function<void(Queue&, const Span& workspace)> submit;
   std::uint64_t workspace_bytes = 0;
   bool repeatable = false;
 };
@@ -87,13 +89,47 @@ Matrix operand(const void* handle, std::size_t rank, const Gemm& gemm, std::int6
               tensor.from_end(transposed ? 2 : 1) == columns &&
               (tensor.batch() == 1 || tensor.batch() == gemm.batch),
           "the shapes do not agree");
+  require(tensor.batch() <= 1 || tensor.strides[0] != 0, "a batch stride of 0 is not promised");
   return tensor.matrix().transposed(transposed);
+}
+
+// The manual lets only the form with a separate result broadcast, and the source never lets a.
+void check_baddbmm_batches(const Operands& operands, std::int64_t batch, bool in_place) {
+  require(find<Tensor>(operands.a).batch() == batch, "Baddbmm does not broadcast a's batch");
+  require(!in_place || find<Tensor>(operands.b).batch() == batch,
+          "the in-place form does not broadcast a batch");
+}
+
+bool is_tiny(double factor) { return std::abs(static_cast<float>(factor)) <= FLT_EPSILON; }
+
+void set_factors(Gemm& gemm, std::string_view operation, const Operands& operands) {
+  // These only scale c, and do so without asking whether beta is 0.
+  const bool only_scales = (operation.ends_with("Addmm") && is_tiny(operands.alpha)) ||
+                           (gemm.k == 0 && !operation.ends_with("Baddbmm"));
+  gemm.alpha = only_scales ? 0 : operands.alpha;
+  gemm.beta = !only_scales && is_tiny(operands.beta) ? 0 : operands.beta;
+  gemm.always_reads_ab = !only_scales;
+  // Whether releases before 8.5 skip c is unknown.
+  gemm.always_reads_c = operands.c != nullptr && (only_scales || fake_generation < 850);
+}
+
+Executor& make_executor(std::string_view operation, std::uint64_t needed, std::uint64_t* bytes,
+                        void** handle) {
+  out(bytes) = needed;
+  auto& executor = create<Executor>(handle, "descriptor", &current_context());
+  executor.operation = operation;
+  executor.workspace_bytes = needed;
+  return executor;
+}
+
+void require_kernels() {
+  current_context();
+  if (setting_text("mode", "") == "no_kernels") decline(561112);
 }
 
 void plan(std::string_view operation, std::size_t rank, const Operands& operands, int math,
           std::uint64_t* workspace_bytes, void** handle) {
-  Context& context = current_context();
-  if (setting_text("mode", "") == "no_kernels") decline(561112);
+  require_kernels();
   if (family() == Family::b310) decline(561003);
   const auto &a = find<Tensor>(operands.a), &result = find<Tensor>(operands.result);
   require(a.shape.size() >= 2 && result.shape.size() >= 2, "a tensor has the wrong rank");
@@ -105,22 +141,79 @@ void plan(std::string_view operation, std::size_t rank, const Operands& operands
   gemm.b = operand(operands.b, rank, gemm, gemm.k, gemm.n, operands.transpose_b);
   gemm.d = operand(operands.result, rank, gemm, gemm.m, gemm.n, false);
   if (operands.c != nullptr) gemm.c = operand(operands.c, 0, gemm, gemm.m, gemm.n, false);
-  const bool dense =
-      (gemm.n == 1 || gemm.d.column_step == 1) && (gemm.m == 1 || gemm.d.row_step == gemm.n);
+  if (operation.ends_with("Baddbmm")) {
+    check_baddbmm_batches(operands, gemm.batch, operation == "aclnnInplaceBaddbmm");
+  }
+  const bool dense = (gemm.n == 1 || gemm.d.column_step == 1) &&
+                     (gemm.m == 1 || gemm.d.row_step == gemm.n) &&
+                     (gemm.batch <= 1 || gemm.d.batch_step == gemm.m * gemm.n);
   require(dense || operands.c == operands.result, "a strided separate result is not promised");
   gemm.input_bits = cube_bits(gemm.a.type, gemm.b.type, gemm.d.type, math);
-  const bool adds =
-      operation.find("ddmm") != operation.npos || operation.find("addbmm") != operation.npos;
-  gemm.alpha = adds && std::abs(operands.alpha) < FLT_EPSILON ? 0 : operands.alpha;
-  gemm.beta = std::abs(operands.beta) < FLT_EPSILON ? 0 : operands.beta;
-  // Whether older releases read c when beta is 0 is unknown.
-  if (fake_generation < 850 && operands.c != nullptr && gemm.beta == 0) gemm.beta = DBL_MIN;
+  set_factors(gemm, operation, operands);
 
-  out(workspace_bytes) = gemm.m * gemm.n <= 16 ? 0 : round_up(gemm.m * gemm.n, 512);
-  auto& executor = create<Executor>(handle, "descriptor", &context);
-  executor.operation = operation;
-  executor.gemm = gemm;
-  executor.workspace_bytes = *workspace_bytes;
+  const std::uint64_t needed = gemm.m * gemm.n <= 16 ? 0 : round_up(gemm.m * gemm.n, 512);
+  make_executor(operation, needed, workspace_bytes, handle).submit = [gemm](Queue& queue,
+                                                                            const Span& workspace) {
+    Gemm queued = gemm;
+    queued.workspace = workspace;
+    submit_gemm(queue, queued);
+  };
+}
+
+// A tensor's bytes, as runs without gaps.
+struct Runs {
+  struct Axis {
+    std::uint64_t count, step;
+  };
+  std::uint64_t length = 0, count = 1, extent = 0;
+  std::vector<Axis> axes;
+
+  std::uint64_t start_of(std::uint64_t run) const {
+    std::uint64_t start = 0;
+    for (const Axis& axis : axes) {
+      start += run % axis.count * axis.step;
+      run /= axis.count;
+    }
+    return start;
+  }
+};
+
+Runs runs_of(const Tensor& tensor) {
+  const std::uint64_t element = size_of(tensor.type);
+  std::vector<Runs::Axis> axes;
+  for (std::size_t i = 0; i < tensor.shape.size(); ++i) {
+    const std::uint64_t count = tensor.shape[i];
+    if (count == 0) return {};
+    if (count > 1) axes.push_back({count, tensor.strides[i] * element});
+  }
+  std::sort(axes.begin(), axes.end(), [](const auto& a, const auto& b) { return a.step < b.step; });
+  Runs runs;
+  runs.length = runs.extent = element;
+  for (const Runs::Axis& axis : axes) {
+    runs.extent += (axis.count - 1) * axis.step;
+    if (axis.step == runs.length) {
+      runs.length *= axis.count;
+    } else {
+      runs.count *= axis.count;
+      runs.axes.push_back(axis);
+    }
+  }
+  return runs;
+}
+
+void submit_zeros(Queue& queue, Address data, const Runs& runs, const Span& workspace) {
+  if (runs.length == 0) return;
+  const Span target = device_span(queue.device(), data, runs.extent);
+  submit(queue, [=] {
+    scribble_on(workspace);
+    const std::vector<char> zeros(std::min(runs.length, 64 * kib));
+    for (std::uint64_t run = 0; run < runs.count; ++run) {
+      for (std::uint64_t done = 0; done < runs.length; done += zeros.size()) {
+        target.write(runs.start_of(run) + done, zeros.data(),
+                     std::min<std::uint64_t>(zeros.size(), runs.length - done));
+      }
+    }
+  });
 }
 
 // Uses the executor up, whatever else happens.
@@ -133,9 +226,7 @@ int execute(const char* name, void* workspace, std::uint64_t bytes, void* handle
     require(bytes >= executor.workspace_bytes, "the workspace is too small");
     Queue& queue = stream_for_work(stream);
     require_own_context(executor);
-    Gemm gemm = executor.gemm;
-    gemm.workspace = device_span(queue.device(), workspace, bytes);
-    submit_gemm(queue, gemm);
+    executor.submit(queue, device_span(queue.device(), workspace, bytes));
   });
 }
 
@@ -245,18 +336,20 @@ FAKE_ACLNN_PRODUCT(aclnnBatchMatMul, 3)
 FAKE_ACLNN_ADDITION(aclnnAddmm, aclnnInplaceAddmm, 2)
 FAKE_ACLNN_ADDITION(aclnnBaddbmm, aclnnInplaceBaddbmm, 3)
 
-// Queued as a product with nothing to sum.
 FAKE_ACLNN_EXECUTE(aclnnInplaceZero)
 FAKE_API int aclnnInplaceZeroGetWorkspaceSize(void* handle, std::uint64_t* bytes, void** made) {
   return aclnn(__func__, [&] {
     const auto& tensor = find<Tensor>(handle);
-    Context& context = current_context();
-    require(tensor.shape.size() == 2, "only matrices are modelled");
-    if (setting_text("mode", "") == "no_kernels") decline(561112);
-    auto& executor = create<Executor>(made, "descriptor", &context);
-    executor.operation = "aclnnInplaceZero";
-    executor.gemm = {.m = tensor.shape[0], .n = tensor.shape[1], .d = tensor.matrix()};
-    out(bytes) = executor.workspace_bytes = 512;
+    require_kernels();
+    require(tensor.shape.size() <= 8, "a tensor has the wrong rank");
+    if (tensor.type == Type::u32 || tensor.type == Type::u64) decline(codes().unsupported);
+    const Runs runs = runs_of(tensor);
+    // A tensor with gaps is zeroed as a packed copy, which is then scattered.
+    const std::uint64_t needed = runs.count > 1 ? runs.count * runs.length : runs.length != 0;
+    make_executor("aclnnInplaceZero", round_up(needed, 512), bytes, made).submit =
+        [runs, data = tensor.data](Queue& queue, const Span& workspace) {
+          submit_zeros(queue, data, runs, workspace);
+        };
   });
 }
 
