@@ -1,4 +1,5 @@
 // CNNL's handles, descriptors and matrix products, and mluOp's handles.
+#include <algorithm>
 #include <array>
 #include <cstring>
 
@@ -34,7 +35,7 @@ struct CnnlHandle : QueueBinding {};
 struct MluOpHandle : QueueBinding {};
 
 struct TensorDescriptor : Object {
-  Type type = Type::f32;
+  Type type = Type::f32, on_chip = Type::f32;
   std::vector<std::int64_t> shape, strides;
 };
 
@@ -95,7 +96,8 @@ int describe(const char* name, void* handle, int layout, int type, int rank, con
             "a tensor needs the array layout and a rank of 1 to 8");
     if (fake_generation < 614 && !tensor.shape.empty())
       violation("setting a descriptor twice leaks");
-    tensor.type = cnnl_type(type);
+    // Whether an earlier on-chip type survives this is unknown.
+    tensor.type = tensor.on_chip = cnnl_type(type);
     tensor.shape.assign(shape, shape + rank);
     tensor.strides = dense_strides(tensor.shape);
     if (strides != nullptr) tensor.strides.assign(strides, strides + rank);
@@ -105,6 +107,7 @@ int describe(const char* name, void* handle, int layout, int type, int rank, con
 struct Shaped {
   Matrix matrix;
   std::int64_t rows, columns, batch;
+  Type on_chip;
 };
 
 Shaped shaped(const Operand& operand, const MatMulDescriptor& operation, bool batched,
@@ -117,25 +120,30 @@ Shaped shaped(const Operand& operand, const MatMulDescriptor& operation, bool ba
   const std::int64_t batch = rank == 3 ? tensor.shape[0] : 1;
   const Matrix stored = {operand.data, tensor.type, strides[rank - 2], strides[rank - 1],
                          batch > 1 ? strides[0] : 0};
-  if (fake_generation < 614 &&
-      tensor.shape[rank - 2] * stored.row_step * size_of(tensor.type) >= 2 * gib) {
+  const std::int64_t extent = std::max(tensor.shape[rank - 2] * stored.row_step,
+                                       tensor.shape[rank - 1] * stored.column_step);
+  if (fake_generation < 614 && extent * size_of(tensor.type) >= 2 * gib) {
     decline(codes().unsupported);
   }
   return {stored.transposed(transposed), tensor.shape[rank - (transposed ? 1 : 2)],
-          tensor.shape[rank - (transposed ? 2 : 1)], batch};
+          tensor.shape[rank - (transposed ? 2 : 1)], batch, tensor.on_chip};
 }
 
 Gemm product_of(void* descriptor, bool batched, const Operand& a_operand, const Operand& b_operand,
                 const Operand& c_operand, const Operand& d_operand) {
   const auto& operation = find<MatMulDescriptor>(descriptor);
-  const Shaped a = shaped(a_operand, operation, batched, operation.attributes[transpose_a] != 0);
-  const Shaped b = shaped(b_operand, operation, batched, operation.attributes[transpose_b] != 0);
+  const auto transposes = [&](Attribute which) {
+    return operation.attributes[use_strides] == 0 && operation.attributes[which] != 0;
+  };
+  const Shaped a = shaped(a_operand, operation, batched, transposes(transpose_a));
+  const Shaped b = shaped(b_operand, operation, batched, transposes(transpose_b));
   const Shaped c = shaped(c_operand, operation, batched, false);
   const Shaped d = shaped(d_operand, operation, batched, false);
   require(a.rows == d.rows && b.columns == d.columns && a.columns == b.rows && c.rows == d.rows &&
               c.columns == d.columns && (a.batch == 1 || a.batch == d.batch) &&
-              (b.batch == 1 || b.batch == d.batch),
+              (b.batch == 1 || b.batch == d.batch) && (a.batch == d.batch || b.batch == d.batch),
           "the shapes do not agree");
+  require(c.matrix.column_step == 1 && d.matrix.column_step == 1, "c's last stride must be 1");
   const Type in = a.matrix.type, result = d.matrix.type;
   if (in != b.matrix.type || (result != in && result != Type::f32) ||
       (in != Type::f32 && in != Type::f16 && (in != Type::bf16 || isa() < 500))) {
@@ -143,6 +151,10 @@ Gemm product_of(void* descriptor, bool batched, const Operand& a_operand, const 
   }
   require(in == Type::f32 || operation.attributes[compute_type] == 2,
           "16-bit inputs need the compute type float");
+  require(d.on_chip == result || d.on_chip == Type::f32,
+          "the result's on-chip type must be its own type or float");
+  // Whether the compute type alone widens the sums is unknown.
+  const bool wide_sums = c.on_chip == Type::f32 && d.on_chip == Type::f32;
   return {.m = d.rows,
           .n = d.columns,
           .k = a.columns,
@@ -151,7 +163,8 @@ Gemm product_of(void* descriptor, bool batched, const Operand& a_operand, const 
           .b = b.matrix,
           .c = c.matrix,
           .d = d.matrix,
-          .input_bits = operation.attributes[allow_tf32] != 0 ? tf32_bits : 0};
+          .input_bits = operation.attributes[allow_tf32] != 0 ? tf32_bits : 0,
+          .narrow_sums = in != Type::f32 && !wide_sums};
 }
 
 int choose(const char* name, void* handle, void* operation, bool batched, void* a, void* b, void* c,
@@ -183,7 +196,9 @@ int multiply(const char* name, void* handle, void* operation, bool batched, void
             "the algorithm was never chosen, or the workspace is too small");
     Gemm gemm = product_of(operation, batched, operands[0], operands[1], operands[2], operands[3]);
     gemm.alpha = out(alpha);
-    gemm.beta = find<MatMulDescriptor>(operation).attributes[use_beta] != 0 ? out(beta) : 0;
+    const auto& attributes = find<MatMulDescriptor>(operation).attributes;
+    gemm.beta = batched || attributes[use_beta] != 0 ? out(beta) : 0;
+    require(gemm.beta == 0 || attributes[use_strides] == 0, "strides need a beta of 0");
     gemm.workspace = device_span(queue.device(), workspace, bytes);
     submit_gemm(queue, gemm);
   });
@@ -249,6 +264,13 @@ FAKE_API int cnnlSetTensorDescriptor_v2(void* handle, int layout, int type, int 
 FAKE_API int cnnlSetTensorDescriptorEx_v2(void* handle, int layout, int type, int rank,
                                           const std::int64_t* shape, const std::int64_t* strides) {
   return describe(__func__, handle, layout, type, rank, shape, strides);
+}
+
+FAKE_API int cnnlSetTensorDescriptorOnchipDataType(void* handle, int type) {
+  return cnnl(__func__, [&] {
+    auto& tensor = find<TensorDescriptor>(handle);
+    tensor.on_chip = type == 0 ? tensor.type : cnnl_type(type);
+  });
 }
 
 FAKE_API int cnnlSetMatMulDescAttr(void* handle, int attribute, const int* value,
