@@ -7,8 +7,9 @@
 #include <cstdlib>
 #include <thread>
 
-#include "fakes/control.h"
+#include "fakes/fixture.hpp"
 
+namespace fakes_test {
 namespace {
 
 using testing::Each;
@@ -16,55 +17,6 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using Floats = std::array<float, 4>;
 constexpr std::size_t bytes = sizeof(Floats), page = 2 << 20;
-constexpr void* null = nullptr;
-
-// Arguments must have the exact types of the vendor's parameters.
-struct Library {
-  explicit Library(const std::string& path)
-      : handle(dlopen((OARLOCK_FAKES_DIR "/" + path).c_str(), RTLD_NOW)) {}
-
-  bool has(const char* name) const { return dlsym(handle, name) != nullptr; }
-
-  template <class Result = int, class... Arguments>
-  Result call(const char* name, Arguments... arguments) const {
-    void* function = handle != nullptr ? dlsym(handle, name) : nullptr;
-    if (function == nullptr) throw std::runtime_error(std::string(name) + " is missing");
-    return reinterpret_cast<Result (*)(Arguments...)>(function)(arguments...);
-  }
-
-  template <class... Arguments>
-  void must(const char* name, Arguments... arguments) const {
-    EXPECT_EQ(call(name, arguments...), 0) << name;
-  }
-
-  // For a call whose first parameter receives what it makes.
-  template <class... Arguments>
-  void* make(const char* name, Arguments... arguments) const {
-    void* made = nullptr;
-    must(name, &made, arguments...);
-    return made;
-  }
-
-  void* handle;
-};
-
-class Fake : public testing::Test {
- protected:
-  Fake(const char* vendor, const char* path) : vendor(vendor), library(path) {}
-  ~Fake() override {
-    EXPECT_STREQ(oarlock_fake_violation_text(vendor), "");
-    oarlock_fake_reset(vendor);
-  }
-
-  std::string take_violations() const {
-    std::string text = oarlock_fake_violation_text(vendor);
-    oarlock_fake_reset(vendor);
-    return text;
-  }
-
-  const char* vendor;
-  Library library;
-};
 
 class FakeCuda : public Fake {
  protected:
@@ -283,6 +235,8 @@ TEST(FakeGenerations, OldOnesLackTheNewerSymbols) {
       {"cuda/libcuda.so.1", "cuda11/libcuda.so.1", "cuGetProcAddress_v2"},
       {"cuda/libnccl.so.2", "nccl_old/libnccl.so.2", "ncclSend"},
       {"ascend/libascendcl.so", "ascend7/libascendcl.so", "aclrtCreateEventExWithFlag"},
+      {"ascend8/libopapi.so", "ascend7/libopapi.so", "aclnnBaddbmm"},
+      {"ascend8/libopapi.so", "ascend7/libopapi.so", "aclnnInplaceBaddbmm"},
       {"cambricon/libcnrt.so", "cambricon4/libcnrt.so", "cnrtGetLibVersion"},
       {"kunlun/libxpurt.so.2", "kunlun4/libxpurt.so.1", "xpu_event_query"},
       {"sophgo/libbmlib.so.0", "sophgo_old/libbmlib.so.0", "bm_free_device_u64"}};
@@ -466,3 +420,4 @@ TEST_F(FakeOpenCl, FlagsAnEventThatIsPolledBeforeAFlush) {
 }
 
 }  // namespace
+}  // namespace fakes_test
