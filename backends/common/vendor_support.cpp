@@ -13,6 +13,13 @@
 #include "common/entry.hpp"
 
 namespace oarlock::backend {
+namespace {
+
+std::uint64_t largest_span(const StoredGemm& gemm) {
+  return std::max({gemm.c.span_bytes(), gemm.a.span_bytes(), gemm.b.span_bytes()});
+}
+
+}  // namespace
 
 StatusMeaning meaning_of(std::span<const StatusMeaning> meanings, int status) {
   for (const StatusMeaning& meaning : meanings) {
@@ -82,19 +89,67 @@ std::uint32_t period_of(const void* pattern, std::uint32_t bytes) {
 StoredMatrix::StoredMatrix(const OarlockBackendMatrix* matrix, std::int64_t used_rows,
                            std::int64_t used_columns)
     : memory(matrix->memory),
+      type(matrix->type),
       rows(matrix->transpose != 0 ? used_columns : used_rows),
       columns(matrix->transpose != 0 ? used_rows : used_columns),
       row_stride(rows == 1 ? columns : matrix->row_stride),
       element_bytes(static_cast<std::int64_t>(size_of(static_cast<DataType>(matrix->type)))),
       transpose(matrix->transpose != 0) {}
 
+StoredMatrix::Tensor StoredMatrix::as_tensor(bool turned) const {
+  const std::int64_t step = count == 1 ? rows * row_stride : batch_stride;
+  if (turned) return {{count, columns, rows}, {step, 1, row_stride}};
+  return {{count, rows, columns}, {step, row_stride, 1}};
+}
+
+StoredGemm::StoredGemm(const OarlockBackendGemm& gemm)
+    : c(gemm.c, gemm.m, gemm.n),
+      a(gemm.a, gemm.m, gemm.k),
+      b(gemm.b, gemm.k, gemm.n),
+      m(gemm.m),
+      n(gemm.n),
+      k(gemm.k),
+      alpha(gemm.alpha),
+      beta(gemm.beta),
+      allow_reduced_precision(gemm.allow_reduced_precision != 0) {}
+
+StoredGemm::StoredGemm(const OarlockBackendGemmBatch& batch) : StoredGemm(*batch.first) {
+  c.batch_stride = batch.c_stride;
+  a.batch_stride = batch.a_stride;
+  b.batch_stride = batch.b_stride;
+  for (StoredMatrix* side : {&c, &a, &b}) {
+    if (side->batch_stride != 0) side->count = batch.count;
+  }
+}
+
+bool StoredGemm::under_2gib() const { return largest_span(*this) < 2 * base::gib; }
+
 void StoredGemm::require_under_2gib(std::string_view library) const {
-  const std::uint64_t largest = std::max({c.span_bytes(), a.span_bytes(), b.span_bytes()});
-  if (largest < 2 * base::gib) return;
+  if (under_2gib()) return;
   base::fail(ErrorCode::unsupported,
              "a matrix spans {}, and {} takes less than 2 GiB; multiply in blocks",
-             format_bytes(largest), library);
+             format_bytes(largest_span(*this)), library);
 }
+
+bool UniformGemm::describe(OarlockDataType c, OarlockDataType a, OarlockDataType b,
+                           OarlockBackendGemmInfo* info) const {
+  if (a != c || b != c || std::ranges::find(types, c) == types.end()) return false;
+  info->provider = library;
+  return true;
+}
+
+void UniformGemm::require(const OarlockBackendGemm& gemm) const {
+  OarlockBackendGemmInfo unused{};
+  if (describe(gemm.c->type, gemm.a->type, gemm.b->type, &unused)) return;
+  std::vector<std::string> names;
+  names.reserve(types.size());
+  for (const OarlockDataType type : types) names.emplace_back(name_of(type));
+  base::fail(ErrorCode::unsupported,
+             "{} has no gemm from {} to {} on this device; give all three matrices one of: {}",
+             library, name_of(gemm.a->type), name_of(gemm.c->type), base::join(names));
+}
+
+std::string_view name_of(OarlockDataType type) { return to_string(static_cast<DataType>(type)); }
 
 void require_gemm_type(const OarlockBackendGemm& gemm, const std::vector<OarlockDataType>& types,
                        std::string_view library) {

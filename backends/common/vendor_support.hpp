@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
@@ -69,32 +70,67 @@ inline std::int64_t nanoseconds_of(float milliseconds) {
   return static_cast<std::int64_t>(static_cast<double>(milliseconds) * 1e6);
 }
 
-/// One matrix of a gemm, as it is stored.
+/// One side of a gemm, as it is stored: a matrix, or a batch of them.
 struct StoredMatrix {
   const OarlockMemory* memory;
+  OarlockDataType type;
   std::int64_t rows, columns, row_stride, element_bytes;
   bool transpose;
+  /// 1 and 0 for a single matrix, and for one that serves a whole batch.
+  std::int64_t count = 1, batch_stride = 0;
 
   /// `matrix` has the given shape once any transpose is applied.
   StoredMatrix(const OarlockBackendMatrix* matrix, std::int64_t used_rows,
                std::int64_t used_columns);
 
-  [[nodiscard]] bool dense() const { return row_stride == columns; }
+  /// Whether rows, and matrices, follow one another with no gap.
+  [[nodiscard]] bool dense() const {
+    return row_stride == columns && (count == 1 || batch_stride == rows * columns);
+  }
   /// From the first element to the last.
-  [[nodiscard]] std::int64_t span_elements() const { return (rows - 1) * row_stride + columns; }
+  [[nodiscard]] std::int64_t span_elements() const {
+    return (count - 1) * batch_stride + (rows - 1) * row_stride + columns;
+  }
   [[nodiscard]] std::int64_t span_bytes() const { return span_elements() * element_bytes; }
+
+  /// Batch, rows and columns.
+  struct Tensor {
+    std::array<std::int64_t, 3> shape, strides;
+  };
+  /// With `turned`, the transpose: the same elements, with the last two axes swapped.
+  [[nodiscard]] Tensor as_tensor(bool turned) const;
 };
 
+/// One product, or a batch of c.count.
 struct StoredGemm {
   StoredMatrix c, a, b;
+  std::int64_t m, n, k;
+  double alpha, beta;
+  bool allow_reduced_precision;
 
-  explicit StoredGemm(const OarlockBackendGemm& gemm)
-      : c(gemm.c, gemm.m, gemm.n), a(gemm.a, gemm.m, gemm.k), b(gemm.b, gemm.k, gemm.n) {}
+  explicit StoredGemm(const OarlockBackendGemm& gemm);
+  explicit StoredGemm(const OarlockBackendGemmBatch& batch);
 
   [[nodiscard]] bool dense() const { return c.dense() && a.dense() && b.dense(); }
+  [[nodiscard]] bool shares_an_input() const { return a.count != c.count || b.count != c.count; }
+  [[nodiscard]] bool under_2gib() const;
   /// Throws ErrorCode::unsupported, naming `library`, if a matrix spans 2 GiB or more.
   void require_under_2gib(std::string_view library) const;
 };
+
+/// The types of a library whose gemm has one type for all three matrices. Both entries answer from
+/// it, so they cannot disagree.
+struct UniformGemm {
+  const char* library;
+  std::vector<OarlockDataType> types;
+
+  bool describe(OarlockDataType c, OarlockDataType a, OarlockDataType b,
+                OarlockBackendGemmInfo* info) const;
+  /// Throws ErrorCode::unsupported for what `describe` declines.
+  void require(const OarlockBackendGemm& gemm) const;
+};
+
+std::string_view name_of(OarlockDataType type);
 
 /// Throws ErrorCode::unsupported unless all three matrices have the same one of `types`.
 void require_gemm_type(const OarlockBackendGemm& gemm, const std::vector<OarlockDataType>& types,
