@@ -13,8 +13,11 @@ add_library(oarlock_conformance_suite OBJECT
   failures.cpp
   fills.cpp
   gemm.cpp
+  gemm_batches.cpp
+  gemm_types.cpp
   harness.cpp
   pools.cpp
+  products.cpp
   programs.cpp
   reuse.cpp
   streams.cpp
