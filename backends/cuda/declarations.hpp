@@ -202,6 +202,13 @@ struct CUstream_st;
    const void* a, int a_type, Size a_stride, const void* b, int b_type, Size b_stride, \
    const void* beta, void* c, int c_type, Size c_stride, int compute_type, int algorithm)
 
+#define OARLOCK_CUBLAS_GEMM_BATCH(Size) \
+  (void* handle, int transpose_a, int transpose_b, Size m, Size n, Size k, const void* alpha, \
+   const void* a, int a_type, Size a_stride, long long a_batch_stride, \
+   const void* b, int b_type, Size b_stride, long long b_batch_stride, const void* beta, \
+   void* c, int c_type, Size c_stride, long long c_batch_stride, Size count, int compute_type, \
+   int algorithm)
+
 // X(symbol, parameters), for this list and the rest.
 #define OARLOCK_CUBLAS(X) \
   X(cublasGetProperty, (int property, int* value)) \
@@ -216,8 +223,11 @@ struct CUstream_st;
   X(cublasSetPointerMode_v2, (void* handle, int mode)) \
   X(cublasGemmEx, OARLOCK_CUBLAS_GEMM(int))
 
-#define OARLOCK_CUBLAS_SINCE_12(X) \
-  X(cublasGemmEx_64, OARLOCK_CUBLAS_GEMM(std::int64_t))
+// The _64 forms came with cuBLAS 12.
+#define OARLOCK_CUBLAS_OPTIONAL(X) \
+  X(cublasGemmEx_64, OARLOCK_CUBLAS_GEMM(std::int64_t)) \
+  X(cublasGemmStridedBatchedEx, OARLOCK_CUBLAS_GEMM_BATCH(int)) \
+  X(cublasGemmStridedBatchedEx_64, OARLOCK_CUBLAS_GEMM_BATCH(std::int64_t))
 
 #define OARLOCK_CUBLASLT(X) \
   X(cublasLtGetProperty, (int property, int* value)) \

@@ -46,7 +46,7 @@ Cublas load_cublas() {
       open_toolkit_library("OARLOCK_CUBLAS_LIBRARY", toolkit_names("libcublas", 11), "cuBLAS");
   Cublas api;
   OARLOCK_CUBLAS(OARLOCK_CUDA_REQUIRE)
-  OARLOCK_CUBLAS_SINCE_12(OARLOCK_CUDA_BIND)
+  OARLOCK_CUBLAS_OPTIONAL(OARLOCK_CUDA_BIND)
   cublas_status_text = find_status_text(library, "cublasGetStatusName");
   return api;
 }

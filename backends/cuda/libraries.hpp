@@ -23,7 +23,7 @@ namespace oarlock::backend::cuda {
 struct Cublas {
   static constexpr auto fail = &fail_in_cublas;
   OARLOCK_CUBLAS(OARLOCK_CUDA_MEMBER)
-  OARLOCK_CUBLAS_SINCE_12(OARLOCK_CUDA_MEMBER)
+  OARLOCK_CUBLAS_OPTIONAL(OARLOCK_CUDA_MEMBER)
 };
 
 struct CublasLt {

@@ -85,12 +85,18 @@ using test::same_abi;
 
 template <class Pointer>
 Pointer c_function(Pointer);
-/// The header overloads cublasGemmEx for C++.
+/// The header overloads these two for C++.
 using GemmEx = cublasStatus_t (*)(cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int,
                                   int, const void*, const void*, cudaDataType, int, const void*,
                                   cudaDataType, int, const void*, void*, cudaDataType, int,
                                   cublasComputeType_t, cublasGemmAlgo_t);
 GemmEx c_function(GemmEx);
+using GemmBatchEx = cublasStatus_t (*)(cublasHandle_t, cublasOperation_t, cublasOperation_t, int,
+                                       int, int, const void*, const void*, cudaDataType, int,
+                                       long long, const void*, cudaDataType, int, long long,
+                                       const void*, void*, cudaDataType, int, long long, int,
+                                       cublasComputeType_t, cublasGemmAlgo_t);
+GemmBatchEx c_function(GemmBatchEx);
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define CHECK_VERSIONED(name, version, parameters) \
@@ -102,7 +108,7 @@ GemmEx c_function(GemmEx);
 OARLOCK_CUDA_DRIVER(CHECK_VERSIONED)
 OARLOCK_CUDA_BASELINES(CHECK_VERSIONED)
 OARLOCK_CUBLAS(CHECK_EXPORTED)
-OARLOCK_CUBLAS_SINCE_12(CHECK_EXPORTED)
+OARLOCK_CUBLAS_OPTIONAL(CHECK_EXPORTED)
 OARLOCK_CUBLASLT(CHECK_EXPORTED)
 OARLOCK_NVRTC(CHECK_EXPORTED)
 static_assert(same_abi<PFN_cuGetProcAddress_v12000, GetProcAddress>);

@@ -119,12 +119,51 @@ TEST_F(Cuda, GemmHasEachHalfTypeToItselfAndToF32) {
   }
 }
 
+TEST_F(Cuda, ABatchIsOneCallUnlessTheManualForbidsItsStrides) {
+  using enum DataType;
+  const Stream stream(gpu);
+  const Buffer input = uploaded<std::int8_t>(stream, std::vector<std::int8_t>(256, 1));
+  const Buffer output = stream.allocate(256);
+  const auto calls_for = [&](const char* function, Matrix a, Matrix b) {
+    const Matrix c{output, 4, 4, a.type == i8 ? i32 : a.type, 0, false, 3};
+    return calls_during(function, [&] {
+      gemm(stream, c, a, b);
+      stream.synchronize();
+    });
+  };
+  for (const DataType type : {f32, bf16, i8}) {
+    const Matrix dense{input, 4, 4, type, 0, false, 3}, heads{input, 4, 4, type, 12, true, 3, 4};
+    EXPECT_EQ(calls_for("cublasGemmStridedBatchedEx", dense, heads), 1);
+    EXPECT_EQ(calls_for("cublasGemmEx", dense, heads), 0);
+    EXPECT_EQ(calls_for("cublasGemmEx", dense, {input, 4, 4, type}), 1);  // one taller product
+    EXPECT_EQ(calls_for("cublasGemmEx", {input, 4, 4, type}, dense), 3);
+  }
+  const Matrix odd{input, 4, 4, i8, 0, false, 3, 17};
+  stream.zero(output);
+  EXPECT_EQ(calls_for("cublasGemmEx", odd, odd), 3);
+  EXPECT_THAT(downloaded<std::int32_t>(stream, output.slice(0, 192)), Each(4));
+}
+
+TEST_F(Cuda, GemmSupportFollowsTheArchitectureAndOpensNoDevice) {
+  using enum DataType;
+  if (ran_in_fresh_process({"OARLOCK_FAKE=strict=1,chip=70"})) return;
+  EXPECT_EQ(gemm_provider(gpu, f32, f16, f16), "cuBLAS");
+  EXPECT_EQ(gemm_support(gpu, i32, i8, i8), Support::native);
+  EXPECT_EQ(gemm_support(gpu, f32, bf16, bf16), Support::none);
+  EXPECT_EQ(gemm_support(gpu, f32, f32, f16), Support::none);
+  EXPECT_EQ(oarlock_fake_opened("cuda"), 0);
+}
+
 TEST_F(Cuda, AStrideBeyond32BitsGoesToTheWideGemm) {
   const Stream stream(gpu);
-  const Buffer a = uploaded<double>(stream, {3}), c = stream.allocate(8);
-  const Matrix wide{a, 1, 1, DataType::f64, std::int64_t{1} << 33};
-  gemm(stream, {c, 1, 1, DataType::f64}, wide, wide);
-  EXPECT_THAT(downloaded<double>(stream, c), ElementsAre(9));
+  const Buffer a = uploaded<double>(stream, {3, 4}), c = uploaded<double>(stream, {0, 0});
+  const auto square = [&](std::int64_t batch) {
+    const Matrix wide{a, 1, 1, DataType::f64, std::int64_t{1} << 33, false, batch, 1};
+    gemm(stream, {c, 1, 1, DataType::f64, 0, false, batch}, wide, wide);
+    EXPECT_THAT(downloaded<double>(stream, c), ElementsAre(9, batch == 1 ? 0 : 16));
+  };
+  EXPECT_EQ(calls_during("cublasGemmEx_64", [&] { square(1); }), 1);
+  EXPECT_EQ(calls_during("cublasGemmStridedBatchedEx_64", [&] { square(2); }), 1);
 }
 
 }  // namespace
