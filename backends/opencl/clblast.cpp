@@ -20,6 +20,8 @@ const Clblast* load_clblast() {
   require(api->f16.gemm, api->f16.scratch_bytes, api->f32.gemm, api->f32.scratch_bytes,
           api->f64.gemm, api->f64.scratch_bytes, api->f16.gemv, api->f32.gemv, api->f64.gemv,
           api->CLBlastClearCache);
+  const auto find = [&](auto&... functions) { (functions.bind(library, Need::optional), ...); };
+  find(api->f16.gemm_batch, api->f32.gemm_batch, api->f64.gemm_batch);
   return api.release();
 }
 

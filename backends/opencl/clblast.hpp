@@ -19,6 +19,14 @@ using ClblastGemm = int(int layout, int transpose_a, int transpose_b, std::size_
                         Scalar beta, cl_mem c, std::size_t c_offset, std::size_t c_stride,
                         cl_command_queue* queue, cl_event* event, cl_mem scratch);
 template <class Scalar>
+using ClblastGemmBatch = int(int layout, int transpose_a, int transpose_b, std::size_t m,
+                             std::size_t n, std::size_t k, Scalar alpha, cl_mem a,
+                             std::size_t a_offset, std::size_t a_stride, std::size_t a_batch_stride,
+                             cl_mem b, std::size_t b_offset, std::size_t b_stride,
+                             std::size_t b_batch_stride, Scalar beta, cl_mem c,
+                             std::size_t c_offset, std::size_t c_stride, std::size_t c_batch_stride,
+                             std::size_t count, cl_command_queue* queue, cl_event* event);
+template <class Scalar>
 using ClblastGemv = int(int layout, int transpose_a, std::size_t rows, std::size_t columns,
                         Scalar alpha, cl_mem a, std::size_t a_offset, std::size_t a_stride,
                         cl_mem x, std::size_t x_offset, std::size_t x_step, Scalar beta, cl_mem y,
@@ -35,15 +43,22 @@ struct ClblastRoutine {
   CheckedSymbol<&fail_in_opencl, ClblastGemm<Scalar>> gemm;
   CheckedSymbol<&fail_in_opencl, ClblastScratchBytes> scratch_bytes;
   CheckedSymbol<&fail_in_opencl, ClblastGemv<Scalar>> gemv;
+  CheckedSymbol<&fail_in_opencl, ClblastGemmBatch<Scalar>> gemm_batch;  ///< May be absent.
 };
 
 struct Clblast {
-  ClblastRoutine<std::uint16_t> f16{
-      {"CLBlastHgemmWithTempBuffer"}, {"CLBlastHGemmTempBufferSize"}, {"CLBlastHgemv"}};
-  ClblastRoutine<float> f32{
-      {"CLBlastSgemmWithTempBuffer"}, {"CLBlastSGemmTempBufferSize"}, {"CLBlastSgemv"}};
-  ClblastRoutine<double> f64{
-      {"CLBlastDgemmWithTempBuffer"}, {"CLBlastDGemmTempBufferSize"}, {"CLBlastDgemv"}};
+  ClblastRoutine<std::uint16_t> f16{{"CLBlastHgemmWithTempBuffer"},
+                                    {"CLBlastHGemmTempBufferSize"},
+                                    {"CLBlastHgemv"},
+                                    {"CLBlastHgemmStridedBatched"}};
+  ClblastRoutine<float> f32{{"CLBlastSgemmWithTempBuffer"},
+                            {"CLBlastSGemmTempBufferSize"},
+                            {"CLBlastSgemv"},
+                            {"CLBlastSgemmStridedBatched"}};
+  ClblastRoutine<double> f64{{"CLBlastDgemmWithTempBuffer"},
+                             {"CLBlastDGemmTempBufferSize"},
+                             {"CLBlastDgemv"},
+                             {"CLBlastDgemmStridedBatched"}};
   CheckedSymbol<&fail_in_opencl, int()> CLBlastClearCache{"CLBlastClearCache"};
   /// Held around each call, so that two streams do not both spend seconds on compiling one kernel.
   mutable std::mutex mutex;

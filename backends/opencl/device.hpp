@@ -5,6 +5,7 @@
 
 #include "opencl/discovery.hpp"
 #include "opencl/loader.hpp"
+#include "opencl/widening_gemm.hpp"
 
 namespace oarlock::backend::opencl {
 
@@ -22,6 +23,7 @@ struct Device {
   /// For work that belongs to no stream.
   const Owned<cl_command_queue> blocking_queue;
   std::atomic<bool> used_clblast{false};
+  WideningGemm widening_gemm{context.get(), listed.id};
 };
 
 struct Queue {

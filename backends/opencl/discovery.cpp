@@ -110,13 +110,19 @@ void describe_device(std::int32_t index, OarlockBackendDeviceInfo* description) 
 
 bool has_feature(std::int32_t index, OarlockFeature feature) {
   const Listed& device = listed_device(index);
+  const bool has_matrix_unit = device.has("cl_intel_subgroup_matrix_multiply_accumulate");
   switch (feature) {
     case OARLOCK_FEATURE_FP16:
       return device.computes_in(OARLOCK_F16);
     case OARLOCK_FEATURE_FP64:
       return device.computes_in(OARLOCK_F64);
     case OARLOCK_FEATURE_INT8:
-      return device.computes_in(OARLOCK_I8);
+      return device.has("cl_khr_integer_dot_product") ||
+             device.has("cl_arm_integer_dot_product_int8") || has_matrix_unit;
+    case OARLOCK_FEATURE_BF16:
+    case OARLOCK_FEATURE_MATRIX_FP16:
+    case OARLOCK_FEATURE_MATRIX_INT8:
+      return has_matrix_unit;
     case OARLOCK_FEATURE_STREAM_PRIORITY:
       return device.has_priorities();
     case OARLOCK_FEATURE_GEMM:
@@ -147,7 +153,6 @@ bool Listed::is_cpu() const {
 bool Listed::computes_in(OarlockDataType type) const {
   if (type == OARLOCK_F16) return has("cl_khr_fp16");
   if (type == OARLOCK_F64) return has("cl_khr_fp64");
-  if (type == OARLOCK_I8) return has("cl_khr_integer_dot_product");
   return type == OARLOCK_F32;
 }
 

@@ -1,7 +1,6 @@
 #include <CL/cl_half.h>
 
 #include <climits>
-#include <vector>
 
 #include "base/format.hpp"
 #include "common/entry.hpp"
@@ -14,32 +13,54 @@
 namespace oarlock::backend::opencl {
 namespace {
 
+bool is_clblast_type(const Listed& device, OarlockDataType c, OarlockDataType a,
+                     OarlockDataType b) {
+  return a == c && b == c && (c == OARLOCK_F32 || c == OARLOCK_F64) && device.computes_in(c);
+}
+
+bool describe_gemm(std::int32_t index, OarlockDataType c, OarlockDataType a, OarlockDataType b,
+                   OarlockBackendGemmInfo* info) {
+  if (is_clblast_type(listed_device(index), c, a, b)) {
+    info->provider = "CLBlast";
+    return true;
+  }
+  info->provider = "oarlock's OpenCL kernels";
+  info->emulated = 1;
+  return WideningGemm::takes(c, a, b);
+}
+
+bool fits_32_bits(const Device& device, const StoredMatrix& matrix) {
+  return static_cast<std::uint64_t>(matrix.span_elements()) <= INT_MAX - device.alignment;
+}
+
 void check_matrix(const Device& device, char name, const StoredMatrix& matrix) {
   if (matrix.memory->host != nullptr || matrix.memory->device != &device) {
     base::fail(ErrorCode::invalid_argument,
                "matrix {} is not in this device's memory; copy it there", name);
   }
-  const std::size_t element = matrix.element_bytes;
-  if (matrix.memory->offset % element != 0) {
+  if (matrix.memory->offset % matrix.element_bytes != 0) {
     base::fail(ErrorCode::invalid_argument, "matrix {} must start at a multiple of {} bytes", name,
-               element);
+               matrix.element_bytes);
   }
-  const std::uint64_t elements = matrix.span_elements();
-  if (elements > INT_MAX - device.alignment) {
+  if (!fits_32_bits(device, matrix)) {
     base::fail(ErrorCode::unsupported,
-               "matrix {} spans {} elements, and CLBlast counts them in 32 bits; split the gemm",
-               name, elements);
+               "matrix {} spans {} elements, and the kernels count them in 32 bits; split the gemm",
+               name, matrix.span_elements());
   }
 }
 
-void check_gemm(Device* device, const OarlockBackendGemm* gemm) {
-  std::vector<OarlockDataType> types{OARLOCK_F32, OARLOCK_F64, OARLOCK_F16};
-  std::erase_if(types, [&](OarlockDataType type) { return !device->listed.computes_in(type); });
-  require_gemm_type(*gemm, types, "CLBlast");
-  const StoredGemm stored(*gemm);
-  check_matrix(*device, 'a', stored.a);
-  check_matrix(*device, 'b', stored.b);
-  check_matrix(*device, 'c', stored.c);
+void check_gemm(Device* device, const OarlockBackendGemm* request) {
+  const StoredGemm gemm(*request);
+  if (!is_clblast_type(device->listed, gemm.c.type, gemm.a.type, gemm.b.type) &&
+      !WideningGemm::takes(gemm.c.type, gemm.a.type, gemm.b.type)) {
+    base::fail(ErrorCode::unsupported,
+               "this device has no gemm from {} to {}; it has any mix of f32, f16 and bf16{}",
+               name_of(gemm.a.type), name_of(gemm.c.type),
+               device->listed.computes_in(OARLOCK_F64) ? ", and f64 to itself" : "");
+  }
+  check_matrix(*device, 'a', gemm.a);
+  check_matrix(*device, 'b', gemm.b);
+  check_matrix(*device, 'c', gemm.c);
 }
 
 struct Operand {
@@ -58,16 +79,15 @@ struct Operand {
 // whole matrix into padded tiles.
 template <class Scalar>
 void multiply_vector(const ClblastRoutine<Scalar>& routine, cl_command_queue queue,
-                     const OarlockBackendGemm& gemm, Scalar alpha, Scalar beta) {
-  const StoredGemm stored(gemm);
+                     const StoredGemm& gemm, Scalar alpha, Scalar beta) {
   const bool is_row = gemm.m == 1;
-  const StoredMatrix& matrix = is_row ? stored.b : stored.a;
-  const StoredMatrix& vector = is_row ? stored.a : stored.b;
-  const Operand a(matrix), x(vector), y(stored.c);
+  const StoredMatrix& matrix = is_row ? gemm.b : gemm.a;
+  const StoredMatrix& vector = is_row ? gemm.a : gemm.b;
+  const Operand a(matrix), x(vector), y(gemm.c);
   if (gemm.beta == 0) {  // gemv reads y even then
     const Scalar zero = 0;
     cl.clEnqueueFillBuffer(queue, y.window.get(), &zero, sizeof zero, y.window.offset,
-                           stored.c.span_bytes(), 0, nullptr, nullptr);
+                           gemm.c.span_bytes(), 0, nullptr, nullptr);
   }
   const std::lock_guard lock(clblast().mutex);
   routine.gemv(clblast_row_major, matrix.transpose == is_row ? clblast_plain : clblast_transposed,
@@ -76,14 +96,31 @@ void multiply_vector(const ClblastRoutine<Scalar>& routine, cl_command_queue que
                y.offset, 1, &queue, nullptr);
 }
 
+// CLBlast's batch is sound only while it is small enough for its direct kernel. Its other way
+// allocates outside the pool, and ignores the offset and batch stride of a matrix that needs no
+// padding. A single product makes the same choice, and at an offset only the direct kernel needs no
+// scratch memory.
 template <class Scalar>
-void multiply(const ClblastRoutine<Scalar>& routine, cl_command_queue queue,
-              const OarlockWork* work, const OarlockBackendGemm& gemm, Scalar alpha, Scalar beta) {
-  const StoredGemm stored(gemm);
-  if (gemm.m == 1 || (gemm.n == 1 && stored.c.dense())) {
-    return multiply_vector(routine, queue, gemm, alpha, beta);
-  }
-  const Operand a(stored.a), b(stored.b), c(stored.c);
+bool multiply_batch(const ClblastRoutine<Scalar>& routine, cl_command_queue queue,
+                    const StoredGemm& gemm, Scalar alpha, Scalar beta) {
+  if (!routine.gemm_batch) return false;
+  const Operand a(gemm.a), b(gemm.b), c(gemm.c);
+  std::size_t scratch_bytes = 0;
+  const std::lock_guard lock(clblast().mutex);
+  routine.scratch_bytes(clblast_row_major, a.operation, b.operation, gemm.m, gemm.n, gemm.k, 1,
+                        a.stride, 1, b.stride, 1, c.stride, &queue, &scratch_bytes);
+  if (scratch_bytes != 0) return false;
+  routine.gemm_batch(clblast_row_major, a.operation, b.operation, gemm.m, gemm.n, gemm.k, alpha,
+                     a.window.get(), a.offset, a.stride, gemm.a.batch_stride, b.window.get(),
+                     b.offset, b.stride, gemm.b.batch_stride, beta, c.window.get(), c.offset,
+                     c.stride, gemm.c.batch_stride, gemm.c.count, &queue, nullptr);
+  return true;
+}
+
+template <class Scalar>
+void multiply_matrices(const ClblastRoutine<Scalar>& routine, cl_command_queue queue,
+                       const OarlockWork* work, const StoredGemm& gemm, Scalar alpha, Scalar beta) {
+  const Operand a(gemm.a), b(gemm.b), c(gemm.c);
   std::size_t scratch_bytes = 0;
   {
     const std::lock_guard lock(clblast().mutex);
@@ -99,27 +136,66 @@ void multiply(const ClblastRoutine<Scalar>& routine, cl_command_queue queue,
                c.window.get(), c.offset, c.stride, &queue, nullptr, scratch.get());
 }
 
-void run_gemm(Device* device, const OarlockWork* work, const OarlockBackendGemm* gemm) {
-  const Clblast& api = clblast();
-  device->used_clblast = true;
-  issue(*device, work->queue, [&](cl_command_queue queue) {
-    if (gemm->a->type == OARLOCK_F64) {
-      multiply<double>(api.f64, queue, work, *gemm, gemm->alpha, gemm->beta);
-    } else if (gemm->a->type == OARLOCK_F32) {
-      multiply<float>(api.f32, queue, work, *gemm, gemm->alpha, gemm->beta);
+/// Declines some batches.
+template <class Scalar>
+bool call_clblast(Device& device, const ClblastRoutine<Scalar>& routine, const OarlockWork* work,
+                  const StoredGemm& gemm, Scalar alpha, Scalar beta) {
+  device.used_clblast = true;
+  bool taken = true;
+  issue(device, work->queue, [&](cl_command_queue queue) {
+    if (gemm.c.count > 1) {
+      taken = multiply_batch(routine, queue, gemm, alpha, beta);
+    } else if (gemm.m == 1 || (gemm.n == 1 && gemm.c.dense())) {
+      multiply_vector(routine, queue, gemm, alpha, beta);
     } else {
-      multiply<std::uint16_t>(api.f16, queue, work, *gemm,
-                              cl_half_from_double(gemm->alpha, CL_HALF_RTE),
-                              cl_half_from_double(gemm->beta, CL_HALF_RTE));
+      multiply_matrices(routine, queue, work, gemm, alpha, beta);
     }
   });
+  return taken;
+}
+
+bool multiply(Device& device, const OarlockWork* work, const StoredGemm& gemm) {
+  const Clblast& api = clblast();
+  if (gemm.c.type == OARLOCK_F64) {
+    return call_clblast<double>(device, api.f64, work, gemm, gemm.alpha, gemm.beta);
+  }
+  const auto all_are = [&](OarlockDataType type) {
+    return gemm.c.type == type && gemm.a.type == type && gemm.b.type == type;
+  };
+  if (all_are(OARLOCK_F32)) {
+    return call_clblast<float>(device, api.f32, work, gemm, gemm.alpha, gemm.beta);
+  }
+  // CLBlast is tuned for the device, but sums f16 in f16, and takes its factors in f16 too.
+  if (gemm.allow_reduced_precision && all_are(OARLOCK_F16) &&
+      device.listed.computes_in(OARLOCK_F16)) {
+    const cl_half alpha = cl_half_from_double(gemm.alpha, CL_HALF_RTE),
+                  beta = cl_half_from_double(gemm.beta, CL_HALF_RTE);
+    if (cl_half_to_float(alpha) == gemm.alpha && cl_half_to_float(beta) == gemm.beta) {
+      return call_clblast(device, api.f16, work, gemm, alpha, beta);
+    }
+  }
+  issue(device, work->queue,
+        [&](cl_command_queue queue) { device.widening_gemm.enqueue(queue, gemm); });
+  return true;
+}
+
+void run_gemm(Device* device, const OarlockWork* work, const OarlockBackendGemm* gemm) {
+  multiply(*device, work, StoredGemm(*gemm));
+}
+
+bool run_gemm_batch(Device* device, const OarlockWork* work, const OarlockBackendGemmBatch* batch) {
+  const StoredGemm gemm(*batch);
+  return fits_32_bits(*device, gemm.c) && fits_32_bits(*device, gemm.a) &&
+         fits_32_bits(*device, gemm.b) && multiply(*device, work, gemm);
 }
 
 }  // namespace
 
 void add_gemm(OarlockBackend& table) {
+  table.describe_gemm = entry<&describe_gemm>;
   table.check_gemm = entry<&check_gemm>;
   table.gemm = entry<&run_gemm>;
+  table.gemm_batch = entry<&run_gemm_batch>;
 }
 
 }  // namespace oarlock::backend::opencl

@@ -20,8 +20,9 @@ oarlock_add_conformance(opencl DEVICE opencl:0 ENVIRONMENT ${pocl})
 oarlock_add_conformance(opencl_flushes DEVICE opencl:1 DEPENDS fake_opencl fake_cuda
   ENVIRONMENT ${pocl} ${through_the_layer} OARLOCK_FAKE_OPENCL=leaks=1)
 
-oarlock_add_test(opencl_test SOURCES discovery_test.cpp interop_test.cpp work_test.cpp
-  LIBRARIES oarlock oarlock_opencl_headers ${OARLOCK_OPENCL_LOADER}
+oarlock_add_test(opencl_test
+  SOURCES discovery_test.cpp gemm_test.cpp interop_test.cpp work_test.cpp
+  LIBRARIES oarlock oarlock_opencl_headers ${OARLOCK_OPENCL_LOADER} ${CMAKE_DL_LIBS}
   ENVIRONMENT ${pocl} ${through_the_layer})
 oarlock_use_fakes(opencl_test opencl cuda)
 

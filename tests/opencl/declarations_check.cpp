@@ -14,6 +14,9 @@ static_assert(clblast_plain == CLBlastTransposeNo && clblast_transposed == CLBla
 static_assert(same_abi<decltype(&CLBlastHgemmWithTempBuffer), ClblastGemm<std::uint16_t>*>);
 static_assert(same_abi<decltype(&CLBlastSgemmWithTempBuffer), ClblastGemm<float>*>);
 static_assert(same_abi<decltype(&CLBlastDgemmWithTempBuffer), ClblastGemm<double>*>);
+static_assert(same_abi<decltype(&CLBlastHgemmStridedBatched), ClblastGemmBatch<std::uint16_t>*>);
+static_assert(same_abi<decltype(&CLBlastSgemmStridedBatched), ClblastGemmBatch<float>*>);
+static_assert(same_abi<decltype(&CLBlastDgemmStridedBatched), ClblastGemmBatch<double>*>);
 static_assert(same_abi<decltype(&CLBlastHgemv), ClblastGemv<std::uint16_t>*>);
 static_assert(same_abi<decltype(&CLBlastSgemv), ClblastGemv<float>*>);
 static_assert(same_abi<decltype(&CLBlastDgemv), ClblastGemv<double>*>);
