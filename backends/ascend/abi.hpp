@@ -113,7 +113,11 @@ struct Uuid {
   X(aclnnInplaceAddmmGetWorkspaceSize, required, \
     int(const void*, const void*, const void*, const void*, const void*, int8_t, uint64_t*, \
         void**)) \
-  X(aclnnInplaceAddmm, required, int(void*, uint64_t, void*, void*))
+  X(aclnnInplaceAddmm, required, int(void*, uint64_t, void*, void*)) \
+  X(aclnnInplaceBaddbmmGetWorkspaceSize, optional, \
+    int(const void*, const void*, const void*, const void*, const void*, int8_t, uint64_t*, \
+        void**)) \
+  X(aclnnInplaceBaddbmm, optional, int(void*, uint64_t, void*, void*))
 
 #define OARLOCK_ACLNN_ZERO_FUNCTIONS(X) \
   X(aclnnInplaceZeroGetWorkspaceSize, required, int(void*, uint64_t*, void**)) \

@@ -17,16 +17,6 @@ void count_devices(std::int32_t, std::int32_t* count) {
   *count = static_cast<std::int32_t>(found);
 }
 
-/// A package has a number in CANN 8.1 and a name from 8.5.
-OarlockVersion package_version(int number, std::string name) {
-  PackageVersion version{};
-  const Acl& api = acl();
-  if (!api.aclsysGetCANNVersion || !succeeded(api.aclsysGetCANNVersion(number, &version))) {
-    if (api.aclsysGetVersionStr) succeeded(api.aclsysGetVersionStr(name.data(), version.text));
-  }
-  return parse_version(text_in(version.text));
-}
-
 /// 0 if the release lacks the call, or wants the device opened first.
 std::int64_t ask(const Symbol<int(std::uint32_t, int, std::int64_t*)>& query, std::int32_t index,
                  int what) {
@@ -49,7 +39,7 @@ void describe_device(std::int32_t index, OarlockBackendDeviceInfo* info) {
   if (succeeded(api.aclrtGetVersion(&version.major, &version.minor, &version.patch))) {
     info->runtime_version = version;
   }
-  info->driver_version = package_version(driver_package, "driver");
+  info->driver_version = driver_version();
 
   if (Uuid uuid{}; api.aclrtDeviceGetUuid && succeeded(api.aclrtDeviceGetUuid(index, &uuid))) {
     put_text(info->uuid, uuid_text(uuid.bytes));
@@ -87,7 +77,7 @@ bool has_feature(std::int32_t, OarlockFeature feature) {
 
 bool library_version(std::int32_t, const char* library, OarlockVersion* version) {
   if (std::string_view(library) != "cann") return false;
-  *version = package_version(cann_package, "runtime");
+  *version = cann_version();
   return version->major >= 0;
 }
 
@@ -115,8 +105,10 @@ const OarlockBackend* table() {
     table.libraries = libraries;
     table.can_access_peer = entry<&kernels_reach_peer>;
     table.native_context = entry<&Npu::context>;
+    table.describe_gemm = entry<&describe_gemm>;
     table.check_gemm = entry<&check_gemm>;
     table.gemm = entry<&run_gemm>;
+    table.gemm_batch = entry<&run_gemm_batch>;
     add_collectives(table);
     return table;
   }();

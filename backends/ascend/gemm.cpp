@@ -2,7 +2,6 @@
 
 #include <cmath>
 #include <limits>
-#include <utility>
 
 #include "ascend/runtime.hpp"
 #include "base/format.hpp"
@@ -37,14 +36,19 @@ struct Aclnn : Descriptors, Operators, Zeroing {
     try {
       Zeroing::bind(open_beside(acl().folder, {.names = {"libopapi_math.so", "libopapi.so"}}));
     } catch (const Error& error) {
-      base::log(LogLevel::debug, "ascend: gemm will clear row by row: {}", error.what());
+      base::log(LogLevel::debug, "ascend: {}", error.what());
     }
+    const OarlockVersion cann = cann_version();
+    may_read_c = cann.major < 8 || (cann.major == 8 && cann.minor < 5);
   }
 
   static base::DynamicLibrary open(const char* name) {
     return open_beside(acl().folder,
                        {.names = {name}, .remedy = "install CANN's toolkit and kernel packages"});
   }
+
+  /// Even when beta is 0. Only CANN 8.5 and later are known not to.
+  bool may_read_c = true;
 };
 
 const Aclnn& aclnn() {
@@ -66,21 +70,18 @@ Descriptor make_scalar(double value) {
 }
 
 /// A transpose is a swap of strides. Storage must start on 32 bytes, so the rest is an offset.
-Descriptor make_tensor(const StoredMatrix& matrix, OarlockDataType type) {
-  std::int64_t shape[] = {matrix.rows, matrix.columns}, strides[] = {matrix.row_stride, 1};
-  if (matrix.transpose) {
-    std::swap(shape[0], shape[1]);
-    std::swap(strides[0], strides[1]);
-  }
+Descriptor make_tensor(const StoredMatrix& matrix) {
+  const auto [shape, strides] = matrix.as_tensor(matrix.transpose);
+  const int skipped = matrix.count == 1 ? 1 : 0;
   std::byte* data = pointer_to(matrix.memory);
   const auto lead = static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(data) % 32);
   const std::int64_t offset = lead / matrix.element_bytes;
   const std::int64_t storage = offset + matrix.span_elements();
-  const int element = type == OARLOCK_F32   ? float32_type
-                      : type == OARLOCK_F16 ? float16_type
-                                            : bfloat16_type;
-  return owning(aclnn().aclCreateTensor(shape, 2, element, strides, offset, plain_format, &storage,
-                                        1, data - lead),
+  const int element = matrix.type == OARLOCK_F32   ? float32_type
+                      : matrix.type == OARLOCK_F16 ? float16_type
+                                                   : bfloat16_type;
+  return owning(aclnn().aclCreateTensor(&shape[skipped], 3 - skipped, element, &strides[skipped],
+                                        offset, plain_format, &storage, 1, data - lead),
                 "aclCreateTensor", aclnn().aclDestroyTensor);
 }
 
@@ -110,18 +111,26 @@ void run_operator(const OarlockWork* work, const Plan& plan,
   must(launch, pointer_to(&workspace), bytes, executor, native_queue_of(work));
 }
 
-/// Only recent releases are known to leave c unread when beta is 0, and 0 times NaN is NaN.
-void clear(const OarlockWork* work, const StoredMatrix& c, OarlockDataType type) {
-  if (!c.dense() && aclnn().aclnnInplaceZero) {
-    return run_operator(work, aclnn().aclnnInplaceZeroGetWorkspaceSize, aclnn().aclnnInplaceZero,
-                        make_tensor(c, type).get());
+void multiply(const Npu* npu, const OarlockWork* work, const StoredGemm& gemm) {
+  const Aclnn& api = aclnn();
+  const Bound bound(npu);
+  const Descriptor c = make_tensor(gemm.c), a = make_tensor(gemm.a), b = make_tensor(gemm.b);
+  if (gemm.beta == 0 && api.may_read_c) {  // and 0 times NaN is NaN
+    run_operator(work, api.aclnnInplaceZeroGetWorkspaceSize, api.aclnnInplaceZero, c.get());
   }
-  const std::int64_t runs = c.dense() ? 1 : c.rows;
-  const std::int64_t bytes = c.dense() ? c.span_bytes() : c.columns * c.element_bytes;
-  for (std::int64_t run = 0; run < runs; ++run) {
-    std::byte* start = pointer_to(c.memory) + run * c.row_stride * c.element_bytes;
-    must(acl().aclrtMemsetAsync, start, bytes, 0, bytes, native_queue_of(work));
-  }
+  const Descriptor alpha = make_scalar(gemm.alpha), beta = make_scalar(gemm.beta);
+  const bool reduced = gemm.a.type == OARLOCK_F32 && gemm.allow_reduced_precision;
+  const bool single = gemm.c.count == 1;
+  run_operator(
+      work,
+      single ? api.aclnnInplaceAddmmGetWorkspaceSize : api.aclnnInplaceBaddbmmGetWorkspaceSize,
+      single ? api.aclnnInplaceAddmm : api.aclnnInplaceBaddbmm, c.get(), a.get(), b.get(),
+      beta.get(), alpha.get(), reduced ? allow_lower_precision : keep_precision);
+}
+
+UniformGemm gemm_types() {
+  if (acl().chip.bf16) return {"aclnn", {OARLOCK_F32, OARLOCK_F16, OARLOCK_BF16}};
+  return {"aclnn", {OARLOCK_F32, OARLOCK_F16}};
 }
 
 }  // namespace
@@ -133,36 +142,42 @@ void require_gemm() {
   aclnn();
 }
 
+bool describe_gemm(std::int32_t /*index*/, OarlockDataType c, OarlockDataType a, OarlockDataType b,
+                   OarlockBackendGemmInfo* info) {
+  return gemm_types().describe(c, a, b, info);
+}
+
 void check_gemm(Npu*, const OarlockBackendGemm* gemm) {
-  require_gemm();
+  gemm_types().require(*gemm);
   const Chip& chip = acl().chip;
-  std::vector<OarlockDataType> types{OARLOCK_F32, OARLOCK_F16};
-  if (chip.bf16) types.push_back(OARLOCK_BF16);
-  require_gemm_type(*gemm, types, "aclnn");
   if (gemm->a->type == OARLOCK_F32 && !chip.exact_fp32_gemm && gemm->allow_reduced_precision == 0) {
     base::fail(ErrorCode::unsupported,
                "{} multiplies f32 matrices in f16; set allow_reduced_precision to accept that",
                chip.name);
   }
+  if (gemm->beta == 0 && aclnn().may_read_c && !aclnn().aclnnInplaceZero) {
+    base::fail(ErrorCode::unsupported,
+               "with a beta of 0, CANN before 8.5 needs aclnnInplaceZero, which this one lacks; "
+               "install a newer CANN, or zero c and give a beta of 1");
+  }
   for (const double factor : {gemm->alpha, gemm->beta}) {
-    if (factor == 0 || !(std::abs(factor) <= std::numeric_limits<float>::epsilon())) continue;
+    const bool tiny = std::abs(static_cast<float>(factor)) <= std::numeric_limits<float>::epsilon();
+    if (factor == 0 || !tiny) continue;
     base::fail(ErrorCode::unsupported,
                "aclnn would take a factor of {} for 0; scale one of the matrices instead", factor);
   }
 }
 
 void run_gemm(Npu* npu, const OarlockWork* work, const OarlockBackendGemm* gemm) {
-  const Bound bound(npu);
-  const StoredGemm stored(*gemm);
-  const OarlockDataType type = gemm->a->type;
-  if (gemm->beta == 0) clear(work, stored.c, type);
-  const Descriptor c = make_tensor(stored.c, type), a = make_tensor(stored.a, type),
-                   b = make_tensor(stored.b, type);
-  const Descriptor alpha = make_scalar(gemm->alpha), beta = make_scalar(gemm->beta);
-  const bool reduced = type == OARLOCK_F32 && gemm->allow_reduced_precision != 0;
-  run_operator(work, aclnn().aclnnInplaceAddmmGetWorkspaceSize, aclnn().aclnnInplaceAddmm, c.get(),
-               a.get(), b.get(), beta.get(), alpha.get(),
-               reduced ? allow_lower_precision : keep_precision);
+  multiply(npu, work, StoredGemm(*gemm));
+}
+
+bool run_gemm_batch(Npu* npu, const OarlockWork* work, const OarlockBackendGemmBatch* batch) {
+  const StoredGemm gemm(*batch);
+  // The operator does not broadcast in place.
+  if (!aclnn().aclnnInplaceBaddbmm || gemm.shares_an_input()) return false;
+  multiply(npu, work, gemm);
+  return true;
 }
 
 }  // namespace oarlock::backend::ascend

@@ -105,6 +105,16 @@ Chip identify(const char* soc) {
   return {.name = name, .family = ""};
 }
 
+/// A package has a number in CANN 8.1 and a name from 8.5.
+OarlockVersion package_version(int number, std::string name) {
+  PackageVersion version{};
+  const Acl& api = acl();
+  if (!api.aclsysGetCANNVersion || !succeeded(api.aclsysGetCANNVersion(number, &version))) {
+    if (api.aclsysGetVersionStr) succeeded(api.aclsysGetVersionStr(name.data(), version.text));
+  }
+  return parse_version(text_in(version.text));
+}
+
 }  // namespace
 
 bool Acl::has_virtual_memory() const {
@@ -134,6 +144,9 @@ void start(const char** library) {
 }
 
 const Acl& acl() { return *loaded; }
+
+OarlockVersion cann_version() { return package_version(cann_package, "runtime"); }
+OarlockVersion driver_version() { return package_version(driver_package, "driver"); }
 
 void raise(const char* call, int status) {
   throw_status(call, status, meaning(status), recent_text());

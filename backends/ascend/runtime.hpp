@@ -2,6 +2,8 @@
 
 #include <string>
 
+#include <oarlock/constants.h>
+
 #include "ascend/abi.hpp"
 #include "common/symbols.hpp"
 
@@ -29,6 +31,10 @@ void start(const char** library);
 
 /// Valid once start() has succeeded.
 const Acl& acl();
+
+/// Both are unknown before CANN 8.1.
+OarlockVersion cann_version();
+OarlockVersion driver_version();
 
 [[noreturn]] void raise(const char* call, int status);
 inline constexpr Checked<raise> must;

@@ -6,6 +6,7 @@
 #ifdef OARLOCK_SDK_HAS_ACLNN
 #include <aclnn/acl_meta.h>
 #include <aclnnop/aclnn_addmm.h>
+#include <aclnnop/aclnn_baddbmm.h>
 #include <aclnnop/aclnn_zero.h>
 #endif
 
