@@ -1,2 +1,3 @@
-oarlock_add_layer(cambricon_backend SOURCES backend.cpp collectives.cpp device.cpp gemm.cpp libraries.cpp runtime.cpp
-  USES backend_common)
+oarlock_add_layer(cambricon_backend USES backend_common SOURCES
+  backend.cpp collectives.cpp device.cpp gemm.cpp libraries.cpp product.cpp proven_forms.cpp
+  runtime.cpp)

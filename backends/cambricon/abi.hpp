@@ -131,6 +131,7 @@ inline constexpr int allow_tf32 = 10, use_beta = 11, use_strides = 13;
   X(cnnlSetTensorDescriptorEx, optional, int(void*, int, int, int, const int*, const int*)) \
   X(cnnlSetTensorDescriptorEx_v2, optional, \
     int(void*, int, int, int, const int64_t*, const int64_t*)) \
+  X(cnnlSetTensorDescriptorOnchipDataType, optional, int(void*, int)) \
   X(cnnlMatMulDescCreate, optional, int(void**)) \
   X(cnnlCreateMatMulDescriptor, optional, int(void**)) \
   X(cnnlMatMulDescDestroy, optional, int(void*)) \

@@ -108,8 +108,10 @@ const OarlockBackend* table() {
     table.library_version = entry<&library_version>;
     table.libraries = libraries;
     table.can_access_peer = entry<&can_access_peer>;
+    table.describe_gemm = entry<&describe_gemm>;
     table.check_gemm = entry<&check_gemm>;
     table.gemm = entry<&run_gemm>;
+    table.gemm_batch = entry<&run_gemm_batch>;
     table.create_handle = entry<&create_handle>;
     table.destroy_handle = entry<&destroy_handle>;
     table.prepare_handle = entry<&prepare_handle>;
