@@ -151,19 +151,6 @@ void UniformGemm::require(const OarlockBackendGemm& gemm) const {
 
 std::string_view name_of(OarlockDataType type) { return to_string(static_cast<DataType>(type)); }
 
-void require_gemm_type(const OarlockBackendGemm& gemm, const std::vector<OarlockDataType>& types,
-                       std::string_view library) {
-  const auto name = [](OarlockDataType type) { return to_string(static_cast<DataType>(type)); };
-  std::vector<std::string> names;
-  for (const OarlockDataType type : types) {
-    if (gemm.a->type == type && gemm.c->type == type) return;
-    names.emplace_back(name(type));
-  }
-  base::fail(ErrorCode::unsupported,
-             "{} has no gemm from {} to {} on this device; give all three matrices one of: {}",
-             library, name(gemm.a->type), name(gemm.c->type), base::join(names));
-}
-
 OarlockMemory workspace_of(const OarlockWork* work, std::uint64_t bytes) {
   OarlockMemory memory{};
   memory.struct_size = sizeof(memory);

@@ -132,10 +132,6 @@ struct UniformGemm {
 
 std::string_view name_of(OarlockDataType type);
 
-/// Throws ErrorCode::unsupported unless all three matrices have the same one of `types`.
-void require_gemm_type(const OarlockBackendGemm& gemm, const std::vector<OarlockDataType>& types,
-                       std::string_view library);
-
 /// Scratch memory that lasts until the operation's work ends.
 OarlockMemory workspace_of(const OarlockWork* work, std::uint64_t bytes);
 

@@ -68,6 +68,7 @@ const OarlockBackend* table() {
     table.count_devices = entry<&count_devices>;
     table.describe_device = entry<&describe_device>;
     table.has_feature = entry<&has_feature>;
+    table.describe_gemm = entry<&describe_gemm>;
     table.check_gemm = entry<&check_gemm>;
     table.gemm = entry<&run_gemm>;
     table.create_handle = entry<&create_handle>;

@@ -30,6 +30,15 @@ const OarlockXdnn& xdnn(std::string_view library = "xdnn") {
   return *addon;
 }
 
+UniformGemm gemm_types() {
+  UniformGemm found{"XDNN", {}};
+  if (xdnn().gemm_f32 != nullptr || xdnn().gemm_f32_quantized != nullptr) {
+    found.types.push_back(OARLOCK_F32);
+  }
+  if (xdnn().gemm_f16 != nullptr) found.types.push_back(OARLOCK_F16);
+  return found;
+}
+
 }  // namespace
 
 void require_gemm() {
@@ -40,14 +49,13 @@ void require_gemm() {
   }
 }
 
+bool describe_gemm(std::int32_t /*index*/, OarlockDataType c, OarlockDataType a, OarlockDataType b,
+                   OarlockBackendGemmInfo* info) {
+  return gemm_types().describe(c, a, b, info);
+}
+
 void check_gemm(Xpu*, const OarlockBackendGemm* gemm) {
-  require_gemm();
-  std::vector<OarlockDataType> types;
-  if (xdnn().gemm_f32 != nullptr || xdnn().gemm_f32_quantized != nullptr) {
-    types.push_back(OARLOCK_F32);
-  }
-  if (xdnn().gemm_f16 != nullptr) types.push_back(OARLOCK_F16);
-  require_gemm_type(*gemm, types, "XDNN");
+  gemm_types().require(*gemm);
   if (gemm->a->type == OARLOCK_F32 && xdnn().gemm_f32 == nullptr &&
       gemm->allow_reduced_precision == 0) {
     base::fail(ErrorCode::unsupported,

@@ -8,6 +8,8 @@ namespace oarlock::backend::kunlun {
 /// Throws, with the remedy, unless the add-on is there and has a matrix product.
 void require_gemm();
 
+bool describe_gemm(std::int32_t index, OarlockDataType c, OarlockDataType a, OarlockDataType b,
+                   OarlockBackendGemmInfo* info);
 void check_gemm(Xpu* xpu, const OarlockBackendGemm* gemm);
 void run_gemm(Xpu* xpu, const OarlockWork* work, const OarlockBackendGemm* gemm);
 

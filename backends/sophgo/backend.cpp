@@ -76,6 +76,11 @@ bool has_feature(std::int32_t index, OarlockFeature feature) {
   }
 }
 
+bool describe_gemm(std::int32_t index, OarlockDataType c, OarlockDataType a, OarlockDataType b,
+                   OarlockBackendGemmInfo* info) {
+  return gemm_types(facts_of(index).chip).describe(c, a, b, info);
+}
+
 void open_device(std::int32_t index, void** device) { *device = new Tpu(index); }
 void close_device(Tpu* tpu) { delete tpu; }
 
@@ -132,6 +137,7 @@ const OarlockBackend* table() {
     table.forget_memory = entry<&Tpu::forget_memory>;
     table.copy = entry<&Tpu::copy>;
     table.fill = entry<&fill>;
+    table.describe_gemm = entry<&describe_gemm>;
     table.check_gemm = entry<&check_gemm>;
     table.gemm = entry<&run_gemm>;
     table.check_launch = entry<&check_launch>;

@@ -100,11 +100,13 @@ void require_gemm(std::uint32_t chip) {
   bmcv();
 }
 
+UniformGemm gemm_types(std::uint32_t chip) {
+  if (chip == bm1684x && bmcv().bmcv_gemm_ext) return {"bmcv", {OARLOCK_F32, OARLOCK_F16}};
+  return {"bmcv", {OARLOCK_F32}};
+}
+
 void check_gemm(Tpu* tpu, const OarlockBackendGemm* gemm) {
-  require_gemm(tpu->chip());
-  std::vector<OarlockDataType> types{OARLOCK_F32};
-  if (tpu->chip() == bm1684x && bmcv().bmcv_gemm_ext) types.push_back(OARLOCK_F16);
-  require_gemm_type(*gemm, types, "bmcv");
+  gemm_types(tpu->chip()).require(*gemm);
   StoredGemm(*gemm).require_under_2gib("bmcv");
 }
 
