@@ -47,27 +47,34 @@ Matrix as_batch(Matrix matrix, std::int64_t batch, std::int64_t batch_stride = 0
   return matrix;
 }
 
+void check_batch_in_each_type(Device device, bool (*wanted)(Types)) {
+  check_in_each_type(device, {.batch = 3, .m = 4, .n = 8, .k = 12, .c = heads, .b = heads}, wanted);
+  check_in_each_type(
+      device, {.batch = 2, .c = apart, .a = transposed(heads), .options = {.alpha = 2, .beta = 1}},
+      wanted);
+}
+
 }  // namespace
 
-PROMISE("gemm batches: one after another, or with gaps that are left alone") {
+PROMISE("gemm: a batch, one after another or with gaps that are left alone") {
   check_batch(device, {});
   check_batch(device, {.c = apart, .a = apart, .b = apart});
   check_batch(device, {.c = {.spacing = Spacing::apart}});
 }
 
-PROMISE("gemm batches: heads side by side in each row") {
+PROMISE("gemm: a batch of heads, side by side in each row") {
   check_batch(device, {.a = heads, .b = transposed(heads)});
   check_batch(device, {.c = heads, .b = heads});
   check_batch(device, {.c = {false, 1, 2, Spacing::side_by_side}, .a = heads, .b = heads});
 }
 
-PROMISE("gemm batches: vectors and single elements") {
+PROMISE("gemm: a batch of vectors, or of single elements") {
   check_batch(device, {.m = 1, .c = heads, .a = heads, .b = transposed(heads)});
   check_batch(device, {.n = 1, .c = heads});
   check_batch(device, {.m = 1, .n = 1, .k = 1, .b = apart});
 }
 
-PROMISE("gemm batches: one a or one b serves all") {
+PROMISE("gemm: one a or one b serves a whole batch") {
   check_batch(device, {.a = shared});
   check_batch(device, {.b = shared});
   check_batch(device, {.a = shared, .b = shared});
@@ -75,12 +82,12 @@ PROMISE("gemm batches: one a or one b serves all") {
   check_batch(device, {.m = 1, .c = apart, .a = heads, .b = shared});
 }
 
-PROMISE("gemm batches: the matrices of a or b may overlap") {
+PROMISE("gemm: in a batch, the matrices of a or b may overlap") {
   check_batch(device, {.a = overlapping, .b = overlapping});
   check_batch(device, {.m = 1, .a = overlapping, .b = shared});
 }
 
-PROMISE("gemm batches: every combination of transposes") {
+PROMISE("gemm: a batch in every combination of transposes") {
   for (int bits = 1; bits < 8; ++bits) {
     const bool c = (bits & 4) != 0, a = (bits & 2) != 0, b = (bits & 1) != 0;
     check_batch(device, {.c = {c}, .a = {a}, .b = {b}});
@@ -89,13 +96,13 @@ PROMISE("gemm batches: every combination of transposes") {
   }
 }
 
-PROMISE("gemm batches: in whole tiles, with gaps between the matrices") {
+PROMISE("gemm: a batch in whole tiles, with gaps between the matrices") {
   const Layout spaced{.offset = 4, .spacing = Spacing::apart};
   check_product(device,
                 {.batch = 2, .m = 64, .n = 128, .k = 64, .c = spaced, .a = spaced, .b = spaced});
 }
 
-PROMISE("gemm batches: an empty batch is no work, and empty sums and an alpha of 0 only scale c") {
+PROMISE("gemm: an empty batch is no work, and empty sums and an alpha of 0 only scale c") {
   check_product(device, {.batch = 0});
   check_product(device, {.batch = 0, .b = shared});
   check_batch(device, {.k = 0, .c = heads});
@@ -104,13 +111,13 @@ PROMISE("gemm batches: an empty batch is no work, and empty sums and an alpha of
   }
 }
 
-PROMISE("gemm batches: in each of the device's types") {
-  check_in_each_type(device, {.batch = 3, .m = 4, .n = 8, .k = 12, .c = heads, .b = heads});
-  check_in_each_type(
-      device, {.batch = 2, .c = apart, .a = transposed(heads), .options = {.alpha = 2, .beta = 1}});
+PROMISE("gemm: a batch of f64") { check_batch_in_each_type(device, has_f64); }
+
+PROMISE("gemm: a batch of each narrow type and mix") {
+  check_batch_in_each_type(device, is_narrow_or_integer);
 }
 
-PROMISE("gemm batches: c may lie between the matrices of a") {
+PROMISE("gemm: in a batch, c may lie between the matrices of a") {
   need(device, Feature::gemm);
   const Stream stream(device);
   const Buffer both = stream.allocate(8 * sizeof(float)), b = stream.allocate(2 * sizeof(float));
@@ -123,7 +130,7 @@ PROMISE("gemm batches: c may lie between the matrices of a") {
   CHECK(values == std::vector<float>{1, 2, 10, 20, 3, 4, 300, 400});
 }
 
-PROMISE("gemm batches: counts that disagree, or are negative, are refused") {
+PROMISE("gemm: batch counts that disagree, or are negative, are refused") {
   const Batches good(device);
   good.refusal(good.c, as_batch(good.a, 2), good.b).naming("batch of 2").naming("c of 3");
   good.refusal(good.c, good.a, as_batch(good.b, 4)).naming("b of 4");
@@ -132,7 +139,7 @@ PROMISE("gemm batches: counts that disagree, or are negative, are refused") {
   good.refusal(good.c, as_batch(good.a, 3, -4), good.b).naming("-4");
 }
 
-PROMISE("gemm batches: a batch that runs past its view is refused, even if its size overflows") {
+PROMISE("gemm: a batch that runs past its view is refused, even if its size overflows") {
   const Batches good(device);
   Matrix short_by_one = good.b;
   short_by_one.data = good.input.slice(0, 11 * sizeof(float));
@@ -145,7 +152,7 @@ PROMISE("gemm batches: a batch that runs past its view is refused, even if its s
   }
 }
 
-PROMISE("gemm batches: results that share an element are refused") {
+PROMISE("gemm: a batch whose results share an element is refused") {
   const Batches good(device);
   good.refusal(as_batch(good.c, 3, 3), good.a, good.b).naming("0 and 1").naming("stride of 3");
   Matrix wrapping = as_batch(good.c, 3, 2);  // a row has room for two heads and a half
@@ -153,7 +160,7 @@ PROMISE("gemm batches: results that share an element are refused") {
   good.refusal(wrapping, good.a, good.b).naming("0 and 2").naming("stride of 5");
 }
 
-PROMISE("gemm batches: a result that overlaps a later matrix of a or b is refused") {
+PROMISE("gemm: a batch whose c overlaps a later matrix of a or b is refused") {
   const Batches good(device);
   // Elements 4, 24 and 44 on, against 0, 12 and 24 on.
   const Matrix c = as_batch({good.output.slice(16, 512), 2, 2}, 3, 20);

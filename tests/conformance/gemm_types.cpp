@@ -9,9 +9,25 @@ namespace {
 bool is_16_bit(DataType type) { return type == DataType::f16 || type == DataType::bf16; }
 bool has_16_bit_input(Types types) { return is_16_bit(types.a) || is_16_bit(types.b); }
 
+void check_layouts(Device device, bool (*wanted)(Types)) {
+  check_in_each_type(device, {.m = 8, .n = 12, .k = 8}, wanted);
+  check_in_each_type(device, {}, wanted);  // odd sizes
+  check_in_each_type(device, {.m = 1, .b = {.transpose = true, .offset = 1}}, wanted);
+  check_in_each_type(device, {.n = 1, .c = {.padding = 1}}, wanted);
+  check_in_each_type(device, {.c = {.transpose = true}}, wanted);
+  check_in_each_type(device,
+                     {.m = 4,
+                      .n = 8,
+                      .k = 12,
+                      .a = {.transpose = true},
+                      .b = {.padding = 4},
+                      .options = {.alpha = 2, .beta = 1}},
+                     wanted);
+}
+
 }  // namespace
 
-PROMISE("gemm types: gemm takes exactly those that gemm_support offers, and each has a provider") {
+PROMISE("gemm: it takes exactly the types that gemm_support offers, and each has a provider") {
   const Stream stream(device);
   const Bytes zeros(4 * sizeof(double));
   const Buffer input = buffer_of(stream, zeros), output = buffer_of(stream, zeros);
@@ -32,7 +48,7 @@ PROMISE("gemm types: gemm takes exactly those that gemm_support offers, and each
   check_holds(stream, output, zeros);
 }
 
-PROMISE("gemm types: a refusal comes at the call, leaves c alone, and the stream goes on") {
+PROMISE("gemm: a type or a device without it is refused at the call, and the stream goes on") {
   const DataType type = has(device, Feature::gemm) ? DataType::i64 : DataType::f32;
   if (gemm_support(device, type, type, type) != Support::none)
     skip("the device multiplies even i64");
@@ -44,21 +60,13 @@ PROMISE("gemm types: a refusal comes at the call, leaves c alone, and the stream
   check_holds(stream, c.buffer, c.stored());
 }
 
-PROMISE("gemm types: each gives the exact product, in every layout") {
-  check_in_each_type(device, {.m = 8, .n = 12, .k = 8});
-  check_in_each_type(device, {});  // odd sizes
-  check_in_each_type(device, {.m = 1, .b = {.transpose = true, .offset = 1}});
-  check_in_each_type(device, {.n = 1, .c = {.padding = 1}});
-  check_in_each_type(device, {.c = {.transpose = true}});
-  check_in_each_type(device, {.m = 4,
-                              .n = 8,
-                              .k = 12,
-                              .a = {.transpose = true},
-                              .b = {.padding = 4},
-                              .options = {.alpha = 2, .beta = 1}});
+PROMISE("gemm: f64 is exact, in every layout") { check_layouts(device, has_f64); }
+
+PROMISE("gemm: each narrow type and mix is exact, in every layout") {
+  check_layouts(device, is_narrow_or_integer);
 }
 
-PROMISE("gemm types: 16-bit floats in sizes that span several tiles") {
+PROMISE("gemm: 16-bit floats in sizes that span several tiles") {
   for (const bool transpose : {false, true}) {
     // 28 products of up to 9 stay within bf16's whole numbers.
     for (const auto& [m, n] : {std::pair{67, 70}, {3, 70}, {70, 2}}) {
@@ -69,13 +77,13 @@ PROMISE("gemm types: 16-bit floats in sizes that span several tiles") {
   }
 }
 
-PROMISE("gemm types: with an alpha of 0, a NaN in a or b does not reach c") {
+PROMISE("gemm: with an alpha of 0, a NaN in a or b does not reach c") {
   for (const double beta : {1, 3, 0}) {
     check_in_each_type(device, {.c = {.padding = 1}, .options = {.alpha = 0, .beta = beta}});
   }
 }
 
-PROMISE("gemm types: 16-bit floats are summed in f32, so 4,096 ones give 4,096") {
+PROMISE("gemm: 16-bit floats are summed in f32, so 4,096 ones give 4,096") {
   for (const Layout b : {Layout{}, Layout{.transpose = true, .padding = 1}}) {
     for (const std::int64_t m : {1, 5}) {
       check_in_each_type(device, {.m = m, .n = 5, .k = 4096, .b = b, .every_a = 1, .every_b = 1},
@@ -84,20 +92,20 @@ PROMISE("gemm types: 16-bit floats are summed in f32, so 4,096 ones give 4,096")
   }
 }
 
-PROMISE("gemm types: alpha is not rounded to a 16-bit float") {
+PROMISE("gemm: alpha is not rounded to a 16-bit float") {
   check_in_each_type(device,
                      {.k = 8, .options = {.alpha = 0x1p17}, .every_a = 0x1p-6, .every_b = 0x1p-6},
                      has_16_bit_input);
 }
 
-PROMISE("gemm types: a result in f32 keeps what its 16-bit inputs could not") {
+PROMISE("gemm: a result in f32 keeps what its 16-bit inputs could not") {
   constexpr double fine = 1 + 0x1p-7;  // its square needs 15 bits
   check_in_each_type(device, {.every_a = fine, .every_b = fine}, [](Types types) {
     return types.c == DataType::f32 && has_16_bit_input(types);
   });
 }
 
-PROMISE("gemm types: f32 beside 16-bit weights is not rounded") {
+PROMISE("gemm: f32 beside 16-bit weights is not rounded") {
   for (const std::int64_t m : {1, 17}) {
     check_in_each_type(device, {.m = m, .every_a = 1 + 0x1p-18, .every_b = 1}, [](Types types) {
       return types.c == DataType::f32 && types.a == DataType::f32 && is_16_bit(types.b);
@@ -105,7 +113,7 @@ PROMISE("gemm types: f32 beside 16-bit weights is not rounded") {
   }
 }
 
-PROMISE("gemm types: i8 is exact at its extremes, and in sums that f32 cannot hold") {
+PROMISE("gemm: i8 is exact at its extremes, and in sums that f32 cannot hold") {
   for (const double a : {-128, 127}) {
     for (const double b : {-128, 127}) {
       for (const std::int64_t m : {1, 17}) {

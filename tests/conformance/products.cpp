@@ -115,6 +115,15 @@ std::vector<Types> supported_types(Device device) {
   return supported;
 }
 
+bool has_f64(Types types) {
+  return types.c == DataType::f64 || types.a == DataType::f64 || types.b == DataType::f64;
+}
+
+bool is_narrow_or_integer(Types types) {
+  return !has_f64(types) &&
+         (types.c != DataType::f32 || types.a != DataType::f32 || types.b != DataType::f32);
+}
+
 Operand::Operand(std::int64_t batch, std::int64_t rows, std::int64_t columns, DataType type,
                  Layout layout, unsigned seed, std::optional<double> value)
     : offset_(layout.offset), seed_(seed) {

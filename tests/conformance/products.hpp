@@ -16,6 +16,11 @@ struct Types {
 [[nodiscard]] std::vector<Types> all_types();
 [[nodiscard]] std::vector<Types> supported_types(Device device);
 
+/// Beside f32, which most promises use. They are two promises' worth, since a device may spend many
+/// seconds on compiling the kernels of each.
+[[nodiscard]] bool has_f64(Types types);
+[[nodiscard]] bool is_narrow_or_integer(Types types);
+
 /// Where the matrices of a batch lie.
 enum class Spacing {
   in_turn,       ///< One after another.
