@@ -84,6 +84,7 @@ bool StreamState::wait(const Goal& goal) {
     if (lost_short_of(goal)) return false;
     const bool in_fifo = issued() < goal.tick;
     if (in_fifo && may_help && issuer_ == Issuer::wanted) {
+      if (posted_ && withdraw(*this)) posted_ = false;
       issue_up_to(goal.tick, /*may_block=*/true, lock);
       session_->check_process();
       lock.lock();

@@ -13,6 +13,8 @@
 #include "base/process.hpp"
 #include "base/ring.hpp"
 #include "base/thread.hpp"
+#include "cpu/pool/lookout.hpp"
+#include "cpu/pool/waiting.hpp"
 
 namespace oarlock::detail {
 namespace {
@@ -23,15 +25,32 @@ bool has_one_core() {
   return ::sched_getaffinity(::getpid(), sizeof allowed, &allowed) == 0 && CPU_COUNT(&allowed) < 2;
 }
 
-// While a job waits, one worker is always on its way to it: spinning, waking or starting. That
-// worker sends for the next before it runs anything.
+class Workers;
+constinit base::PerProcess<Workers> workers;
+
+// While a job waits, one worker is always on its way to it: spinning, waking or starting; or a
+// lookout will send for one. That worker sends for the next before it runs anything.
 class Workers {
  public:
+  Workers() {
+    watch_.send_for_worker = []() noexcept {
+      Lock lock(workers->mutex_);
+      workers->send_for_worker(lock);
+    };
+  }
+
   void post(std::shared_ptr<Job> job) {
     std::unique_lock lock(mutex_);
     jobs_.push(std::move(job));
-    has_jobs_.store(true, std::memory_order_relaxed);
-    send_for_worker(lock);
+    watch_.jobs_waiting = true;
+    if (watch_.lookouts == 0) send_for_worker(lock);
+  }
+
+  bool withdraw(const Job& job) noexcept {
+    const std::lock_guard lock(mutex_);
+    if (jobs_.empty() || jobs_.front().get() != &job) return false;
+    take_job();
+    return true;
   }
 
  private:
@@ -47,6 +66,11 @@ class Workers {
   // Past a few threads a core, new ones start slowly, so that a burst of short jobs shares those
   // that exist.
   static constexpr std::chrono::microseconds crowded_delay{500};
+
+  std::shared_ptr<Job> take_job() noexcept {
+    watch_.jobs_waiting.store(jobs_.size() > 1, std::memory_order_relaxed);
+    return jobs_.pop();
+  }
 
   // Returns without the lock.
   void send_for_worker(Lock& lock) {
@@ -82,8 +106,7 @@ class Workers {
     --on_their_way_;
     while (!jobs_.empty() || spin(lock) || sleep(lock)) {
       if (jobs_.empty()) continue;
-      std::shared_ptr<Job> job = jobs_.pop();
-      has_jobs_.store(!jobs_.empty(), std::memory_order_relaxed);
+      std::shared_ptr<Job> job = take_job();
       send_for_worker(lock);
       {
         const base::BusyScope busy;
@@ -99,11 +122,18 @@ class Workers {
     if (on_their_way_ > 0 || one_core_) return false;
     ++on_their_way_;
     lock.unlock();
-    const base::Deadline deadline(spin_time);
-    while (!has_jobs_.load(std::memory_order_relaxed) && !deadline.passed()) base::cpu_relax();
+    const auto waiting = [&] { return watch_.jobs_waiting.load(std::memory_order_relaxed); };
+    bool seen = false;
+    for (cpu::Spinner spinner(spin_time); !seen && spinner.spin();) seen = waiting();
+    // If the pool is busy and the job's own caller takes it, this thread is only in the way.
+    const bool crowding = seen && watch_.lookouts != 0;
+    for (const base::Deadline grace(cpu::JobWatch::grace);
+         crowding && waiting() && !grace.passed();) {
+      base::cpu_relax();
+    }
     lock.lock();
     --on_their_way_;
-    return !jobs_.empty();
+    return !jobs_.empty() || (seen && !crowding);
   }
 
   bool sleep(Lock& lock) {
@@ -121,7 +151,7 @@ class Workers {
   const bool one_core_ = has_one_core();
   std::mutex mutex_;
   base::Ring<std::shared_ptr<Job>> jobs_;
-  std::atomic<bool> has_jobs_{false};
+  cpu::JobWatch& watch_ = cpu::JobWatch::get();
   std::vector<Sleeper*> sleepers_;
   unsigned threads_ = 0, on_their_way_ = 0;
   bool hooked_ = false;
@@ -136,11 +166,11 @@ class FunctionJob final : public Job {
   Function<void()> body_;
 };
 
-constinit base::PerProcess<Workers> workers;
-
 }  // namespace
 
 void post(std::shared_ptr<Job> job) noexcept { workers->post(std::move(job)); }
+
+bool withdraw(const Job& job) noexcept { return workers->withdraw(job); }
 
 void post(Function<void()> job) noexcept {
   workers->post(

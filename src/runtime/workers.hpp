@@ -17,6 +17,8 @@ class Job {
 };
 
 void post(std::shared_ptr<Job> job) noexcept;
+/// Takes back a job that is next in line, and says whether it did. The caller keeps `job` alive.
+bool withdraw(const Job& job) noexcept;
 /// `job` must not throw.
 void post(Function<void()> job) noexcept;
 

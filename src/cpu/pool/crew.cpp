@@ -123,7 +123,8 @@ class Crew::Worker {
   /// While only one loop runs, a worker with an empty lane has nothing to do, and reading the
   /// others' lanes would slow their owners. Never inlined, so that a profile tells it from work.
   [[nodiscard, gnu::noinline]] bool poll() const {
-    for (Spinner spinner(crew_.spin_); !crew_.dismissed_ && spinner.spin();) {
+    Lookout lookout(crew_.job_watch_);
+    for (Spinner spinner(crew_.spin_); !crew_.dismissed_ && spinner.spin(); lookout.look()) {
       if (lane_.has_work_for(seat_) || (crew_.common_lanes_taken_ != 0 && any_work())) return true;
     }
     return false;

@@ -7,6 +7,7 @@
 
 #include "cpu/pool/lane.hpp"
 #include "cpu/pool/layout.hpp"
+#include "cpu/pool/lookout.hpp"
 
 namespace oarlock::cpu {
 
@@ -40,6 +41,7 @@ class Crew : public std::enable_shared_from_this<Crew> {
 
   const std::chrono::nanoseconds spin_;
   const std::uint32_t generation_;
+  JobWatch& job_watch_ = JobWatch::get();
   std::vector<Lane> own_lanes_;
   std::vector<std::atomic<State>> states_;
   std::atomic<int> seats_in_use_{0};  // the most that a loop has had
