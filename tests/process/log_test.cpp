@@ -56,6 +56,8 @@ TEST(Log, AHandlerMayAskAboutTheDeviceWhoseCleanUpLogged) {
       if (message.find("unmap") == std::string_view::npos) return;
       EXPECT_EQ(device.memory().reserved_bytes, 0);
       handled.open();
+      // Next the pool would give back addresses that the failure left mapped, which sim reports.
+      (void)Gate().pass(30s);
     });
     {
       const Pool pool(device);
