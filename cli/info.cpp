@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 
 #include <oarlock/oarlock.hpp>
 
@@ -72,6 +73,36 @@ void add_features(Facts& facts, Device device) {
   facts.add_row("lacks", names[Support::none]);
 }
 
+void add_gemm(Facts& facts, Device device) {
+  using enum oarlock::DataType;
+  constexpr std::array<DataType, 3> usual[] = {
+      {f32, f32, f32}, {f64, f64, f64}, {bf16, bf16, bf16}, {f32, bf16, bf16}, {f32, f32, bf16},
+      {f16, f16, f16}, {f32, f16, f16}, {f32, f32, f16},    {i32, i8, i8}};
+  Json json = Json::array();
+  std::vector<std::pair<std::string, std::vector<std::string>>> providers;
+  for (const auto& [c, a, b] : usual) {
+    const Support support = gemm_support(device, c, a, b);
+    if (support == Support::none) continue;
+    std::string provider = gemm_provider(device, c, a, b);
+    json.add(Json::object({{"c", to_string(c)},
+                           {"a", to_string(a)},
+                           {"b", to_string(b)},
+                           {"support", to_string(support)},
+                           {"provider", provider}}));
+    if (support == Support::emulated) provider += ", widening";
+    auto found = std::ranges::find(providers, provider, &decltype(providers)::value_type::first);
+    if (found == providers.end()) found = providers.insert(found, {provider, {}});
+    std::string types(to_string(a));
+    if (b != a) types.append(" by ").append(to_string(b));
+    if (c != a) types.append(" to ").append(to_string(c));
+    found->second.push_back(types);
+  }
+  facts.json.set("gemm", json);
+  for (const auto& [provider, types] : providers) {
+    facts.table.add({"gemm", join(types) + ": " + provider});
+  }
+}
+
 Report run_info(const Arguments& /*arguments*/) {
   std::vector<std::string> selected;
   for (const Device device : selected_devices()) selected.emplace_back(device.id());
@@ -83,6 +114,7 @@ Report run_info(const Arguments& /*arguments*/) {
     add_identity(facts, device);
     add_versions(facts, device);
     add_features(facts, device);
+    add_gemm(facts, device);
     device_list.add(facts.json);
     const auto rank = std::ranges::find(selected, device.id());
     const char* remark = rank == selected.end()     ? "  (not selected)"

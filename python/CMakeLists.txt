@@ -33,8 +33,8 @@ file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${package}/bin SYMBOLIC)
 
 if(SKBUILD)
   # A wheel holds no links, so the library's file takes its soname. Through the run path it finds
-  # the BLAS that the package depends on, when gemm first asks for one.
-  set_target_properties(oarlock PROPERTIES VERSION 0 INSTALL_RPATH $ORIGIN/../scipy_openblas32/lib)
+  # the oneDNN that the package depends on, which pip puts in the environment's lib folder.
+  set_target_properties(oarlock PROPERTIES VERSION 0 INSTALL_RPATH $ORIGIN/../../../../lib)
   set_target_properties(oarlock_cli PROPERTIES INSTALL_RPATH $ORIGIN/..)
   install(TARGETS oarlock oarlock_python oarlock_torch_hooks oarlock_cli
     LIBRARY DESTINATION oarlock COMPONENT python NAMELINK_SKIP

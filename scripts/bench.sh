@@ -1,7 +1,8 @@
 # measure oarlock beside its peers: ./dev bench [NAME [BENCHMARK OPTIONS]]
-if [[ ${1:-} == gpt2 ]]; then  # only by name: PyTorch and the model are gigabytes to download
+if [[ ${1:-} =~ ^(gemm|gpt2)$ ]]; then  # only by name: PyTorch is gigabytes to download
+  name=$1
   shift
-  source "$root/bench/gpt2/run.bash"
+  source "$root/bench/$name/run.bash"
 fi
 need_packages build bench
 need_venv

@@ -54,6 +54,16 @@ need_venv() {
 }
 with_python=(-DOARLOCK_BUILD_PYTHON=ON -DPython_EXECUTABLE="$venv/bin/python")
 
+# Sets torch_python. OARLOCK_TORCH_PYTHON names a Python that already has torch and transformers.
+need_torch() {
+  torch_python=${OARLOCK_TORCH_PYTHON:-$root/build/torch-venv/bin/python}
+  ! "$torch_python" -c 'import torch, transformers' 2>/dev/null || return 0
+  need_packages python
+  python3 -m venv "$root/build/torch-venv"
+  torch_python=$root/build/torch-venv/bin/python
+  "$torch_python" -m pip install --disable-pip-version-check torch 'transformers>=5,<5.40' >&2
+}
+
 # Downloads the model that the gpt2 example runs, once for all checkouts.
 distilgpt2=${XDG_CACHE_HOME:-${HOME:-$root/build}/.cache}/oarlock/distilgpt2
 need_distilgpt2() {

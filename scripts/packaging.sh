@@ -25,8 +25,7 @@ check_wheel() {
     --config-settings=cmake.define.{CMAKE_IGNORE_PATH=/usr/include,FETCHCONTENT_FULLY_DISCONNECTED=ON}
   fresh/bin/pip install -q --disable-pip-version-check wheels/oarlock-*.whl
   rm -r wheels
-  # The system's BLAS would win, so the declared one is named. Only the run path can find it.
-  OARLOCK_CPU_LIBRARY=libscipy_openblas.so fresh/bin/python -I "$root/tests/packaging/installed.py"
+  fresh/bin/python -I "$root/tests/packaging/installed.py"
   fresh/bin/oarlock info --json | grep '"cpu:0"' >/dev/null
   fresh/bin/oarlock replay "$root/examples/traces/unet_train.csv.gz" >/dev/null
   ldd fresh/lib/*/site-packages/oarlock/bin/oarlock | grep 'site-packages.*/libz' >/dev/null

@@ -3,6 +3,7 @@ if(CMAKE_CROSSCOMPILING)
   include(conformance/Conformance.cmake)
   add_subdirectory(conformance)
   add_subdirectory(arm)
+  add_subdirectory(gemm)
   return()
 endif()
 

@@ -1,4 +1,4 @@
-oarlock_add_layer(cpu_backend SOURCES blas.cpp blas_calls.cpp gemm.cpp memory.cpp skinny.cpp table.cpp
-  USES base cpu)
-# It relies on inlining and unrolling in every build type.
-set_source_files_properties(skinny.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
+add_subdirectory(gemm/kernels)
+oarlock_add_layer(cpu_backend USES base cpu cpu_kernels SOURCES memory.cpp table.cpp
+  gemm/blocking.cpp gemm/cblas.cpp gemm/entries.cpp gemm/library.cpp gemm/method.cpp
+  gemm/onednn.cpp gemm/onednn_matmul.cpp gemm/processor.cpp gemm/scratch.cpp gemm/sharing.cpp)

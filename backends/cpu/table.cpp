@@ -4,9 +4,8 @@
 
 #include <oarlock/cpu.hpp>
 
-#include "blas.hpp"
 #include "common/entry.hpp"
-#include "gemm.hpp"
+#include "gemm/entries.hpp"
 #include "memory.hpp"
 
 namespace oarlock::backend::cpu {
@@ -43,15 +42,16 @@ bool has_feature(std::int32_t, OarlockFeature feature) {
       return has_any({"fp16", "avx512_fp16"});
     case OARLOCK_FEATURE_BF16:
       return has_any({"bf16", "avx512_bf16"});
+    case OARLOCK_FEATURE_INT8:
+      return has_any({"avx512_vnni", "avx_vnni", "dotprod"});
     case OARLOCK_FEATURE_MATRIX_FP16:
       return has_any({"amx_fp16", "sme"});
     case OARLOCK_FEATURE_MATRIX_INT8:
       return has_any({"amx_int8", "i8mm"});
     case OARLOCK_FEATURE_GEMM:
-      Blas::get().require();
+      require_gemm();
       return true;
     case OARLOCK_FEATURE_FP64:
-    case OARLOCK_FEATURE_INT8:
     case OARLOCK_FEATURE_POINTERS:
     case OARLOCK_FEATURE_VIRTUAL_MEMORY:
       return true;
@@ -60,18 +60,15 @@ bool has_feature(std::int32_t, OarlockFeature feature) {
   }
 }
 
-constexpr const char* library_names[] = {"openblas", "blis", nullptr};
+constexpr const char* library_names[] = {"onednn", "openblas", "blis", nullptr};
 
 bool library_version(std::int32_t, const char* library, OarlockVersion* version) {
-  const std::string_view name = library;
-  if ((name != "openblas" && name != "blis") || Blas::get().name() != name) return false;
-  *version = Blas::get().version();
-  return version->major >= 0;
+  return gemm_library_version(library, version);
 }
 
 void open_device(std::int32_t, void** device) { *device = &the_memory; }
 
-constexpr OarlockBackend make_table() {
+OarlockBackend make_table() {
   OarlockBackend table{};
   table.struct_size = sizeof table;
   table.name = "cpu";
@@ -93,15 +90,14 @@ constexpr OarlockBackend make_table() {
   table.unreserve = entry<&unreserve>;
   table.map = entry<&Memory::map>;
   table.unmap = entry<&Memory::unmap>;
-  table.check_gemm = entry<&check_gemm>;
-  table.gemm = entry<&gemm>;
+  add_gemm(table);
   return table;
 }
 
 }  // namespace
 
 const OarlockBackend* table() {
-  static constexpr OarlockBackend entries = make_table();
+  static const OarlockBackend entries = make_table();
   return &entries;
 }
 

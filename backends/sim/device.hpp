@@ -9,6 +9,7 @@
 
 #include <oarlock/backend.h>
 
+#include "common/host_product.hpp"
 #include "library.hpp"
 #include "objects.hpp"
 #include "options.hpp"
@@ -66,6 +67,7 @@ class Device {
   bool copy(const OarlockWork* work, const OarlockCopy* copy);
   bool fill(const OarlockWork* work, const OarlockMemory* destination, std::uint64_t bytes,
             const void* pattern, std::uint32_t pattern_bytes);
+  bool describe_gemm(ProductTypes types, OarlockBackendGemmInfo* info) const;
   void check_gemm(const OarlockBackendGemm* gemm) const;
   void gemm(const OarlockWork* work, const OarlockBackendGemm* gemm);
   void create_handle(void* queue, const char* library, void** handle);

@@ -1,15 +1,10 @@
 #pragma once
 
-#include <oarlock/feature.hpp>
-
 #include "common/host_product.hpp"
 
 namespace oarlock::backend::sim {
 
-/// Needs no BLAS, allocates nothing, and takes operands at any address.
-using Multiplier = void (*)(const HostProduct& product);
-
-/// Null for a pair of types that gemm does not take.
-Multiplier multiplier(DataType input, DataType output);
+/// The same on every machine of an architecture. Allocates nothing, and takes any address.
+void multiply(const HostProduct& product);
 
 }  // namespace oarlock::backend::sim

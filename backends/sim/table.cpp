@@ -28,6 +28,11 @@ bool can_access_peer(std::int32_t index, std::int32_t peer_index) {
   return roster::at(index).can_access(roster::at(peer_index));
 }
 
+bool describe_gemm(std::int32_t index, OarlockDataType c, OarlockDataType a, OarlockDataType b,
+                   OarlockBackendGemmInfo* info) {
+  return roster::at(index).describe_gemm(product_types(c, a, b), info);
+}
+
 void open_device(std::int32_t index, void** device) {
   roster::at(index).open();
   *device = &roster::at(index);
@@ -79,6 +84,7 @@ constexpr OarlockBackend make_table() {
 
   table.copy = entry<&Device::copy>;
   table.fill = entry<&Device::fill>;
+  table.describe_gemm = entry<&describe_gemm>;
   table.check_gemm = entry<&Device::check_gemm>;
   table.gemm = entry<&Device::gemm>;
   table.create_handle = entry<&Device::create_handle>;

@@ -1,8 +1,8 @@
 // A device's entries for copies, fills, gemm and library handles.
 #include <algorithm>
-#include <cmath>
 #include <cstring>
 
+#include "base/float_mode.hpp"
 #include "base/text.hpp"
 #include "common/entry.hpp"
 #include "device.hpp"
@@ -26,6 +26,21 @@ void require_known_library(const char* library) {
   if (std::string_view(library) != "sim") {
     base::fail(ErrorCode::not_found, "there is no library {}; the simulator has only \"sim\"",
                base::quoted(library));
+  }
+}
+
+Feature feature_for(DataType input) {
+  switch (input) {
+    case DataType::f64:
+      return Feature::fp64;
+    case DataType::f16:
+      return Feature::fp16;
+    case DataType::bf16:
+      return Feature::bf16;
+    case DataType::i8:
+      return Feature::int8;
+    default:
+      return Feature::gemm;
   }
 }
 
@@ -74,27 +89,17 @@ bool Device::fill(const OarlockWork* work, const OarlockMemory* destination, std
   return true;
 }
 
+bool Device::describe_gemm(ProductTypes types, OarlockBackendGemmInfo* info) const {
+  info->provider = "the simulator";
+  return types.host_multiplies() && has(feature_for(types.a)) && has(feature_for(types.b));
+}
+
 void Device::check_gemm(const OarlockBackendGemm* gemm) const {
   require(Feature::gemm);
-  const auto input = static_cast<DataType>(gemm->a->type);
-  const auto output = static_cast<DataType>(gemm->c->type);
-  if (multiplier(input, output) == nullptr) {
-    base::fail(ErrorCode::unsupported,
-               "gemm cannot give {} from {}; it takes f32, f64, f16 and bf16 to themselves, f16 "
-               "and bf16 to f32, and i8 to i32",
-               to_string(output), to_string(input));
-  }
-  if (input == DataType::f64) require(Feature::fp64);
-  if (input == DataType::f16) require(Feature::fp16);
-  if (input == DataType::bf16) require(Feature::bf16);
-  if (input != DataType::i8) return;
-  require(Feature::int8);
-  for (const double factor : {gemm->alpha, gemm->beta}) {
-    if (std::trunc(factor) != factor || std::abs(factor) > INT32_MAX) {
-      base::fail(ErrorCode::invalid_argument,
-                 "gemm of integers takes an alpha and a beta that fit in i32, not {}", factor);
-    }
-  }
+  const ProductTypes types = product_types(gemm->c->type, gemm->a->type, gemm->b->type);
+  types.require_host_multiplies();
+  require(feature_for(types.a));
+  require(feature_for(types.b));
 }
 
 Claim Device::claim_matrix(const OarlockBackendMatrix& matrix, std::int64_t rows,
@@ -120,9 +125,11 @@ void Device::gemm(const OarlockWork* work, const OarlockBackendGemm* gemm) {
   Claim a = claim_matrix(*gemm->a, gemm->m, gemm->k);
   Claim b = claim_matrix(*gemm->b, gemm->k, gemm->n);
   const HostProduct product = host_product(*gemm, c.data(), a.data(), b.data());
-  const Multiplier multiply =
-      multiplier(static_cast<DataType>(gemm->a->type), static_cast<DataType>(gemm->c->type));
-  run(*work, [=, c = std::move(c), a = std::move(a), b = std::move(b)] { multiply(product); });
+  run(*work, [product, mode = base::FloatMode::current(), c = std::move(c), a = std::move(a),
+              b = std::move(b)] {
+    const base::FloatModeScope callers(mode);
+    multiply(product);
+  });
 }
 
 void Device::create_handle(void* queue, const char* library, void** handle) {

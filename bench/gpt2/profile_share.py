@@ -9,7 +9,7 @@ from collections import Counter
 TARGET_PERCENT = 2
 PROMPT = "Once upon a time"
 # By the innermost frame outside the kernel. Whatever matches neither counts against oarlock.
-ARITHMETIC = re.compile(r"with_avx2|with_baseline|blas|blis|memmove|/libm\.|\(.*/example_gpt2\)")
+ARITHMETIC = re.compile(r"backend::cpu::|dnnl|memmove|/libm\.|\(.*/example_gpt2\)")
 POLLING = re.compile(r"::spin |Worker::poll|sched_yield|clock_gettime|steady_clock::now|\[vdso\]")
 
 

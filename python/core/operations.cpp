@@ -52,15 +52,29 @@ void bind_programs(nb::module_& module) {
 void bind_gemm(nb::module_& module) {
   nb::class_<Matrix>(module, "Matrix")
       .def_static("make", [](View data, std::int64_t rows, std::int64_t columns, int type,
-                             std::int64_t row_stride, bool transpose) {
-        return Matrix{data, rows, columns, static_cast<DataType>(type), row_stride, transpose};
+                             std::int64_t row_stride, bool transpose, std::int64_t batch,
+                             std::int64_t batch_stride) {
+        return Matrix{data,       rows,      columns, static_cast<DataType>(type),
+                      row_stride, transpose, batch,   batch_stride};
       });
   module.def("gemm", [](const Stream& stream, const Matrix& c, const Matrix& a, const Matrix& b,
-                        double alpha, double beta, bool reduced_precision) {
+                        double alpha, double beta, bool reduced_precision, std::string_view label) {
     without_lock([&, where = caller()] {
-      gemm(stream, c, a, b, {alpha, beta, reduced_precision}, where);
+      gemm(stream, c, a, b, {alpha, beta, reduced_precision, label}, where);
     });
   });
+  module.def(
+      "gemm_support",
+      [](Device device, int c, int a, int b) {
+        return to_string(gemm_support(device, DataType{c}, DataType{a}, DataType{b}));
+      },
+      unlocked);
+  module.def(
+      "gemm_provider",
+      [](Device device, int c, int a, int b) {
+        return gemm_provider(device, DataType{c}, DataType{a}, DataType{b});
+      },
+      unlocked);
 }
 
 template <auto operation>

@@ -56,7 +56,7 @@ from ._errors import (
     UnsupportedError,
     VendorError,
 )
-from ._gemm import Matrix, gemm
+from ._gemm import Matrix, gemm, gemm_provider, gemm_support
 from ._pool import Pool, PoolStats
 from ._program import Access, Kernel, Program, reads, writes
 from ._stream import Event, Rows, Stream, Task
@@ -104,6 +104,8 @@ __all__ = [
     "format_bytes",
     "from_dlpack",
     "gemm",
+    "gemm_provider",
+    "gemm_support",
     "load_plugin",
     "parse_bytes",
     "race_checking",

@@ -283,12 +283,32 @@ class Program(_Handle):
 class Matrix:
     @staticmethod
     def make(
-        data: Memory, rows: int, columns: int, dtype: int, row_stride: int, transpose: bool, /
+        data: Memory,
+        rows: int,
+        columns: int,
+        dtype: int,
+        row_stride: int,
+        transpose: bool,
+        batch: int,
+        batch_stride: int,
+        /,
     ) -> Matrix: ...
 
 def gemm(
-    stream: Stream, c: Matrix, a: Matrix, b: Matrix, alpha: float, beta: float, reduced: bool, /
+    stream: Stream,
+    c: Matrix,
+    a: Matrix,
+    b: Matrix,
+    alpha: float,
+    beta: float,
+    reduced: bool,
+    label: str,
+    /,
 ) -> None: ...
+def gemm_support(
+    device: Device, c: int, a: int, b: int, /
+) -> Literal["none", "emulated", "native"]: ...
+def gemm_provider(device: Device, c: int, a: int, b: int, /) -> str: ...
 
 class Communicator(_Handle):
     @staticmethod

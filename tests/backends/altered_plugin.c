@@ -20,6 +20,31 @@ static OarlockStatus never_allocates(void* device, uint64_t bytes, OarlockAlloca
   abort();
 }
 
+static OarlockStatus has_gemm(int32_t index, OarlockFeature feature) {
+  (void)index;
+  return feature == OARLOCK_FEATURE_GEMM ? OARLOCK_OK : OARLOCK_DECLINED;
+}
+
+static OarlockStatus takes_f32(void* device, const OarlockBackendGemm* gemm) {
+  (void)device;
+  if (gemm->a->type != gemm->b->type) abort();
+  if (gemm->a->type == OARLOCK_F32 && gemm->c->type == OARLOCK_F32) return OARLOCK_OK;
+  return host->fail(OARLOCK_ERROR_UNSUPPORTED, 0, "only f32");
+}
+
+static float* first_of(const OarlockBackendMatrix* matrix) {
+  return (float*)((char*)matrix->memory->allocation + matrix->memory->offset);
+}
+
+static OarlockStatus multiply_scalars(void* device, const OarlockWork* work,
+                                      const OarlockBackendGemm* gemm) {
+  (void)device;
+  (void)work;
+  if (gemm->m != 1 || gemm->n != 1 || gemm->k != 1) abort();
+  *first_of(gemm->c) = *first_of(gemm->a) * *first_of(gemm->b);
+  return OARLOCK_OK;
+}
+
 OARLOCK_API const OarlockBackend* oarlock_backend(const OarlockHost* runtime) {
   static struct {
     OarlockBackend table;
@@ -38,6 +63,13 @@ OARLOCK_API const OarlockBackend* oarlock_backend(const OarlockHost* runtime) {
     table->struct_size = offsetof(OarlockBackend, allocate_host);
     table->allocate_host = never_allocates;
     table->deallocate_host = deallocate;
+  }
+  if (is("single_gemm")) {
+    table->struct_size = offsetof(OarlockBackend, describe_gemm);
+    memset(&table->describe_gemm, 0xff, sizeof *table - table->struct_size);
+    table->has_feature = has_gemm;
+    table->check_gemm = takes_f32;
+    table->gemm = multiply_scalars;
   }
   if (is("newer")) {
     table->struct_size = sizeof grown;

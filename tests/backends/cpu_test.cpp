@@ -1,18 +1,9 @@
-#include <dlfcn.h>
+#include <future>
 
 #include "support.hpp"
 
 namespace oarlock::test {
 namespace {
-
-constexpr const char* openblas_file = "libopenblas.so.0";
-
-template <class Symbol>
-Symbol* openblas_symbol(const char* name) {
-  return reinterpret_cast<Symbol*>(::dlsym(::dlopen(openblas_file, RTLD_NOW), name));
-}
-
-bool openblas_has_threads() { return *openblas_symbol<int>("blas_server_avail") != 0; }
 
 TEST(Cpu, DescribesTheHost) {
   const DeviceInfo& info = Device("cpu").info();
@@ -45,65 +36,26 @@ TEST(Cpu, TrimReturnsPagesToTheSystem) {
   EXPECT_LT(resident_mib(), before - 48);
 }
 
-TEST(Cpu, LoadsNoBlasUntilGemmIsAskedAbout) {
-  in_fresh_process([] {
-    ::setenv("OARLOCK_CPU_LIBRARY", module_path("plain_cblas").c_str(), 1);
-    const auto loaded = [] {
-      return ::dlopen(module_path("plain_cblas").c_str(), RTLD_NOW | RTLD_NOLOAD) != nullptr;
+// A pool's polling threads watch for the streams' work, so that no worker need be woken for it.
+TEST(Cpu, WorkThatNobodyWaitsForRunsWhetherAPoolsThreadsPollWorkOrEnd) {
+  const Stream stream{Device("cpu")};
+  for (int turn = 0; turn < 300; ++turn) {
+    std::optional<cpu::ThreadPool> pool(
+        cpu::ThreadPoolOptions{.threads = 2, .spin = std::chrono::hours(1)});
+    for (int loop = 0; loop < 100; ++loop) pool->parallel_for(2, [](std::size_t, std::size_t) {});
+    std::promise<void> ran;
+    const auto await = [done = ran.get_future().share()](auto...) {
+      EXPECT_EQ(done.wait_for(std::chrono::seconds(30)), std::future_status::ready);
     };
-    EXPECT_TRUE(fills_and_copies(Device("cpu")));
-    EXPECT_FALSE(loaded());
-    EXPECT_EQ(Device("cpu").supports(Feature::gemm), Support::native);
-    EXPECT_TRUE(loaded());
-  });
-}
 
-void expect_only_gemm_is_lost(const std::string& library, const char* reason) {
-  in_fresh_process([=] {
-    ::setenv("OARLOCK_CPU_LIBRARY", library.c_str(), 1);
-    EXPECT_EQ(Device("cpu").supports(Feature::gemm), Support::none);
-    EXPECT_THAT([] { multiplies(Stream(Device("cpu")), 8); },
-                FailsWith(ErrorCode::unsupported, "OpenBLAS or BLIS", reason));
-    EXPECT_TRUE(fills_and_copies(Device("cpu")));
-  });
-}
+    stream.call({}, [&] { ran.set_value(); });
 
-TEST(Cpu, WithoutABlasLosesOnlyGemm) {
-  expect_only_gemm_is_lost(module_path("absent"), "absent.so");
-}
-
-TEST(Cpu, WithALibraryThatIsNoBlasLosesOnlyGemm) {
-  expect_only_gemm_is_lost(module_path("example"), "cblas_sgemm");
-}
-
-TEST(Cpu, GemmNeitherChangesNorUsesTheHostsOpenBlasThreads) {
-  in_fresh_process([] {
-    ASSERT_NE(::dlopen(openblas_file, RTLD_NOW), nullptr) << "install libopenblas0-pthread";
-    ::unsetenv("OARLOCK_CPU_LIBRARY");
-    openblas_symbol<void(int)>("openblas_set_num_threads")(3);
-    EXPECT_EQ(Device("cpu").supports(Feature::gemm), Support::native);
-    EXPECT_TRUE(openblas_has_threads());
-    openblas_symbol<int()>("blas_thread_shutdown_")();  // any use would start them again
-
-    EXPECT_TRUE(multiplies(Stream(Device("cpu")), 256));
-
-    EXPECT_FALSE(openblas_has_threads());
-    EXPECT_EQ(openblas_symbol<int()>("openblas_get_num_threads")(), 3);
-  });
-}
-
-TEST(Cpu, GemmLeavesNoOpenBlasThreadsAndTheirNumberAsConfigured) {
-  in_fresh_process([] {
-    ::unsetenv("OARLOCK_CPU_LIBRARY");
-    ::setenv("OPENBLAS_NUM_THREADS", "2", 1);
-    ASSERT_TRUE(Device("cpu").library_version("openblas")) << "install libopenblas0-pthread";
-
-    EXPECT_TRUE(multiplies(Stream(Device("cpu")), 256));
-
-    EXPECT_FALSE(openblas_has_threads());
-    EXPECT_EQ(openblas_symbol<int()>("openblas_get_num_threads")(),
-              std::min(2, openblas_symbol<int()>("openblas_get_num_procs")()));
-  });
+    if (turn % 3 == 1) pool->parallel_for(2, await);
+    if (turn % 3 == 2) pool.reset();
+    await();
+    stream.synchronize();
+    ASSERT_FALSE(HasFailure());
+  }
 }
 
 }  // namespace

@@ -89,17 +89,6 @@ void expect_nans_are_ignored(const Stream& stream, std::int64_t m, GemmOptions o
   EXPECT_THAT(downloaded<float>(stream, c), Each(8));
 }
 
-Stream stream_with_threads(int threads) {
-  cpu::Topology machine = cpu::Topology::host();
-  machine.quota.reset();
-  while (static_cast<int>(machine.cpus.size()) < threads) {
-    machine.cpus.push_back({.id = machine.cpus.back().id + 1});
-    machine.kinds.front().cpus.push_back(machine.cpus.back().id);
-  }
-  return Stream(Device("cpu"),
-                {.threads = cpu::ThreadPool({.threads = threads, .topology = machine})});
-}
-
 TEST(CpuGemm, MatchesAPlainLoop) {
   expect_products(Stream(Device("cpu")), {{5, 5, 1}, {33, 70, 65}, {6, 7, 2100}, {2100, 5, 3}});
 }
@@ -187,6 +176,39 @@ TEST(CpuGemm, WorksInAChildForkedInTheMiddleOfOne) {
   busy.join();
 }
 
+TEST(CpuGemm, MatchesAPlainLoopWhenLargeEnoughForALibrary) {
+  for (const int threads : {2, 3}) {
+    const Stream stream = stream_with_threads(threads);
+    for (const int variant : {0, 2, 7}) expect_product<float>(stream, {520, 530, 5}, variant);
+  }
+}
+
+TEST(CpuGemm, SharesOutStripsThatDoNotDivideAmongTheThreads) {
+  for (const int threads : {2, 3}) {
+    const Stream stream = stream_with_threads(threads);
+    for (const int variant : {0, 2, 5}) expect_product<float>(stream, {33, 300, 90}, variant);
+  }
+}
+
+TEST(CpuGemm, SharesOutBatchesOfAnyLength) {
+  constexpr std::int64_t side = 48, elements = side * side;
+  const Stream stream = stream_with_threads(3);
+  const Buffer ones = uploaded(stream, std::vector<float>(elements, 1));
+  for (const std::int64_t batch : {5, 6, 24, 77}) {
+    std::vector<float> numbers, expected;
+    for (std::int64_t member = 0; member < batch; ++member) {
+      numbers.insert(numbers.end(), elements, static_cast<float>(member));
+      expected.insert(expected.end(), elements, static_cast<float>(member * (side + 1)));
+    }
+    const Buffer b = uploaded(stream, numbers), c = uploaded(stream, numbers);
+
+    gemm(stream, {.data = c, .rows = side, .columns = side, .batch = batch}, {ones, side, side},
+         {.data = b, .rows = side, .columns = side, .batch = batch}, {.beta = 1});
+
+    EXPECT_TRUE(downloaded<float>(stream, c) == expected) << batch;
+  }
+}
+
 TEST(CpuGemm, RefusesOtherTypesAtTheCall) {
   const Stream stream{Device("cpu")};
   const Buffer input = stream.allocate(64), c = stream.allocate(64);
@@ -194,9 +216,9 @@ TEST(CpuGemm, RefusesOtherTypesAtTheCall) {
 
   EXPECT_THAT(
       [&] {
-        gemm(stream, {c, 2, 2}, half, half);
+        gemm(stream, {c, 2, 2, DataType::bf16}, half, half);
       },
-      FailsWith(ErrorCode::unsupported, "f16", "f64"));
+      FailsWith(ErrorCode::unsupported, "bf16 from f16", "i8 to i32"));
   EXPECT_NO_THROW(stream.synchronize());
 }
 

@@ -26,6 +26,30 @@ TEST(Plugin, WithOnlyTheRequiredEntriesIsAWholeDevice) {
   });
 }
 
+TEST(Plugin, WithOnlyASingleGemmGetsBatchesOneByOneAndIsAskedForItsTypes) {
+  in_fresh_process([] {
+    using enum oarlock::DataType;
+    load_altered("single_gemm");
+    const Device device("altered:0");
+    const Stream stream(device);
+    const Buffer input = uploaded(stream, std::vector<float>{2, 3, 4}), c = stream.allocate(12);
+    const Matrix three{.data = input, .rows = 1, .columns = 1, .batch = 3};
+
+    gemm(stream, {.data = c, .rows = 1, .columns = 1, .batch = 3}, three, three);
+
+    EXPECT_THAT(downloaded<float>(stream, c), testing::ElementsAre(4, 9, 16));
+    EXPECT_EQ(gemm_support(device, f32, f32, f32), Support::native);
+    EXPECT_EQ(gemm_provider(device, f32, f32, f32), "altered");
+    EXPECT_EQ(gemm_support(device, f16, f16, f16), Support::none);
+    EXPECT_EQ(gemm_support(device, f32, f32, bf16), Support::none);
+    EXPECT_THAT(
+        [&] {
+          gemm(stream, {c, 1, 1}, {input, 1, 1}, {input, 1, 1, bf16});
+        },
+        FailsWith(ErrorCode::unsupported, "f32 and bf16"));
+  });
+}
+
 TEST(Plugin, MayBeLoadedTwice) {
   in_fresh_process([] {
     load_plugin(module_path("example"));

@@ -64,6 +64,18 @@ std::vector<T> downloaded(const Stream& stream, View view) {
   return values;
 }
 
+/// However few cores this machine has.
+inline Stream stream_with_threads(int threads) {
+  cpu::Topology machine = cpu::Topology::host();
+  machine.quota.reset();
+  while (static_cast<int>(machine.cpus.size()) < threads) {
+    machine.cpus.push_back({.id = machine.cpus.back().id + 1});
+    machine.kinds.front().cpus.push_back(machine.cpus.back().id);
+  }
+  return Stream(Device("cpu"),
+                {.threads = cpu::ThreadPool({.threads = threads, .topology = machine})});
+}
+
 /// A square of ones times itself gives `side` everywhere.
 inline bool multiplies(const Stream& stream, std::int64_t side) {
   const Buffer ones = uploaded(stream, std::vector<float>(side * side, 1));

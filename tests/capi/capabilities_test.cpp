@@ -41,11 +41,37 @@ TEST_F(CApi, FillsCopiesRowsAndMultiplies) {
   ASSERT_OK(oarlock_stream_copy_rows(stream, out, view, {2, 4, 8, 4}));
   EXPECT_EQ(downloaded(out), (Floats{1, 0.5, 2, 0.5}));
 
-  const OarlockMatrix a{sizeof a, view, 2, 2, 0, OARLOCK_F32, 0};
-  const OarlockMatrix b{sizeof b, view, 2, 2, 0, OARLOCK_F32, 1};
-  const OarlockMatrix c{sizeof c, out, 2, 2, 0, OARLOCK_F32, 0};
+  const OarlockMatrix a{sizeof a, view, 2, 2, 0, OARLOCK_F32, 0, 0, 0};
+  const OarlockMatrix b{sizeof b, view, 2, 2, 0, OARLOCK_F32, 1, 0, 0};
+  const OarlockMatrix c{sizeof c, out, 2, 2, 0, OARLOCK_F32, 0, 0, 0};
   ASSERT_OK(oarlock_gemm(stream, &c, &a, &b, 2, 4, nullptr));
   EXPECT_EQ(downloaded(out), (Floats{14, 24, 30, 52}));
+}
+
+TEST_F(CApi, MultipliesABatchAndSaysWhichTypesItTakes) {
+  const Floats values{1, 2, 3, 4};
+  CBuffer result;
+  ASSERT_OK(oarlock_stream_allocate(stream, 16, nullptr, result.out()));
+  const OarlockView out = oarlock_buffer_view(result);
+  ASSERT_OK(oarlock_stream_upload(stream, view, values.data(), sizeof values));
+  ASSERT_OK(oarlock_stream_copy(stream, out, view));
+  const OarlockMatrix a{sizeof a, view, 1, 2, 0, OARLOCK_F32, 0, 2, 0};
+  const OarlockMatrix b{sizeof b, view, 2, 1, 2, OARLOCK_F32, 0, 2, 1};
+  const OarlockMatrix c{sizeof c, out, 1, 1, 0, OARLOCK_F32, 0, 2, 0};
+  const OarlockGemmOptions options{sizeof options, 0, "diagonal"};
+  ASSERT_OK(oarlock_gemm(stream, &c, &a, &b, 1, 0, &options));
+  EXPECT_EQ(downloaded(out), (Floats{7, 22, 3, 4}));
+
+  OarlockSupport support = OARLOCK_SUPPORT_NONE;
+  const char* provider = nullptr;
+  ASSERT_OK(oarlock_gemm_support(device, OARLOCK_F32, OARLOCK_F32, OARLOCK_F32, &support));
+  EXPECT_EQ(support, OARLOCK_SUPPORT_NATIVE);
+  ASSERT_OK(oarlock_gemm_support(device, OARLOCK_I8, OARLOCK_F32, OARLOCK_F32, &support));
+  EXPECT_EQ(support, OARLOCK_SUPPORT_NONE);
+  ASSERT_OK(oarlock_gemm_provider(device, OARLOCK_F32, OARLOCK_F32, OARLOCK_F32, &provider));
+  EXPECT_STRNE(provider, "");
+  EXPECT_EQ(oarlock_gemm_support(device, 99, OARLOCK_F32, OARLOCK_F32, &support),
+            OARLOCK_ERROR_INVALID_ARGUMENT);
 }
 
 TEST_F(CApi, APoolKeepsToItsLimit) {

@@ -35,6 +35,17 @@ TEST(Info, DescribesDevicesTheSelectionAndBackends) {
   }
 }
 
+TEST(Info, SaysWhatMultipliesEachType) {
+  const auto devices = json_from({"info"}, {"OARLOCK_SIM=devices=1,without=bf16"}).at("devices");
+  const auto on_cpu = item_with(devices, "id", "cpu:0").at("gemm");
+  EXPECT_EQ(on_cpu.size(), 9);
+  EXPECT_THAT(item_with(on_cpu, "c", "f64").at("provider").get<std::string>(),
+              HasSubstr("kernels"));
+  EXPECT_EQ(item_with(devices, "id", "sim:0").at("gemm").size(), 6);
+  EXPECT_THAT(run_oarlock({"info"}).out,
+              ::testing::ContainsRegex("gemm +[^\n]*f32 by bf16[^\n]*: "));
+}
+
 TEST(Info, MarksTheDefaultAndSaysWhyABackendIsAbsent) {
   const Ended ended = run_oarlock({"info"}, {"OARLOCK_DEVICES=cpu"});
   EXPECT_EQ(ended.status, 0);
@@ -44,7 +55,6 @@ TEST(Info, MarksTheDefaultAndSaysWhyABackendIsAbsent) {
 
 TEST(Demo, VerifiesOnTheCpu) {
   const Ended ended = run_oarlock(quick_demo("cpu"));
-  if (ended.err.find("needs gemm") != std::string::npos) GTEST_SKIP() << ended.err;
   EXPECT_EQ(ended.status, 0);
   EXPECT_THAT(ended.out, ::testing::ContainsRegex("verified +yes"));
   EXPECT_EQ(ended.err, "") << "progress is for terminals";

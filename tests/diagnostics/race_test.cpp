@@ -1,4 +1,5 @@
 #include <future>
+#include <set>
 
 #include "diagnostics/checking.hpp"
 
@@ -27,6 +28,30 @@ TEST_F(Race, ReportNamesBothSidesTheBytesTheLinesAndTheRemedy) {
                 "\"consume\" on stream \"second\"", "activations", "from 512 to 1024",
                 "race_test.cpp:" + std::to_string(line),
                 "race_test.cpp:" + std::to_string(line + 1), "wait for stream \"first\""));
+}
+
+TEST_F(Race, ABatchedGemmIsJudgedByItsElementsAndNamedByItsLabel) {
+  const Buffer input = first.allocate(16);
+  const auto multiply = [&](std::int64_t row_stride, std::int64_t batch_stride) {
+    gemm(first, {data, 2, 2, DataType::f32, row_stride, false, 3, batch_stride}, {input, 2, 2},
+         {input, 2, 2}, {.label = "scores"});
+  };
+  for (const auto& [row_stride, batch_stride] :
+       {std::pair(3, 7), {3, 6}, {2, 5}, {7, 2}, {10, 3}}) {
+    multiply(row_stride, batch_stride);
+    std::set<int> written;
+    for (int at = 0; at < 12; ++at)
+      written.insert(at / 4 * batch_stride + at / 2 % 2 * row_stride + at % 2);
+    for (int element = 0; element < 24; ++element) {
+      const auto touch = [&] { second.zero(data.slice(element * sizeof(float), sizeof(float))); };
+      if (written.contains(element)) {
+        EXPECT_THAT(touch, FailsWith(ErrorCode::race, "\"scores\""));
+      } else {
+        EXPECT_NO_THROW(touch());
+      }
+    }
+    first.device().synchronize();
+  }
 }
 
 TEST_F(Race, RefusedWorkDoesNotRunAndTheStreamStaysUsable) {

@@ -98,6 +98,13 @@ void cuda_1() {
         1);
 }
 
+void gemm_1() {
+#include "gemm_1.inc"
+  std::vector<float> result(heads * tokens * tokens);
+  stream.download(result, scores);
+  CHECK(result == std::vector<float>(result.size(), 4));
+}
+
 void memory_1() {
   const Device device = sim::add_device();
   const Stream stream(device);
@@ -153,8 +160,8 @@ int main(int count, char** words) {
   { #name, name }
   const std::map<std::string, void (*)()> scenes{
       SCENE(cambricon_1), SCENE(collectives_1), SCENE(concepts_1), SCENE(cpu_1),
-      SCENE(cuda_1),      SCENE(memory_1),      SCENE(opencl_1),   SCENE(simulator_1),
-      SCENE(sophgo_1),    SCENE(sophgo_2)};
+      SCENE(cuda_1),      SCENE(gemm_1),        SCENE(memory_1),   SCENE(opencl_1),
+      SCENE(simulator_1), SCENE(sophgo_1),      SCENE(sophgo_2)};
   if (count != 2 || !scenes.contains(words[1])) {
     std::fputs("This block of the manual has no scene; add one to tests/manual/scenes.cpp\n",
                stderr);

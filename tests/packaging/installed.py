@@ -13,11 +13,17 @@ assert Path(oarlock.__file__).is_relative_to(sys.prefix), oarlock.__file__
 assert oarlock.__version__ == importlib.metadata.version("oarlock")
 assert all((importlib.resources.files(oarlock) / n).is_file() for n in ("py.typed", "_core.pyi"))
 assert ctypes.CDLL(oarlock.torch._HOOKS).oarlock_torch_allocate
-assert "scipy_openblas" not in Path("/proc/self/maps").read_text()
+assert "libdnnl" not in Path("/proc/self/maps").read_text()
 
 stream = oarlock.Stream("cpu")
 a, c = stream.empty((8, 8)), stream.empty((8, 8))
 stream.fill(a, 2)
 oarlock.gemm(stream, c, a, a)
 assert c.tobytes() == struct.pack("f", 32) * 64
-assert "scipy_openblas32" in Path("/proc/self/maps").read_text()
+
+# The package's own oneDNN multiplies, though the system has an older one, and OpenBLAS.
+maps = Path("/proc/self/maps").read_text()
+assert "openblas" not in maps
+if oarlock.cpu.Topology().has("avx2"):
+    assert f"{sys.prefix}/lib/libdnnl.so.3" in maps
+    assert oarlock.gemm_provider("cpu", "f32", "f32", "f32").startswith("oneDNN 3.")

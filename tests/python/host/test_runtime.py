@@ -220,6 +220,36 @@ def test_gemm_matches_numpy(stream):
     np.testing.assert_allclose(fetch(result), 2 * a @ b.T + 3 * c)
 
 
+def test_gemm_takes_batches_and_narrow_weights(stream):
+    random = np.random.default_rng(2)
+    a = random.integers(-3, 4, (3, 5, 7)).astype(np.float32)
+    weights = random.integers(-3, 4, (7, 6)).astype(np.float16)
+    result = stream.empty((3, 5, 6))
+    oarlock.gemm(stream, result, put(stream, a), put(stream, weights), label="projection")
+    np.testing.assert_array_equal(fetch(result), a @ weights)
+
+    rows = random.integers(-3, 4, (5, 3 * 4)).astype(np.float32)
+    heads = oarlock.Matrix(put(stream, rows), 5, 4, row_stride=12, batch=3, batch_stride=4)
+    scores = stream.empty((3, 5, 5))
+    oarlock.gemm(stream, scores, heads, heads, transpose_b=True)
+    split = rows.reshape(5, 3, 4).transpose(1, 0, 2)
+    np.testing.assert_array_equal(fetch(scores), split @ split.transpose(0, 2, 1))
+
+    with pytest.raises(oarlock.InvalidArgumentError, match="batch of 3"):
+        oarlock.gemm(stream, stream.empty((2, 5, 6)), put(stream, a), put(stream, weights))
+
+
+def test_gemm_support_answers_for_any_type():
+    assert oarlock.gemm_support("cpu", np.float32, "f32", "f32") == "native"
+    assert oarlock.gemm_support("cpu", "f32", "f32", "bfloat16") == "emulated"
+    assert oarlock.gemm_support("cpu", "i8", "i8", "i8") == "none"
+    assert oarlock.gemm_support("cpu", "complex64", "complex64", "complex64") == "none"
+    assert "kernels" in oarlock.gemm_provider("cpu", "f64", "f64", "f64")
+    assert oarlock.gemm_provider("cpu", "i64", "i64", "i64") == ""
+    with pytest.raises(oarlock.InvalidArgumentError, match="half"):
+        oarlock.gemm_support("cpu", "half", "half", "half")
+
+
 def test_one_thread_drives_the_collectives_of_local_ranks():
     ranks = oarlock.Communicator.local(["cpu", oarlock.sim.add_device()])
     results = []

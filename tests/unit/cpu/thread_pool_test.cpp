@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <cfenv>
 #include <random>
 #include <set>
 #include <thread>
@@ -264,6 +265,22 @@ TEST(ThreadPool, InAChildThatABodyForkedTheLoopFailsRatherThanHangs) {
   int status = -1;
   ::waitpid(child, &status, 0);
   EXPECT_EQ(status, 0);
+}
+
+TEST(ThreadPool, EveryThreadRoundsAsTheCallerDoesAtThatCall) {
+  const ThreadPool pool = test::pool_of(4);
+  for (const int rounding : {FE_TONEAREST, FE_UPWARD, FE_DOWNWARD, FE_TONEAREST}) {
+    std::fesetround(rounding);
+    const auto third = [] {
+      volatile float three = 3;
+      return std::pair(1 / three, -1 / three);
+    };
+    const auto expected = third();
+    test::on_every_thread(pool, [&] {
+      EXPECT_EQ(std::fegetround(), rounding);
+      EXPECT_EQ(third(), expected);
+    });
+  }
 }
 
 }  // namespace

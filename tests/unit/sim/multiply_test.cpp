@@ -10,10 +10,10 @@ namespace {
 template <class Output, class Input>
 Output times(DataType input, DataType output, Input a, Input b, double alpha = 1) {
   Output c{};
-  const auto scalar = [](auto& value) {
-    return HostMatrix{reinterpret_cast<std::byte*>(&value), 1, 1};
+  const auto scalar = [](auto& value, DataType type) {
+    return HostMatrix::row_major(reinterpret_cast<std::byte*>(&value), type, 1);
   };
-  multiplier(input, output)({scalar(c), scalar(a), scalar(b), 1, 1, 1, alpha, 0});
+  multiply({scalar(c, output), scalar(a, input), scalar(b, input), 1, 1, 1, alpha, 0});
   return c;
 }
 
