@@ -25,7 +25,10 @@ std::shared_ptr<void> filled(const Case& work, std::size_t bytes) {
 
 /// Processors differ in how many streams they need, so the caller tries several.
 Run prepare_reading(const Case& work) {
-  return [streams = -work.m, bytes = work.b_bytes(), weights = filled(work, work.b_bytes())] {
+  // Kept, so that every turn reads memory that has not just been written.
+  static const std::size_t bytes = work.b_bytes();
+  static const std::shared_ptr<void> weights = filled(work, bytes);
+  return [streams = -work.m] {
     constexpr std::size_t line = 64;
     const std::size_t each = (bytes / 2 / streams / line - 1) * line;
 #pragma omp parallel

@@ -113,6 +113,8 @@ ProductShape draw_shape(Random& random) {
       return {up_to(26), up_to(70), one_of(random, {4090, 8190}) + up_to(10)};
     case 4:
       return {1020 + up_to(10), up_to(9), up_to(70)};
+    case 5:
+      return {up_to(19), up_to(9), one_of(random, {16380, 65530}) + up_to(10)};
     default:
       return shape;
   }

@@ -47,55 +47,48 @@ class Block {
         panels_(divide_up(product.n, kernels_.panel_columns)) {}
 
   /// Few rows, and b's columns are contiguous: reads a few of those at a time, end to end.
+  ///
+  /// Memory is fastest in long runs. So the columns of a tile come from different quarters of b,
+  /// and each goes on where that of the last tile ended. Their sums are put in order afterwards.
   void by_dots() {
-    constexpr std::int64_t lead_bytes = 2048, words_in_first_cache = 1024;
-    const std::int64_t width = kernels_.dot_columns,
-                       tiles = divide_up(product_.m, kernels_.dot_rows);
-    const std::int64_t span = tiles == 1 ? long_span : words_in_first_cache * kernels_.group;
-    const std::int64_t step_elements = kernels_.vector_bytes / kernels_.word_bytes * kernels_.group;
-    NextLines next(tiles == 1 ? 0 : width, b_.column_step,
-                   std::min(span, product_.k) * b_.element_bytes);
-    tile_.b_pitch = b_.column_step;
-    tile_.lead = tiles == 1 ? lead_bytes : 0;
-    tile_.in_pitch = tile_.out_pitch = spread_pitch(panels_ * panel_pitch_);
-    for (std::int64_t first = 0; first < product_.k; first += long_span) {
-      const std::int64_t packed = pack_a(first, long_span);
-      const auto whole_steps = static_cast<std::uint32_t>(packed / step_elements);
-      const auto span_steps = static_cast<std::uint32_t>(span / step_elements);
-      const std::int64_t span_bytes = bytes_of_words(span);
-      for (std::int64_t column = 0; column < product_.n; column += width) {
-        for (std::int64_t piece = 0, inner = 0; inner < packed; ++piece, inner += span) {
-          tile_.b = b_.at(first + inner, column);
-          next.aim(tile_.b,
-                   inner + span < packed ? span * b_.row_step
-                                         : width * b_.column_step - inner * b_.row_step,
-                   tiles);
-          for (std::int64_t row = 0, rows = 0; row < product_.m; row += rows) {
-            rows = next_tile_rows(product_.m - row, kernels_.dot_rows);
-            tile_.a = a_words_ + row * tile_.a_pitch + piece * span_bytes;
-            tile_.out = scratch_.sums() + row * tile_.out_pitch + column * kernels_.word_bytes;
-            tile_.in = first + inner == 0 ? nullptr : tile_.out;
-            tile_.corrections = inner == 0 ? &corrections_[row] : nullptr;
-            tile_.lookahead =
-                next.share(std::min<std::int64_t>(span_steps, whole_steps - piece * span_steps));
-            kernels_.dots[rows - 1](tile_, std::min(span, packed - inner), product_.n - column);
-          }
-        }
-      }
+    const std::int64_t width = kernels_.dot_columns, sum_bytes = kernels_.word_bytes;
+    const bool long_columns = product_.k * b_.element_bytes >= 4096;  // else a tile is one run
+    const std::int64_t apart = long_columns ? product_.n / width : 0;
+    const std::int64_t pitch = spread_pitch(panels_ * panel_pitch_);
+    std::byte* const sums = scratch_.sums();
+    std::byte* const mixed = sums + product_.m * pitch;
+    const std::int64_t most_packed =
+        (Scratch::rows_bytes / product_.m - 2 * line_bytes) / bytes_of_words(long_span) * long_span;
+    tile_.in_pitch = tile_.out_pitch = pitch;
+    for (std::int64_t first = 0; first < product_.k; first += most_packed) {
+      const std::int64_t count = pack_a(first, most_packed);
+      if (apart != 0) add_dots(mixed, {0, apart * width, 1, apart}, first, count);
+      if (apart * width == product_.n) continue;
+      add_dots(sums + apart * width * sum_bytes,
+               {apart * width, product_.n - apart * width, width, 1}, first, count);
     }
-    finish_product(chosen_.finish, product_, scratch_.sums(), tile_.out_pitch);
+    const DataType sum = product_.types().sum();
+    for (std::int64_t row = 0; apart != 0 && row < product_.m; ++row) {
+      copy_elements({sums + row * pitch, sum, sum_bytes, sum_bytes, apart * sum_bytes},
+                    {mixed + row * pitch, sum, sum_bytes, width * sum_bytes, sum_bytes}, apart,
+                    width);
+    }
+    finish_product(chosen_.finish, product_, sums, pitch);
   }
 
   /// One tile of rows, and b's rows are contiguous: reads a few of those at a time, end to end.
   void by_rows() {
-    constexpr std::int64_t span = 16, lead_bytes = 256;
+    // Memory does best with few runs at once, asked for well ahead. The caches need neither.
+    const bool tall = product_.m > most_tile_rows;
+    const std::int64_t span = b_is_cached() ? (tall ? 128 : 16) : (product_.m <= 2 ? 8 : 16);
+    const std::int64_t lead_bytes = b_is_cached() ? 256 : 1024;
     const std::int64_t width = kernels_.panel_columns, strip_bytes = width * b_.element_bytes;
     const std::int64_t lead_panels = std::min(panels_, divide_up(lead_bytes, strip_bytes));
     const std::int64_t whole_panels = product_.n / width, span_bytes = bytes_of_words(span);
     const auto kernel = kernels_.in_place[product_.m - 1];
     tile_.in_pitch = tile_.out_pitch = spread_pitch(panels_ * panel_pitch_);
     for (std::int64_t first = 0; first < product_.k; first += long_span) {
-      const std::int64_t packed = pack_a(first, long_span);
+      const std::int64_t packed = pack_a(first, long_span, tall);
       tile_.a = a_words_;
       for (std::int64_t inner = 0; inner < packed; inner += span, tile_.a += span_bytes) {
         const std::int64_t count = std::min(span, packed - inner);
@@ -129,13 +122,14 @@ class Block {
   void by_panels() {
     const bool by_rows = b_.rows_are_contiguous();
     // Memory streams only so many of b's rows at once, which matters until arithmetic hides it.
-    const std::int64_t span = (by_rows && product_.m <= 64 ? 64 : 256) * kernels_.group;
-    const std::int64_t width = kernels_.panel_columns, span_here = std::min(span, product_.k);
-    // Few tiles do not repay packing, unless b's rows would all fall in the same sets of the cache.
-    const bool stays_in_place = by_rows && product_.m <= 24 && b_.row_step % 4096 != 0;
-    // What is probably in the outer caches is best asked for by the tile that first reads it.
-    const bool leads = by_rows && product_.m <= 2 * most_tile_rows &&
-                       product_.k * product_.n * b_.element_bytes <= std::int64_t{4 * base::mib};
+    const std::int64_t depth = !by_rows || product_.m > 64 ? 256 : b_is_cached() ? 128 : 64;
+    const std::int64_t span = depth * kernels_.group, span_here = std::min(span, product_.k);
+    const std::int64_t width = kernels_.panel_columns;
+    // For few tiles and a cached b, the first tile asks for what comes next. Nor do they repay
+    // packing, unless b's rows would all fall in the same sets of the cache.
+    const bool leads = by_rows && product_.m <= 24 && b_is_cached();
+    const bool stays_in_place = leads && b_.row_step % 4096 != 0;
+    const bool tall = stays_in_place && kernels_.in_place_rows > most_tile_rows;
     const bool looks_ahead = !leads && (panels_ > 1 || product_.k > span);
     NextLines next(!looks_ahead ? 0
                    : by_rows    ? span_here
@@ -149,12 +143,12 @@ class Block {
     for (std::int64_t first = 0; first < product_.k; first += span) {
       const std::int64_t count = std::min(span, product_.k - first);
       const bool whole_groups = set_depth(count), starts = first == 0;
-      if (panels_ == 1 && whole_groups && chosen_.a->stored_as_words &&
+      if (panels_ == 1 && !tall && whole_groups && chosen_.a->stored_as_words &&
           product_.a.rows_are_contiguous()) {
         a_words_ = product_.a.at(0, first);  // each is read once, so a copy would gain nothing
         tile_.a_pitch = product_.a.row_step;
       } else {
-        pack_a(first, span);
+        pack_a(first, span, tall);
       }
       const bool ends = first + count == product_.k;
       std::byte* sums = scratch_.sums();
@@ -191,10 +185,52 @@ class Block {
  private:
   enum class Source { in_place, packed_on_first_use, panel };
 
+  /// Tile t takes columns first + t * advance, and others `apart` after one another.
+  struct DotColumns {
+    std::int64_t first, count, advance, apart;
+  };
+
+  /// Over elements [first, first + count) of k, which are packed. Writes tile after tile.
+  void add_dots(std::byte* sums, DotColumns columns, std::int64_t first, std::int64_t count) {
+    constexpr std::int64_t words_in_first_cache = 1024, dot_lead_bytes = 2048;
+    const std::int64_t width = kernels_.dot_columns,
+                       tiles = divide_up(product_.m, kernels_.dot_rows);
+    const std::int64_t span = (tiles == 1 ? long_span : words_in_first_cache) * kernels_.group;
+    const std::int64_t step_elements = kernels_.vector_bytes / kernels_.word_bytes * kernels_.group;
+    const std::int64_t steps = count / step_elements, span_steps = span / step_elements;
+    const std::int64_t span_bytes = bytes_of_words(span);
+    tile_.b_pitch = columns.apart * b_.column_step;
+    // The processor's own prefetching keeps up with a single row.
+    tile_.lead = tiles == 1 && product_.m > 1 ? dot_lead_bytes : 0;
+    NextLines next(tiles == 1 ? 0 : width, tile_.b_pitch, std::min(span, count) * b_.element_bytes);
+    const std::byte* b = b_.at(first, columns.first);
+    for (std::int64_t left = columns.count; left > 0; left -= width) {
+      for (std::int64_t piece = 0, inner = 0; inner < count; ++piece, inner += span) {
+        tile_.b = b + inner * b_.row_step;
+        next.aim(
+            b,
+            inner + span < count ? (inner + span) * b_.row_step : columns.advance * b_.column_step,
+            tiles);
+        for (std::int64_t row = 0, rows = 0; row < product_.m; row += rows) {
+          rows = next_tile_rows(product_.m - row, kernels_.dot_rows);
+          tile_.a = a_words_ + row * tile_.a_pitch + piece * span_bytes;
+          tile_.out = sums + row * tile_.out_pitch;
+          tile_.in = first + inner == 0 ? nullptr : tile_.out;
+          tile_.corrections = inner == 0 ? &corrections_[row] : nullptr;
+          tile_.lookahead = next.share(std::min(span_steps, steps - piece * span_steps));
+          kernels_.dots[rows - 1](tile_, std::min(span, count - inner), left);
+        }
+      }
+      sums += width * kernels_.word_bytes;
+      if (left > width) b += columns.advance * b_.column_step;
+    }
+  }
+
   void multiply_panel(const std::byte* in, std::byte* out, NextLines& next, Source source) {
+    const int most_rows = source == Source::in_place ? kernels_.in_place_rows : most_tile_rows;
     for (std::int64_t row = 0, rows = 0; row < product_.m; row += rows) {
       const bool packs = source == Source::packed_on_first_use && row == 0;
-      rows = packs ? most_tile_rows : next_tile_rows(product_.m - row, most_tile_rows);
+      rows = packs ? most_tile_rows : next_tile_rows(product_.m - row, most_rows);
       tile_.a = a_words_ + row * tile_.a_pitch;
       tile_.in = in != nullptr ? in + row * panel_pitch_ : nullptr;
       tile_.out = out + row * tile_.out_pitch;
@@ -211,6 +247,11 @@ class Block {
     }
   }
 
+  /// A guess, from its size.
+  [[nodiscard]] bool b_is_cached() const {
+    return product_.k * product_.n * b_.element_bytes <= std::int64_t{8 * base::mib};
+  }
+
   [[nodiscard]] std::int64_t bytes_of_words(std::int64_t elements) const {
     return divide_up(elements, kernels_.group) * kernels_.word_bytes;
   }
@@ -222,9 +263,10 @@ class Block {
   }
 
   /// Packs at most `span` elements of each row of a, from `first`, and says how many.
-  std::int64_t pack_a(std::int64_t first, std::int64_t span) {
+  std::int64_t pack_a(std::int64_t first, std::int64_t span, bool tall = false) {
     const std::int64_t count = std::min(span, product_.k - first);
-    const std::int64_t pitch = tile_.a_pitch = spread_pitch(bytes_of_words(count));
+    const std::int64_t pitch = tile_.a_pitch =
+        tall ? tall_a_pitch : spread_pitch(bytes_of_words(count));
     const HostMatrix a = product_.a.from(0, first);
     a_words_ = scratch_.rows();
     if (a.rows_are_contiguous()) {
@@ -279,8 +321,15 @@ void multiply_in_blocks(const ChosenKernels& kernels, const HostProduct& product
   product.for_each_piece({rows, columns, product.k}, [&](const HostProduct& piece) {
     Block block(kernels, piece, scratch);
     if (dots) return block.by_dots();
-    piece.m <= most_tile_rows&& piece.b.rows_are_contiguous() ? block.by_rows() : block.by_panels();
+    if (piece.b.rows_are_contiguous() && piece.m <= kernels.b->in_place_rows)
+      return block.by_rows();
+    block.by_panels();
   });
+}
+
+std::int64_t longest_sum(const HostProduct& product) {
+  // A dot product has a sum for each lane, and starts them afresh every few thousand terms.
+  return suits_dots(product) ? 65536 : usual_longest_sum;
 }
 
 std::int64_t strip_columns(const ChosenKernels& kernels, const HostProduct& product) {

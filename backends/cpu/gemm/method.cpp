@@ -5,10 +5,6 @@
 namespace oarlock::backend::cpu {
 namespace {
 
-/// A running sum in f32 loses more of each term the longer it gets. So none runs for more than this
-/// many terms before it is set aside and a new one starts.
-constexpr std::int64_t stage_terms = 4096;
-
 /// The same inputs, summed into `memory` and no more.
 HostProduct summed_into(std::byte* memory, HostProduct product) {
   product.c = HostMatrix::row_major(memory, product.types().sum(), product.n);
@@ -47,7 +43,7 @@ Method::Method(const Processor& processor, const GemmLibrary* library, ProductTy
 
 void Method::multiply(const HostBatch& batch) const {
   const HostProduct& first = batch.first;
-  const bool one_stage = first.k <= stage_terms;
+  const bool one_stage = first.k <= stage_terms(first);
   if (library_ != nullptr && batch.count > 1 && one_stage && first.is_plain() &&
       library_->multiply(batch)) {
     return;
@@ -59,12 +55,16 @@ void Method::multiply(const HostBatch& batch) const {
   }
 }
 
+std::int64_t Method::stage_terms(const HostProduct& product) const {
+  return library_ != nullptr ? usual_longest_sum : longest_sum(product);
+}
+
 void Method::multiply_in_stages(const HostProduct& product, const Scratch& scratch) const {
   const std::int64_t rows = even_share(product.m, 1024);
   const auto sum_bytes = static_cast<std::int64_t>(size_of(product.types().sum()));
   const ProductShape most{rows, even_share(product.n, Scratch::large_bytes / sum_bytes / rows, 64),
                           product.k};
-  const std::int64_t terms = even_share(product.k, stage_terms, 256);
+  const std::int64_t terms = even_share(product.k, stage_terms(product), 256);
   product.for_each_piece(most, [&](const HostProduct& block) {
     const HostProduct totals = summed_into(scratch.totals(), block);
     totals.for_each_piece({block.m, block.n, terms}, [&](const HostProduct& stage) {

@@ -23,6 +23,7 @@ class Method {
   [[nodiscard]] const GemmLibrary* library() const { return library_; }
 
  private:
+  [[nodiscard]] std::int64_t stage_terms(const HostProduct& product) const;
   void multiply_in_stages(const HostProduct& product, const Scratch& scratch) const;
   void multiply_stage(const ChosenKernels& kernels, const HostProduct& stage,
                       const Scratch& scratch) const;

@@ -13,6 +13,10 @@ namespace oarlock::backend::cpu {
 
 /// The most rows that a kernel takes at once.
 inline constexpr int most_tile_rows = 6;
+/// With half a panel at a time, twice as many fit in the registers. Their addresses would not, so
+/// such a *tall* tile has its rows of a at a fixed pitch.
+inline constexpr int most_tall_rows = 2 * most_tile_rows;
+inline constexpr std::int64_t tall_a_pitch = 16384 + 64;
 
 /// Cache lines that a kernel asks for at each step along k. They need not exist.
 struct Lookahead {
@@ -55,7 +59,7 @@ using Finish = void (*)(std::byte* c, std::int64_t c_pitch, const std::byte* sum
 /// For one stored type and one kind of arithmetic. Arrays are indexed by the rows, less one.
 struct Kernels {
   int group, word_bytes, vector_bytes;
-  int panel_columns, dot_rows, dot_columns;
+  int panel_columns, in_place_rows, dot_rows, dot_columns;
   bool stored_as_words;  ///< Whole groups of a need no packing.
 
   PackRows pack_rows;
@@ -68,7 +72,7 @@ struct Kernels {
 
   /// b's rows are contiguous: reads whole groups of them in place, for `panels` panels side by
   /// side. The sums of each lie `sums_step` after those of the one before.
-  void (*in_place[most_tile_rows])(const Tile& tile, std::int64_t panels, std::int64_t sums_step);
+  void (*in_place[most_tall_rows])(const Tile& tile, std::int64_t panels, std::int64_t sums_step);
   /// As in_place with the most rows, and leaves the panel behind.
   TileKernel in_place_packing;
 

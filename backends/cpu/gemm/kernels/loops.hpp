@@ -25,22 +25,26 @@ OARLOCK_INLINE void step(Lookahead& lines) {
   lines.offsets += lines.per_step;
 }
 
+template <int Rows>
+constexpr int tile_vectors = Rows > most_tile_rows ? panel_vectors / 2 : panel_vectors;
+
 /// `next_row(words)` gives each row of the panel in turn.
 template <class Math, int Rows, class NextRow>
 OARLOCK_INLINE void multiply_panel(const Tile& tile, NextRow next_row) {
   using Words = typename Math::Words;
-  Words sums[Rows][panel_vectors] = {};
+  constexpr bool tall = Rows > most_tile_rows;
+  Words sums[Rows][tile_vectors<Rows>] = {};
   Lookahead lookahead = tile.lookahead;
-  const std::int64_t a_pitch = tile.a_pitch;
+  const std::int64_t a_pitch = tall ? tall_a_pitch : tile.a_pitch;
   const std::byte* a = tile.a;
   const std::byte* const end = a + tile.depth * sizeof(typename Math::Sum);
   do {
-    step(lookahead);
-    Words b[panel_vectors];
+    if (!tall) step(lookahead);
+    Words b[tile_vectors<Rows>];
     next_row(b);
     OARLOCK_UNROLLED for (int i = 0; i < Rows; ++i) {
       const auto factor = broadcast<Words>(load<typename Math::Sum>(a + i * a_pitch));
-      OARLOCK_UNROLLED for (int j = 0; j < panel_vectors; ++j) {
+      OARLOCK_UNROLLED for (int j = 0; j < tile_vectors<Rows>; ++j) {
         sums[i][j] = Math::multiply_add(sums[i][j], factor, b[j]);
       }
     }
@@ -52,7 +56,7 @@ OARLOCK_INLINE void multiply_panel(const Tile& tile, NextRow next_row) {
   const std::int64_t in_pitch = tile.in_pitch, out_pitch = tile.out_pitch;
   const std::int32_t* const corrections = Math::b_offset != 0 ? tile.corrections : nullptr;
   OARLOCK_UNROLLED for (int i = 0; i < Rows; ++i) {
-    OARLOCK_UNROLLED for (int j = 0; j < panel_vectors; ++j) {
+    OARLOCK_UNROLLED for (int j = 0; j < tile_vectors<Rows>; ++j) {
       Words sum = sums[i][j];
       if (corrections != nullptr) sum += static_cast<typename Math::Sum>(corrections[i]);
       if (in != nullptr) sum += load<Words>(in + i * in_pitch + j * vector_bytes);
@@ -83,6 +87,9 @@ class Loops {
   static constexpr std::int64_t element_bytes = sizeof(typename Format::Stored);
   static constexpr std::int64_t read_elements = lanes * group;
   static constexpr std::int64_t read_bytes = read_elements * element_bytes;
+  // Narrower types would read too little of each row at a time.
+  static constexpr int in_place_rows =
+      panel_vectors == 4 && group == 1 && element_bytes == 4 ? most_tall_rows : most_tile_rows;
   static constexpr int dot_columns = lanes < 4 ? lanes : 4;
 
   /// Fewer elements than `read` takes, and zeros.
@@ -219,8 +226,8 @@ class Loops {
     const std::int64_t pitch = tile.b_pitch, lead = tile.lead;
     std::byte* panel = tile.panel;
     multiply_panel<Math, Rows>(
-        tile, [&](Words(&words)[panel_vectors]) __attribute__((always_inline)) {
-          OARLOCK_UNROLLED for (int j = 0; j < panel_vectors; j += group) {
+        tile, [&](Words(&words)[tile_vectors<Rows>]) __attribute__((always_inline)) {
+          OARLOCK_UNROLLED for (int j = 0; j < tile_vectors<Rows>; j += group) {
             Words rows[group];
             OARLOCK_UNROLLED for (int p = 0; p < group; ++p) {
               const std::int64_t at = j / group * read_bytes;
@@ -240,15 +247,23 @@ class Loops {
 
   template <int Rows>
   static void in_place(const Tile& first, std::int64_t panels, std::int64_t sums_step) {
-    for (Tile tile = first; panels != 0; --panels) {
+    constexpr int passes = panel_vectors / tile_vectors<Rows>;
+    constexpr std::int64_t pass_bytes = tile_vectors<Rows> * vector_bytes;
+    Tile tile = first;
+    for (std::int64_t pass = 0; pass < panels * passes; ++pass) {
+      const std::int64_t at = pass / passes * sums_step + pass % passes * pass_bytes;
+      tile.out = first.out + at;
+      if (tile.in != nullptr) tile.in = first.in + at;
       multiply_in_place<Rows, false>(tile);
-      tile.b += panel_vectors * lanes * element_bytes;
-      tile.out += sums_step;
-      if (tile.in != nullptr) tile.in += sums_step;
+      tile.b += tile_vectors<Rows> * lanes * element_bytes;
     }
   }
 
   static void in_place_packing(const Tile& tile) { multiply_in_place<most_tile_rows, true>(tile); }
+
+  static constexpr int in_place_or_most(int rows) {
+    return rows < in_place_rows ? rows : in_place_rows;
+  }
 
   template <int... Less>
   static constexpr Kernels table(std::integer_sequence<int, Less...>) {
@@ -256,13 +271,15 @@ class Loops {
             .word_bytes = sizeof(Sum),
             .vector_bytes = vector_bytes,
             .panel_columns = panel_vectors * lanes,
+            .in_place_rows = in_place_rows,
             .dot_rows = dot_rows,
             .dot_columns = dot_columns,
             .stored_as_words = read_bytes == vector_bytes && Math::b_offset == 0,
             .pack_rows = pack_rows,
             .dots = {dots<(Less < dot_rows ? Less + 1 : dot_rows)>...},
             .pack_columns = pack_columns,
-            .in_place = {in_place<Less + 1>...},
+            .in_place = {in_place<Less + 1>...,
+                         in_place<in_place_or_most(most_tile_rows + Less + 1)>...},
             .in_place_packing = in_place_packing,
             .from_panel = {from_panel<Math, Less + 1>...}};
   }
