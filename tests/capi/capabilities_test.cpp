@@ -41,9 +41,9 @@ TEST_F(CApi, FillsCopiesRowsAndMultiplies) {
   ASSERT_OK(oarlock_stream_copy_rows(stream, out, view, {2, 4, 8, 4}));
   EXPECT_EQ(downloaded(out), (Floats{1, 0.5, 2, 0.5}));
 
-  const OarlockMatrix a{sizeof a, view, 2, 2, 0, OARLOCK_F32, 0};
-  const OarlockMatrix b{sizeof b, view, 2, 2, 0, OARLOCK_F32, 1};
-  const OarlockMatrix c{sizeof c, out, 2, 2, 0, OARLOCK_F32, 0};
+  const OarlockMatrix a{sizeof a, view, 2, 2, 0, OARLOCK_F32, 0, 0, 0};
+  const OarlockMatrix b{sizeof b, view, 2, 2, 0, OARLOCK_F32, 1, 0, 0};
+  const OarlockMatrix c{sizeof c, out, 2, 2, 0, OARLOCK_F32, 0, 0, 0};
   ASSERT_OK(oarlock_gemm(stream, &c, &a, &b, 2, 4, nullptr));
   EXPECT_EQ(downloaded(out), (Floats{14, 24, 30, 52}));
 }
