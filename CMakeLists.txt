@@ -19,10 +19,17 @@ include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
-foreach(folder src/base src/cpu src/arena src/order src/driver src/runtime src/ops src/capi backends)
-  add_subdirectory(${folder})
+# Each may include only from those before it, and the build fails if one does otherwise.
+set(layers base cpu arena order driver device memory command diagnostics stream ops capi)
+foreach(layer IN LISTS layers)
+  add_subdirectory(src/${layer})
 endforeach()
+add_subdirectory(backends)
 include(cmake/Library.cmake)
+add_custom_target(oarlock_check_layers VERBATIM COMMENT "Checking the order of src/'s folders"
+  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}/src "-DLAYERS=${layers}"
+    -P ${PROJECT_SOURCE_DIR}/cmake/CheckLayers.cmake)
+add_dependencies(oarlock oarlock_check_layers)
 add_subdirectory(plugins/mpi)
 
 if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)

@@ -9,7 +9,7 @@ cd "$root"
 sources=(tests/fuzz/parsers.cpp backends/sim/options.cpp cli/replay/{csv,lines,trace}.cpp
   src/base/{dynamic_library,error,feature,log,process,settings,sizes,text}.cpp
   src/cpu/{affinity,placement}.cpp src/cpu/topology/*.cpp src/driver/{backend,host,registry}.cpp
-  src/runtime/{device,device_state,selection,pool/settings}.cpp)
+  src/device/{device,device_state,selection}.cpp src/memory/pool/settings.cpp)
 printf '#include "%s"\n' "${sources[@]}" >"$folder/all.cpp"
 compile=(clang++ -std=c++20 -gline-tables-only -I. -Iinclude -Isrc -Icli -Ibackends)
 # Coverage of the standard library would only slow the search.

@@ -22,7 +22,7 @@
 namespace oarlock {
 
 namespace detail {
-class StreamState;
+class Sink;
 
 template <class T>
 concept LaunchArgument = std::is_same_v<T, Access> || KernelValue<T>;
@@ -49,7 +49,7 @@ struct Rows {
 /// may not run. The failure is thrown by synchronize(), by download() and by events recorded after
 /// it, and passes to streams that wait for those events. It stays until clear_error();
 /// ErrorCode::device_lost stays for good.
-class OARLOCK_API Stream : public detail::Handle<detail::StreamState> {
+class OARLOCK_API Stream : public detail::Handle<detail::Sink> {
  public:
   explicit Stream(Device device, StreamOptions options = {});
   /// Borrows another library's stream; null is the vendor's default one. `native` must live until

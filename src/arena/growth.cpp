@@ -4,6 +4,7 @@
 #include <exception>
 
 #include "arena/heap.hpp"
+#include "base/deadline.hpp"
 #include "base/sizes.hpp"
 
 namespace oarlock::arena {
@@ -261,7 +262,9 @@ bool Heap::await_moves(std::uint64_t moves_seen) {
   std::unique_lock lock(mutex_);
   const bool others_were_moving = moves_under_way_ != 0;
   // Bounded, since a driver that runs callbacks could bring the mover itself here.
-  move_ended_.wait_for(lock, std::chrono::seconds(1), [&] { return moves_under_way_ == 0; });
+  base::Deadline(std::chrono::seconds(1)).wait(move_ended_, lock, [&] {
+    return moves_under_way_ == 0;
+  });
   return others_were_moving || moves_ != moves_seen;
 }
 

@@ -109,8 +109,7 @@ class Heap {
   std::atomic<std::uint64_t> max_shared_{unbounded};
   Regions regions_;
 
-  mutable std::mutex
-      mutex_;  // before any lane's lock; guards what follows, and changes to regions_
+  mutable base::Mutex<base::Rank::heap> mutex_;  // guards what follows, and changes to regions_
   Policy policy_;
   Lane unowned_;  // holds what no stream has taken yet
   std::vector<Lane*> lanes_;

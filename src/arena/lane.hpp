@@ -5,7 +5,7 @@
 
 #include "arena/arena.hpp"
 #include "arena/policy.hpp"
-#include "base/spin_lock.hpp"
+#include "base/locks.hpp"
 
 namespace oarlock::arena {
 
@@ -14,7 +14,7 @@ namespace oarlock::arena {
 /// It puts off two kinds of free, for speed. Call settle() before looking into the arenas.
 class Lane {
  public:
-  base::SpinLock lock;
+  base::SpinMutex<base::Rank::lane> lock;
 
   /// In constant time. `max_shared` is as for Arena::allocate.
   Taken allocate(Request request, std::uint64_t max_shared) {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <chrono>
-#include <condition_variable>
-#include <mutex>
 
 #include <oarlock/types.hpp>
+
+#include "base/locks.hpp"
 
 namespace oarlock::base {
 
@@ -29,12 +29,21 @@ class Deadline {
   }
 
   /// One wait, which may end early.
-  void wait(std::condition_variable& changed, std::unique_lock<std::mutex>& lock) const {
-    if (unlimited()) {
-      changed.wait(lock);  // NOLINT(bugprone-spuriously-wake-up-functions)
-    } else {
-      changed.wait_until(lock, at_);  // NOLINT(bugprone-spuriously-wake-up-functions)
-    }
+  template <class Mutex>
+  void wait(std::condition_variable& changed, std::unique_lock<Mutex>& lock) const {
+    lock.mutex()->lend([&](std::unique_lock<std::mutex>& plain) {
+      if (unlimited()) {
+        changed.wait(plain);  // NOLINT(bugprone-spuriously-wake-up-functions)
+      } else {
+        changed.wait_until(plain, at_);  // NOLINT(bugprone-spuriously-wake-up-functions)
+      }
+    });
+  }
+  /// Until `done()`, which it returns.
+  template <class Mutex, class Done>
+  bool wait(std::condition_variable& changed, std::unique_lock<Mutex>& lock, Done done) const {
+    while (!done() && !passed()) wait(changed, lock);
+    return done();
   }
 
  private:

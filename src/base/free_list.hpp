@@ -5,8 +5,8 @@
 #include <new>
 #include <utility>
 
+#include "base/locks.hpp"
 #include "base/process.hpp"
-#include "base/spin_lock.hpp"
 
 namespace oarlock::base {
 
@@ -46,7 +46,7 @@ class FreeList {
     bool exited = false;
   };
   struct Shared {
-    SpinLock lock;
+    SpinMutex<Rank::free_list> lock;
     FreeNode* batches = nullptr;
     std::size_t count = 0;
   };

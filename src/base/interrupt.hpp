@@ -16,7 +16,8 @@ namespace oarlock::base {
 [[noreturn]] void throw_interrupted(std::string_view awaited);
 
 /// As interrupted(), for a wait that holds `lock`.
-[[nodiscard]] inline bool interrupted(std::unique_lock<std::mutex>& lock) {
+template <class Mutex>
+[[nodiscard]] bool interrupted(std::unique_lock<Mutex>& lock) {
   if (!interruptible()) return false;
   lock.unlock();
   const bool answer = interrupted();

@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 
+#include "base/locks.hpp"
 #include "base/process.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
@@ -86,6 +87,9 @@ void log_text(LogLevel level, std::string_view message) noexcept {
     if (held_log != nullptr) {
       held_log->messages_.emplace_back(level, message);
     } else {
+      // A driver may log under an outer lock, and the handler may call anything: no order holds.
+      OARLOCK_ASSERT(HeldLocks::none_from(Rank::stream));
+      const HeldLocks::SetAside as_if_unlocked;
       (*handler)(level, message);
     }
   } catch (...) {  // there is nowhere left to report it

@@ -18,6 +18,17 @@ class Ring {
   T& front() noexcept { return (*this)[0]; }
   T& back() noexcept { return (*this)[size_ - 1]; }
 
+  /// The index of the first item that is not `before`; those that are all come first.
+  template <class Before>
+  std::size_t partition_point(Before before) noexcept {
+    std::size_t low = 0;
+    for (std::size_t high = size_; low < high;) {
+      const std::size_t middle = (low + high) / 2;
+      before((*this)[middle]) ? low = middle + 1 : high = middle;
+    }
+    return low;
+  }
+
   void push(T value) {
     if (size_ == slots_.size()) grow();
     (*this)[size_++] = std::move(value);

@@ -9,7 +9,7 @@
 
 #include "base/small_vector.hpp"
 #include "capi/boundary.hpp"
-#include "runtime/internal.hpp"
+#include "device/internal.hpp"
 
 namespace oarlock::capi {
 

@@ -5,6 +5,7 @@
 
 #include <oarlock/function.hpp>
 
+#include "base/locks.hpp"
 #include "driver/backend.hpp"
 #include "driver/host.hpp"
 
@@ -35,6 +36,7 @@ class OpenDevice {
   /// False if the entry is missing or declines. Throws its failure.
   template <class... Params, class... Args>
   [[nodiscard]] bool try_call(Entry<OarlockStatus, Params...> entry, Args... args) {
+    OARLOCK_ASSERT(base::HeldLocks::none_from(base::Rank::stream));
     const auto function = table().*entry;
     if (function == nullptr) return false;
     backend_.check_callable(id_);
@@ -54,6 +56,7 @@ class OpenDevice {
   /// lost device too, but not at exit or in a forked child.
   template <class Result, class... Params, class... Args>
   Result call_if_possible(Entry<Result, Params...> entry, Args... args) noexcept {
+    OARLOCK_ASSERT(base::HeldLocks::none_from(base::Rank::stream));
     const auto function = table().*entry;
     if (function == nullptr || !backend_.callable()) return Result();
     return function(handle_, args...);

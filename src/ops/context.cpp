@@ -1,15 +1,15 @@
 #include <oarlock/context.hpp>
 
 #include "base/format.hpp"
-#include "runtime/internal.hpp"
-#include "runtime/stream_state.hpp"
+#include "device/internal.hpp"
+#include "stream/live_stream.hpp"
 
 namespace oarlock {
 namespace detail {
 
 struct ContextState {
   std::vector<Stream> compute, transfer;
-  std::mutex mutex;
+  base::Mutex<base::Rank::fields> mutex;
   std::optional<Communicator> communicator;
 
   template <class Visit>
@@ -25,7 +25,7 @@ class DeviceContext final : public DefaultContext {
  public:
   explicit DeviceContext(const Context& context) : context(context) {}
 
-  long private_handles(const StreamState& stream) const override {
+  long private_handles(const Progress& stream) const override {
     const auto& state = Internal::state(context);
     long count = 0;
     state->for_each_stream([&](const Stream& own) { count += own.id() == stream.id() ? 1 : 0; });
@@ -114,7 +114,7 @@ void Context::synchronize(Timeout timeout) const {
   detail::Failure first;
   state_->for_each_stream([&](const Stream& stream) {
     const detail::Failure failure =
-        detail::StreamState::of(stream).synchronize_all(deadline, /*holds_handle=*/true);
+        detail::LiveStream::of(stream).synchronize_all(deadline, /*holds_handle=*/true);
     if (!first) first = failure;
   });
   if (first) first->raise();
@@ -153,7 +153,7 @@ Context current_context(Device device) {
 }
 
 void set_default_context(Context context) {  // NOLINT(performance-unnecessary-value-param)
-  detail::Session& session = detail::StreamState::of(context.compute()).session();
+  detail::Session& session = detail::LiveStream::of(context.compute()).session();
   std::shared_ptr<detail::DefaultContext> other = std::make_shared<detail::DeviceContext>(context);
   const std::lock_guard lock(session.context_mutex);
   session.default_context.swap(other);

@@ -3,8 +3,8 @@
 #include <array>
 #include <cmath>
 
+#include "command/work.hpp"
 #include "ops/gemm_operand.hpp"
-#include "runtime/work.hpp"
 
 namespace oarlock {
 namespace detail {
@@ -51,10 +51,11 @@ class GemmRequest {
   std::array<OarlockBackendMatrix, 3> matrices_;
 };
 
-class GemmOperation final : public Operation {
+/// A run's stage is the number of products that it has done or queued.
+class GemmCommand final : public Command {
  public:
-  GemmOperation(const std::array<GemmOperand, 3>& operands, const GemmOptions& options)
-      : Operation(Role::work),
+  GemmCommand(const std::array<GemmOperand, 3>& operands, const GemmOptions& options)
+      : Command(Role::work),
         operands_(operands),
         options_{options.alpha, options.beta, options.allow_reduced_precision},
         name_(options.label.empty() ? "gemm" : options.label) {
@@ -72,21 +73,21 @@ class GemmOperation final : public Operation {
     }
   }
 
-  Step issue(Work& work) override {
+  Step issue(Work& work) const override {
     if (work.queue() == nullptr) return Step::needs_host;
     if (try_as_one_call(work)) return Step::queued;
-    for (; issued_ < count(); ++issued_, work.next_step()) {
-      const GemmRequest request = request_for(work.stream.session(), issued_);
+    for (auto& done = work.run.stage; done < count(); ++done, work.next_step()) {
+      const GemmRequest request = request_for(work.stream.session(), done);
       if (work.offer(&OarlockBackend::gemm, &request.one) != Step::queued) return Step::needs_host;
       work.note_queued();
     }
     return Step::queued;
   }
 
-  void run(Work& work) override {
+  void run(Work& work) const override {
     if (try_as_one_call(work)) return;
-    for (; issued_ < count(); ++issued_, work.next_step()) {
-      const GemmRequest request = request_for(work.stream.session(), issued_);
+    for (auto& done = work.run.stage; done < count(); ++done, work.next_step()) {
+      const GemmRequest request = request_for(work.stream.session(), done);
       work.demand(&OarlockBackend::gemm, &request.one);
     }
   }
@@ -98,7 +99,7 @@ class GemmOperation final : public Operation {
   }
 
   bool try_as_one_call(Work& work) const {
-    if (count() == 1 || issued_ != 0) return false;
+    if (count() == 1 || work.run.stage != 0) return false;
     Session& session = work.stream.session();
     const GemmRequest request = request_for(session, 0);
     return session.driver.try_call(&OarlockBackend::gemm_batch, work.for_backend(session),
@@ -108,7 +109,6 @@ class GemmOperation final : public Operation {
   std::array<GemmOperand, 3> operands_;  // c, a and b
   GemmOptions options_;
   base::SmallVector<char, 48> name_;
-  std::int64_t issued_ = 0;
 };
 
 void check_shapes(const GemmOperand& c, const GemmOperand& a, const GemmOperand& b) {
@@ -175,7 +175,7 @@ void stack_rows(GemmOperand& c, GemmOperand& a, const GemmOperand& b) {
 void gemm(const Stream& stream, Matrix c, Matrix a, Matrix b, GemmOptions options,
           SourceLine where) {
   using namespace detail;
-  StreamState& state = StreamState::of(stream);
+  Sink& state = Sink::of(stream);
   Session& session = state.session();
   Claims claims;
   std::array operands{GemmOperand(state, claims, c, "gemm's c", true, where),
@@ -200,9 +200,9 @@ void gemm(const Stream& stream, Matrix c, Matrix a, Matrix b, GemmOptions option
   const bool changes_nothing = options.alpha == 0;
   if (changes_nothing) options.alpha = 1;  // for the check alone
   stack_rows(result, left, right);
-  auto operation = std::make_unique<GemmOperation>(operands, options);
-  operation->check(session);
-  if (!changes_nothing) state.enqueue(std::move(operation), &claims);
+  auto entry = one_shot<GemmCommand>(operands, options);
+  entry->own.check(session);
+  if (!changes_nothing) state.enqueue(std::move(entry), &claims);
 }
 
 }  // namespace oarlock

@@ -1,7 +1,6 @@
 #include "ops/gemm_operand.hpp"
 
 #include "base/format.hpp"
-#include "runtime/stream_state.hpp"
 
 namespace oarlock::detail {
 namespace {
@@ -32,8 +31,8 @@ Matrix with_strides(Matrix matrix, std::string_view name, std::int64_t element) 
 
 }  // namespace
 
-GemmOperand::GemmOperand(StreamState& stream, Claims& claims, const Matrix& given,
-                         std::string_view name, bool write, SourceLine where)
+GemmOperand::GemmOperand(Sink& stream, Claims& claims, const Matrix& given, std::string_view name,
+                         bool write, SourceLine where)
     : element_(size_of(given.type)) {
   matrix = with_strides(given, name, static_cast<std::int64_t>(element_));
   const std::uint64_t rows = matrix.batch != 0 ? matrix.rows : 0;

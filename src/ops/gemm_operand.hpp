@@ -5,7 +5,7 @@
 
 #include <oarlock/gemm.hpp>
 
-#include "runtime/claims.hpp"
+#include "command/sink.hpp"
 
 namespace oarlock::detail {
 
@@ -14,8 +14,8 @@ namespace oarlock::detail {
 class GemmOperand {
  public:
   /// Declares its bytes in `claims`. `name` is for messages.
-  GemmOperand(StreamState& stream, Claims& claims, const Matrix& given, std::string_view name,
-              bool write, SourceLine where);
+  GemmOperand(Sink& stream, Claims& claims, const Matrix& given, std::string_view name, bool write,
+              SourceLine where);
 
   [[nodiscard]] std::int64_t rows_as_used() const noexcept {
     return matrix.transpose ? matrix.columns : matrix.rows;

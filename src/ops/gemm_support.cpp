@@ -1,8 +1,7 @@
 // gemm_support and gemm_provider.
 #include <oarlock/gemm.hpp>
 
-#include "runtime/claims.hpp"
-#include "runtime/stream_state.hpp"
+#include "command/sink.hpp"
 
 namespace oarlock {
 namespace {
@@ -13,7 +12,7 @@ bool passes_check(Device device, DataType output, DataType input) {
   constexpr std::size_t matrix_bytes = side * side * sizeof(double);
   const Stream stream(device);
   const Buffer buffer = stream.allocate(2 * matrix_bytes);
-  detail::Session& session = detail::StreamState::of(stream).session();
+  detail::Session& session = detail::Sink::of(stream).session();
   detail::Claims claims;
   const detail::Location start = claims.add({buffer}, "gemm_support").location;
   const OarlockMemory read = start.for_backend(session.device.backend);

@@ -2,20 +2,18 @@
 
 #include "base/sizes.hpp"
 #include "base/text.hpp"
+#include "command/work.hpp"
 #include "ops/program_state.hpp"
-#include "runtime/claims.hpp"
-#include "runtime/work.hpp"
 
 namespace oarlock {
 namespace detail {
 namespace {
 
-class LaunchOperation final : public Operation {
+class LaunchCommand final : public Command {
  public:
-  LaunchOperation(StreamState& stream, std::shared_ptr<KernelState> kernel,
-                  const LaunchShape& shape, std::span<const KernelArgument> arguments,
-                  Claims& claims)
-      : Operation(Role::work), kernel_(std::move(kernel)) {
+  LaunchCommand(Sink& stream, std::shared_ptr<KernelState> kernel, const LaunchShape& shape,
+                std::span<const KernelArgument> arguments, Claims& claims)
+      : Command(Role::work), kernel_(std::move(kernel)) {
     // The request points into these, so they get their final size first.
     std::size_t value_bytes = 0;
     for (const KernelArgument& argument : arguments) value_bytes += padded(argument.value.size());
@@ -45,11 +43,11 @@ class LaunchOperation final : public Operation {
   }
 
   std::string_view name() const noexcept override { return kernel_->name; }
-  Step issue(Work& work) override {
-    kernel_->program->note_use(work.stream, tick);
+  Step issue(Work& work) const override {
+    kernel_->program->note_use(work.stream, work.tick);
     return work.offer(&OarlockBackend::launch, &request);
   }
-  void run(Work& work) override { work.demand(&OarlockBackend::launch, &request); }
+  void run(Work& work) const override { work.demand(&OarlockBackend::launch, &request); }
 
   OarlockBackendLaunch request;
 
@@ -86,7 +84,7 @@ void check_dim(const Dim& dim, std::uint64_t least, std::string_view what,
 void Stream::launch_with(Accesses also, const Kernel& kernel, LaunchShape shape,
                          std::span<const KernelArgument> arguments) const {
   using namespace detail;
-  StreamState& stream = StreamState::of(*this);
+  Sink& stream = Sink::of(*this);
   Session& session = stream.session();
   const std::shared_ptr<KernelState>& state = Internal::state(kernel);
   if (!state) {
@@ -104,10 +102,10 @@ void Stream::launch_with(Accesses also, const Kernel& kernel, LaunchShape shape,
   for (const Access& access : also.items()) {
     check_reachable(stream, claims.add(access, "launch"), Reach::task);
   }
-  auto operation = std::make_unique<LaunchOperation>(stream, state, shape, arguments, claims);
+  auto entry = one_shot<LaunchCommand>(stream, state, shape, arguments, claims);
   if (shape.groups.x == 0 || shape.groups.y == 0 || shape.groups.z == 0) return;
-  static_cast<void>(session.driver.try_call(&OarlockBackend::check_launch, &operation->request));
-  stream.enqueue(std::move(operation), &claims);
+  static_cast<void>(session.driver.try_call(&OarlockBackend::check_launch, &entry->own.request));
+  stream.enqueue(std::move(entry), &claims);
 }
 
 }  // namespace oarlock

@@ -2,10 +2,9 @@
 
 #include "base/format.hpp"
 #include "base/text.hpp"
+#include "device/internal.hpp"
+#include "memory/pools.hpp"
 #include "ops/program_state.hpp"
-#include "runtime/internal.hpp"
-#include "runtime/pool/make_room.hpp"
-#include "runtime/stream_state.hpp"
 
 namespace oarlock {
 namespace detail {
@@ -17,7 +16,7 @@ ProgramState::~ProgramState() {
   });
 }
 
-void ProgramState::note_use(StreamState& stream, order::Tick tick) {
+void ProgramState::note_use(Progress& stream, order::Tick tick) {
   const std::lock_guard lock(lock_);
   order::note_use(uses_, stream, tick, [&] { return stream.shared_from_this(); });
 }

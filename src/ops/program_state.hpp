@@ -4,9 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "base/spin_lock.hpp"
-#include "order/timeline.hpp"
-#include "runtime/device_state.hpp"
+#include "base/locks.hpp"
+#include "device/progress.hpp"
 
 namespace oarlock::detail {
 
@@ -18,13 +17,13 @@ class ProgramState {
   ~ProgramState();
 
   /// Keeps the code loaded until `stream` has completed `tick`.
-  void note_use(StreamState& stream, order::Tick tick);
+  void note_use(Progress& stream, order::Tick tick);
 
   const Lease session;
   void* handle = nullptr;
 
  private:
-  base::SpinLock lock_;
+  base::SpinMutex<base::Rank::fields> lock_;
   std::vector<order::Point> uses_;
 };
 

@@ -6,6 +6,8 @@
 #include <memory>
 #include <vector>
 
+#include "base/assert.hpp"
+
 namespace oarlock::order {
 
 /// An operation's number on its stream, from 1. Tick 0 is always complete.
@@ -30,7 +32,10 @@ class Timeline {
     enqueued_.store(tick, std::memory_order_release);
     return tick;
   }
-  void set_completed(Tick tick) noexcept { completed_.store(tick, std::memory_order_release); }
+  void set_completed(Tick tick) noexcept {
+    OARLOCK_ASSERT(completed() <= tick && tick <= enqueued());
+    completed_.store(tick, std::memory_order_release);
+  }
 
  private:
   static inline std::atomic<std::uint64_t> last_id{0};

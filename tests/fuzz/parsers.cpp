@@ -16,10 +16,10 @@
 
 #include "base/settings.hpp"
 #include "base/text.hpp"
+#include "device/selection.hpp"
 #include "driver/built_in.hpp"
+#include "memory/pool/settings.hpp"
 #include "replay/trace.hpp"
-#include "runtime/pool/settings.hpp"
-#include "runtime/selection.hpp"
 #include "sim/options.hpp"
 
 namespace oarlock {

@@ -151,5 +151,16 @@ TEST(DeviceMemory, PinnedMemoryIsNotRoundedToAPowerOfTwo) {
   EXPECT_LT(device.pool(MemoryKind::host).stats().reserved_bytes, bytes + 2 * mib);
 }
 
+TEST(Reset, TakesBackWhatItsHostPoolLentToAnotherDevicesStream) {
+  const Device device = sim::add_device();
+  const Stream stream{Device("cpu")};
+  {
+    const Buffer lent = device.pool(MemoryKind::host).allocate(stream, mib);
+    stream.zero(lent);
+  }
+  device.reset();
+  EXPECT_EQ(device.pool(MemoryKind::host).stats().reserved_bytes, 0U);
+}
+
 }  // namespace
 }  // namespace oarlock::test

@@ -1,4 +1,4 @@
-oarlock_add_layer(collectives USES runtime SOURCES
+oarlock_add_layer(collectives USES ops SOURCES
   call.cpp engine.cpp launcher.cpp local.cpp local_moves.cpp making.cpp mpi.cpp mpi_engine.cpp
   mpi_link.cpp mpi_pairs.cpp mpi_peers.cpp mpi_rounds.cpp native.cpp native_compare.cpp
   native_start.cpp native_team.cpp operations.cpp reduce.cpp seating.cpp)

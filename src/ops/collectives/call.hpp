@@ -6,7 +6,7 @@
 #include <oarlock/communicator.hpp>
 #include <oarlock/error.hpp>
 
-#include "runtime/location.hpp"
+#include "memory/location.hpp"
 
 namespace oarlock::detail::collectives {
 

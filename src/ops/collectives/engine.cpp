@@ -3,7 +3,7 @@
 #include <cstring>
 #include <thread>
 
-#include "runtime/transfer.hpp"
+#include "ops/transfer.hpp"
 
 namespace oarlock::detail::collectives {
 
@@ -11,7 +11,7 @@ void copy_now(Work& work, Location destination, Location source, std::uint64_t b
   if (bytes == 0) return;
   const Span to{destination, bytes, 1, bytes}, from{source, bytes, 1, bytes};
   if (overlap(to, from)) return;
-  CopyOperation("copy", to, from).run(work);
+  CopyCommand("copy", to, from).run(work);
 }
 
 void doze(std::chrono::nanoseconds time) {

@@ -2,12 +2,11 @@
 
 #include <algorithm>
 #include <memory>
-#include <mutex>
 #include <string_view>
 
+#include "command/work.hpp"
 #include "ops/collectives/call.hpp"
-#include "runtime/claims.hpp"
-#include "runtime/work.hpp"
+#include "stream/live_stream.hpp"
 
 namespace oarlock::detail {
 namespace collectives {
@@ -27,7 +26,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   /// in place.
   virtual bool check(const Request& /*request*/) const { return true; }
   /// Returns the operation's tick. An exchange's two sides do not overlap.
-  virtual order::Tick enqueue(StreamState& stream, const Request& request, Claims& claims) = 0;
+  virtual order::Tick enqueue(LiveStream& stream, const Request& request, Claims& claims) = 0;
   /// The first cause stays. May be called from any thread.
   virtual void abort(const Error& cause) noexcept = 0;
 
@@ -36,19 +35,19 @@ class Engine : public std::enable_shared_from_this<Engine> {
   const Timeout timeout;
 
   /// Held while an operation is enqueued, so that `last` is the one before it.
-  std::recursive_mutex order_mutex;
+  base::RecursiveMutex<base::Rank::collective_order> order_mutex;
   order::Point last;
 };
 
 /// An operation that peers depend on, so that the stream must not skip it silently.
 template <class Carrier>
-class Collective : public Operation {
+class Collective : public Command {
  public:
   std::string_view name() const noexcept final { return request_.name(); }
 
  protected:
   Collective(Carrier& engine, const Request& request, Role role = Role::work)
-      : Operation(role),
+      : Command(role),
         engine_(std::static_pointer_cast<Carrier>(engine.shared_from_this())),
         request_(request) {
     skips_itself = true;
@@ -58,7 +57,7 @@ class Collective : public Operation {
 
   /// Before it starts: whether its stream has failed, in which case the peers are told.
   bool skip(Work& work) const {
-    const Failure failure = work.stream.failure_at(tick);
+    const Failure failure = LiveStream::of(work.stream).failures.at(work.tick);
     if (!failure) return false;
     engine_->abort({ErrorCode::vendor, base::format("rank {} skipped {} after a failure: {}",
                                                     engine_->rank, name(), failure->error.what())});

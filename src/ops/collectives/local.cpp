@@ -22,7 +22,8 @@ class LocalGroup : public std::enable_shared_from_this<LocalGroup> {
       all_on_host &= device->device.host_memory;
       all_seeded &= device->device.seed.has_value();
       for (const Lease& other : devices) {
-        if (device->device.seed && other->device.seed) device->schedule_with(*other);
+        if (device->device.seed && other->device.seed)
+          SeededScheduler::run_together(*device, *other);
       }
     }
   }
@@ -33,7 +34,8 @@ class LocalGroup : public std::enable_shared_from_this<LocalGroup> {
     Seat& seat = seats_[engine.rank];
     if (seat.request == nullptr) {
       if (cause_) throw_aborted(*cause_);
-      seat = {&request, &work.stream, engine.timeout, base::Deadline(engine.timeout)};
+      seat = {&request, &LiveStream::of(work.stream).fifo, engine.timeout,
+              base::Deadline(engine.timeout)};
       serve_arrival(engine.rank, work, lock);
     }
     if (seat.in_use > 0) return false;
@@ -60,11 +62,11 @@ class LocalGroup : public std::enable_shared_from_this<LocalGroup> {
   bool all_on_host = true, all_seeded = true;
 
  private:
-  using Lock = std::unique_lock<std::mutex>;
+  using Lock = std::unique_lock<base::Mutex<base::Rank::team>>;
 
   struct Seat {
     const Request* request = nullptr;
-    StreamState* stream = nullptr;
+    Listener* stream = nullptr;
     Timeout timeout{};
     base::Deadline deadline{};
     int in_use = 0;  // by threads that are moving its data
@@ -138,7 +140,7 @@ class LocalGroup : public std::enable_shared_from_this<LocalGroup> {
     }
   }
 
-  std::mutex mutex_;
+  base::Mutex<base::Rank::team> mutex_;
   Seating seating_;
   std::vector<Seat> seats_;
   std::optional<Error> cause_;
@@ -155,35 +157,34 @@ class LocalEngine final : public Engine {
   }
 
   std::string_view name() const noexcept override { return "local"; }
-  order::Tick enqueue(StreamState& stream, const Request& request, Claims& claims) override;
+  order::Tick enqueue(LiveStream& stream, const Request& request, Claims& claims) override;
   void abort(const Error& cause) noexcept override { group->abort(cause); }
 
   const std::shared_ptr<LocalGroup> group;
 };
 
-class LocalOperation final : public Collective<LocalEngine> {
+class LocalCommand final : public Collective<LocalEngine> {
  public:
-  LocalOperation(LocalEngine& engine, const Request& request) : Collective(engine, request) {}
+  LocalCommand(LocalEngine& engine, const Request& request) : Collective(engine, request) {}
 
-  Step issue(Work& work) override {
+  Step issue(Work& work) const override {
     if (!engine_->group->all_on_host || !work.is_quick(bytes * engine_->size)) {
       return Step::needs_host;
     }
     run(work);
-    return parked ? Step::parked : Step::finished;
+    return work.outcome();
   }
 
-  void run(Work& work) override {
-    if (parked || !skip(work)) parked = !engine_->group->meet(*engine_, request_, work);
+  void run(Work& work) const override {
+    if (!work.run.resumed && skip(work)) return;
+    if (!engine_->group->meet(*engine_, request_, work)) work.park();
   }
 };
 
-order::Tick LocalEngine::enqueue(StreamState& stream, const Request& request, Claims& claims) {
-  const order::Tick tick =
-      stream.enqueue(std::make_unique<LocalOperation>(*this, request), &claims);
-  if (stream.seeded() && !group->all_seeded) {  // a peer runs by itself, and will need this rank
-    post([owner = stream.shared_from_this(), tick] { owner->wait(tick); });
-  }
+order::Tick LocalEngine::enqueue(LiveStream& stream, const Request& request, Claims& claims) {
+  const order::Tick tick = stream.enqueue(one_shot<LocalCommand>(*this, request), &claims);
+  // A peer runs by itself, and will need this rank.
+  if (stream.seeded() && !group->all_seeded) stream.wait_on_worker(tick);
   return tick;
 }
 
@@ -205,7 +206,7 @@ struct Gathering {
 };
 
 struct Gatherings {
-  std::mutex mutex;
+  base::Mutex<base::Rank::formation> mutex;
   std::condition_variable formed;
   std::map<std::int64_t, std::shared_ptr<Gathering>> open;
   std::int64_t latest = 0;

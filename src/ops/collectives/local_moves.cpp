@@ -3,7 +3,7 @@
 
 #include "ops/collectives/local.hpp"
 #include "ops/collectives/reduce.hpp"
-#include "runtime/transfer.hpp"
+#include "ops/transfer.hpp"
 
 namespace oarlock::detail::collectives {
 namespace {

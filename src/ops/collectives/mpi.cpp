@@ -64,7 +64,7 @@ void Mpi::initialize_and_finalize() {
   if (error == 0) std::atexit([] { the_mpi.load()->finalize_at_exit(); });
   stage_ = Stage::initialized;
   staged_.notify_all();
-  staged_.wait(lock, [&] { return stage_ == Stage::finalizing; });
+  base::Deadline().wait(staged_, lock, [&] { return stage_ == Stage::finalizing; });
   lock.unlock();
   plugin.finalize();
   lock.lock();

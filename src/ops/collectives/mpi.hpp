@@ -3,7 +3,6 @@
 #include <array>
 #include <list>
 #include <map>
-#include <mutex>
 #include <vector>
 
 #include "base/deadline.hpp"
@@ -33,7 +32,7 @@ struct Notice {
 /// The process's use of MPI: its start and end, and the notices of all links. Never destroyed.
 class Mpi {
  public:
-  using Lock = std::lock_guard<std::mutex>;
+  using Lock = std::lock_guard<base::Mutex<base::Rank::mpi>>;
   static constexpr int notice_tag = 0, channel_count = 3;
 
   /// Its calls are made under the mutex.
@@ -70,7 +69,7 @@ class Mpi {
 
   const OarlockMpi& plugin;
   OarlockMpiWorld world{};
-  std::mutex mutex;
+  base::Mutex<base::Rank::mpi> mutex;
   bool ready = false, finalized = false, peer_died = false, peer_was_silent = false;
 
  private:

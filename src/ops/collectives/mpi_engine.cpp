@@ -21,14 +21,14 @@ std::uint64_t piece_size(int ranks, bool all_on_host) {
   return std::clamp(base::round_down(4 * largest / ranks, 4 * base::kib), 16 * base::kib, largest);
 }
 
-class MpiOperation final : public Collective<MpiEngine> {
+class MpiCommand final : public Collective<MpiEngine> {
  public:
   // It blocks for other processes, which a seeded device's scheduler allows only of user code.
-  MpiOperation(MpiEngine& engine, const Request& request, bool seeded)
+  MpiCommand(MpiEngine& engine, const Request& request, bool seeded)
       : Collective(engine, request, seeded ? Role::user_code : Role::work) {}
 
   // Ranks in step finish a small collective sooner than a worker could wake.
-  Step issue(Work& work) override {
+  Step issue(Work& work) const override {
     if (!request_.involves_all() || !engine_->session->device.host_memory || !work.drained() ||
         work.stream.seeded() || bytes > 256 * base::kib) {
       return Step::needs_host;
@@ -38,7 +38,7 @@ class MpiOperation final : public Collective<MpiEngine> {
     if (skip(work)) return Step::finished;
     try {
       rounds.start(work);
-      started_ = true;
+      work.run.stage = started;
       const base::Deadline brief(std::chrono::microseconds(50));
       while (!rounds.poll()) {
         if (brief.passed()) return Step::needs_host;
@@ -50,12 +50,12 @@ class MpiOperation final : public Collective<MpiEngine> {
     return Step::finished;
   }
 
-  void run(Work& work) override {
-    if (!started_ && skip(work)) return;
+  void run(Work& work) const override {
+    if (work.run.stage != started && skip(work)) return;
     try {
       if (!request_.involves_all()) return run_pairwise(*engine_, request_, work);
       MpiRounds rounds(*engine_, request_);
-      if (!started_) rounds.start(work);
+      if (work.run.stage != started) rounds.start(work);
       rounds.finish(work);
     } catch (...) {
       engine_->fail_operation();
@@ -63,7 +63,7 @@ class MpiOperation final : public Collective<MpiEngine> {
   }
 
  private:
-  bool started_ = false;
+  static constexpr int started = 1;
 };
 
 }  // namespace
@@ -135,19 +135,19 @@ MpiEngine::Slot MpiEngine::slot(Use use, std::uint64_t round, int peer) const {
       {&staging_->region, index(use, round, peer) * (header_bytes + piece_bytes) + header_bytes}};
 }
 
-order::Tick MpiEngine::enqueue(StreamState& stream, const Request& request, Claims& claims) {
+order::Tick MpiEngine::enqueue(LiveStream& stream, const Request& request, Claims& claims) {
   const order::Tick tick =
-      stream.enqueue(std::make_unique<MpiOperation>(*this, request, stream.seeded()), &claims);
+      stream.enqueue(one_shot<MpiCommand>(*this, request, stream.seeded()), &claims);
   if (link->thread_safe() || inside_task()) return tick;
   // The program's next MPI call must not run beside ours.
-  constexpr auto issued = StreamState::Goal::Stage::issued;
+  constexpr auto issued = Goal::Stage::issued;
   try {
-    stream.wait({.tick = tick, .stage = issued, .interruptible = true});
+    stream.wait_if_possible({.tick = tick, .stage = issued, .interruptible = true});
   } catch (const Error& error) {
     if (error.code() != ErrorCode::interrupted) throw;
     link->abort(interruption(rank));
     const InterruptGuard uninterrupted(nullptr);
-    stream.wait({tick, issued});
+    stream.wait_if_possible({tick, issued});
     throw;
   }
   return tick;

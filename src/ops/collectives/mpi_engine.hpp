@@ -32,7 +32,7 @@ class MpiEngine final : public Engine {
   ~MpiEngine() override;
 
   std::string_view name() const noexcept override { return "mpi"; }
-  order::Tick enqueue(StreamState& stream, const Request& request, Claims& claims) override;
+  order::Tick enqueue(LiveStream& stream, const Request& request, Claims& claims) override;
   void abort(const Error& cause) noexcept override { link->abort(cause); }
 
   [[nodiscard]] Slot slot(Use use, std::uint64_t round, int peer) const;

@@ -43,27 +43,27 @@ struct BackendRequest {
 /// A call that involves all ranks. Those of one device are made in the program's order, or two
 /// devices could each block in another communicator's call.
 struct Turn {
-  std::weak_ptr<StreamState> stream;
+  std::weak_ptr<Progress> stream;
   order::Tick tick = 0;
 
   [[nodiscard]] bool is_over(std::chrono::milliseconds patience) const {
     const auto owner = stream.lock();
     return !owner || owner->session().driver.lost() != nullptr ||
-           owner->wait({tick, StreamState::Goal::Stage::issued, base::Deadline(patience)});
+           owner->wait_if_possible({tick, Goal::Stage::issued, base::Deadline(patience)});
   }
 };
 struct LastTurns {
-  std::mutex mutex;
+  base::Mutex<base::Rank::fields> mutex;
   std::map<const DeviceState*, Turn> by_device;
 };
 constinit base::PerProcess<LastTurns> last_turns;
 
 /// Goes into the vendor's queue. While a call may block, it is made on a worker, and the stream is
 /// parked so that nothing overtakes it.
-class NativeOperation final : public Collective<NativeEngine> {
+class NativeCommand final : public Collective<NativeEngine> {
  public:
-  NativeOperation(NativeEngine& engine, const Request& request, order::Tick earlier_work,
-                  Turn previous)
+  NativeCommand(NativeEngine& engine, const Request& request, order::Tick earlier_work,
+                Turn previous)
       : Collective(engine, request),
         previous_(std::move(previous)),
         earlier_work_(earlier_work),
@@ -71,39 +71,40 @@ class NativeOperation final : public Collective<NativeEngine> {
         presence_(engine.presence.lock()),
         risk_(engine.can_stop() ? nullptr : stranded::take_risk()) {}
 
-  Step issue(Work& work) override {
-    if (!parked) {
+  Step issue(Work& work) const override {
+    if (!work.run.resumed) {
       if (skip(work)) return Step::finished;
-      begin(work.stream);
+      begin(LiveStream::of(work.stream), work.run);
     }
-    if (!over_) return Step::parked;
-    if (failed_) throw_aborted(*engine_->team->cause());
+    if (work.run.stage == submitting) return Step::parked;
+    if (work.run.stage == failed) throw_aborted(*engine_->team->cause());
     return Step::queued;
   }
 
  private:
-  void begin(StreamState& stream) {
-    engine_->team->enter(engine_->rank,
-                         {stream.shared_from_this(), request_, earlier_work_, tick, risk_});
+  enum Stage { submitting, submitted, failed };
+
+  void begin(LiveStream& stream, Run& run) const {
+    engine_->team->enter(engine_->rank, {share(stream), request_, earlier_work_, run.tick, risk_});
     // A local rank's kernel must not start before its peers are enqueued: the one thread that
     // drives them all may next make a call that waits for this device.
     const bool has_local_peers = engine_->team->is_whole() && engine_->size > 1;
     const bool direct =
         !compares_ && !engine_->may_block() && !has_local_peers && previous_.is_over({});
-    if (direct) guarded([&] { over_ = engine_->submit(stream.queue(), request_); });
-    if (over_ || failed_) {
-      over_ = true;
-      return;
+    if (direct) {
+      run.stage = guarded([&] { return engine_->submit(stream.queue(), request_); });
+      if (run.stage != submitting) return;
     }
-    parked = true;
-    post([this, direct, owner = stream.shared_from_this()] {
-      guarded([&] { direct ? engine_->await_queueing() : submit_in_turn(owner->queue()); });
-      over_ = true;  // after which this operation may be gone
-      owner->wake();
+    post([this, direct, &run, owner = share(stream)] {
+      run.stage = guarded([&] {  // after which the run and this command may be gone
+        direct ? engine_->await_queueing() : submit_in_turn(owner->queue());
+        return true;
+      });
+      owner->fifo.wake();
     });
   }
 
-  void submit_in_turn(void* queue) {
+  void submit_in_turn(void* queue) const {
     NativeTeam& team = *engine_->team;
     team.await_peers(engine_->rank, /*wholly=*/false);
     while (!previous_.is_over(std::chrono::milliseconds(10)) && !team.cause()) doze({});
@@ -112,14 +113,13 @@ class NativeOperation final : public Collective<NativeEngine> {
     team.await_peers(engine_->rank, /*wholly=*/true);
   }
 
+  /// `body` says whether the vendor has it wholly.
   template <class Body>
-  void guarded(Body body) noexcept {
-    try {
-      body();
-    } catch (...) {
-      engine_->abort(failure_of(engine_->rank));
-      failed_ = true;
-    }
+  Stage guarded(Body body) const noexcept try {
+    return body() ? submitted : submitting;
+  } catch (...) {
+    engine_->abort(failure_of(engine_->rank));
+    return failed;
   }
 
   const Turn previous_;
@@ -127,7 +127,6 @@ class NativeOperation final : public Collective<NativeEngine> {
   const bool compares_;
   const std::shared_ptr<void> presence_;
   const stranded::Risk risk_;
-  std::atomic<bool> over_{false}, failed_{false};
 };
 
 }  // namespace
@@ -163,9 +162,9 @@ bool NativeEngine::check(const Request& request) const {
          session->driver.try_call(&OarlockBackend::check_collective, &asked.collective);
 }
 
-order::Tick NativeEngine::enqueue(StreamState& stream, const Request& request, Claims& claims) {
+order::Tick NativeEngine::enqueue(LiveStream& stream, const Request& request, Claims& claims) {
   // Whoever waits for earlier work must not wait for the peers too, nor the timeout for later work.
-  const order::Tick earlier_work = stream.latest_marker()->tick;
+  const order::Tick earlier_work = stream.markers.latest()->tick;
   const auto last_turn = [&](std::optional<Turn> next) {
     if (!request.involves_all()) return Turn{};
     const std::lock_guard lock(last_turns->mutex);
@@ -173,10 +172,10 @@ order::Tick NativeEngine::enqueue(StreamState& stream, const Request& request, C
     if (next) last = *next;
     return last;
   };
-  const order::Tick tick = stream.enqueue(
-      std::make_unique<NativeOperation>(*this, request, earlier_work, last_turn({})), &claims);
+  const order::Tick tick =
+      stream.enqueue(one_shot<NativeCommand>(*this, request, earlier_work, last_turn({})), &claims);
   last_turn(Turn{stream.weak_from_this(), tick});
-  stream.record();
+  stream.markers.record();
   return tick;
 }
 

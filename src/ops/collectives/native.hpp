@@ -33,7 +33,7 @@ class NativeEngine final : public Engine {
   std::string_view name() const noexcept override;
   void* native() const noexcept override { return ended_ ? nullptr : handle_; }
   bool check(const Request& request) const override;
-  order::Tick enqueue(StreamState& stream, const Request& request, Claims& claims) override;
+  order::Tick enqueue(LiveStream& stream, const Request& request, Claims& claims) override;
   void abort(const Error& cause) noexcept override { team->abort(cause); }
 
   /// Whether a call may wait on the host for other ranks.
@@ -71,9 +71,9 @@ class NativeEngine final : public Engine {
 
   void* const handle_;
   const bool adopted_;
-  std::mutex calling_;     // vendors allow one thread at a time
-  bool returned_ = false;  // to its owner; guarded by `calling_`
-  std::mutex ending_;
+  base::Mutex<base::Rank::communicator_call> calling_;  // vendors allow one thread at a time
+  bool returned_ = false;                               // to its owner; guarded by `calling_`
+  base::Mutex<base::Rank::communicator_end> ending_;
   std::atomic<bool> ended_{false};
   OarlockAllocation scratch_ = driver::sized<OarlockAllocation>();
 };

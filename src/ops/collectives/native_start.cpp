@@ -92,7 +92,7 @@ class Formation : public std::enable_shared_from_this<Formation> {
     devices.clear();
   }
 
-  std::mutex mutex_;
+  base::Mutex<base::Rank::formation> mutex_;
   std::condition_variable changed_;
   int running_ = 0;
   std::optional<Error> failure_;

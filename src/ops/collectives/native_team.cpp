@@ -54,7 +54,7 @@ void NativeTeam::await_peers(int rank, bool wholly) {
   const base::IdleScope idle;
   Lock lock(mutex_);
   const auto waits = [&] { return wholly ? seating_.waits(rank) : seating_.is_unanswered(rank); };
-  changed_.wait(lock, [&] { return !waits() || cause_; });
+  base::Deadline().wait(changed_, lock, [&] { return !waits() || cause_; });
   if (waits()) throw_aborted(*cause_);
 }
 
@@ -148,7 +148,8 @@ void NativeTeam::wind_down() noexcept {
                         base::format("{}: {} failed: {}", flight.stream->describe(),
                                      flight.call.name(), aborted(why).what()),
                         why.vendor_code());
-      flight.stream->fail_issued(flight.tick, flight.tick, std::make_shared<FailureState>(error));
+      flight.stream->failures.fail_issued(flight.tick, flight.tick,
+                                          std::make_shared<FailureState>(error));
       if (flight.risk && flight.handed_over) stuck.push_back({flight, error});
     }
   }

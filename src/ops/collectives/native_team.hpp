@@ -3,14 +3,13 @@
 #include <condition_variable>
 #include <deque>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <vector>
 
+#include "device/stranded.hpp"
 #include "ops/collectives/engine.hpp"
 #include "ops/collectives/mpi_link.hpp"
 #include "ops/collectives/seating.hpp"
-#include "runtime/stranded.hpp"
 
 namespace oarlock::detail::collectives {
 
@@ -25,7 +24,7 @@ class NativeTeam : public std::enable_shared_from_this<NativeTeam> {
  public:
   /// An operation from its turn to its end.
   struct Flight {
-    std::shared_ptr<StreamState> stream;
+    std::shared_ptr<LiveStream> stream;
     Call call;
     order::Tick earlier_work = 0, tick = 0;
     stranded::Risk risk;  ///< Set if the vendor cannot stop it.
@@ -59,7 +58,7 @@ class NativeTeam : public std::enable_shared_from_this<NativeTeam> {
   std::optional<Error> cause();
 
  private:
-  using Lock = std::unique_lock<std::mutex>;
+  using Lock = std::unique_lock<base::Mutex<base::Rank::team>>;
 
   struct Member {
     std::weak_ptr<NativeEngine> engine;
@@ -75,7 +74,7 @@ class NativeTeam : public std::enable_shared_from_this<NativeTeam> {
 
   const int size_;
   const std::unique_ptr<MpiLink> link_;
-  std::mutex mutex_;
+  base::Mutex<base::Rank::team> mutex_;
   std::condition_variable changed_;
   std::vector<Member> members_;
   Seating seating_;  // if it is whole

@@ -10,7 +10,7 @@ namespace {
 class Submission {
  public:
   Submission(const CommunicatorState& state, const Stream& stream, Kind kind, SourceLine where)
-      : engine_(*state.engine), handle_(stream), stream_(StreamState::of(stream)), where_(where) {
+      : engine_(*state.engine), handle_(stream), stream_(LiveStream::of(stream)), where_(where) {
     request.kind = kind;
     engine_.session->check_process();
     if (&stream_.session() == engine_.session.get()) return;
@@ -88,7 +88,7 @@ class Submission {
   [[nodiscard]] Span source() const { return range(request.source, request.source_bytes); }
 
   void enqueue() {
-    stream_.check_not_capturing();
+    stream_.foreign.check_not_capturing();
     Buffer outgoing;
     // In an exchange, the new bytes may arrive before the old ones have left.
     if (!engine_.check(request) ||
@@ -101,7 +101,7 @@ class Submission {
     order::Point& last = engine_.last;
     const bool other_stream = last.timeline.get() != &stream_;
     if (other_stream && last.timeline && !last.complete()) {
-      stream_.wait_for_reuse(StreamState::of(last), last.tick);
+      stream_.wait_for_reuse(LiveStream::of(last), last.tick);
     }
     last.tick = engine_.enqueue(stream_, request, claims_);
     if (other_stream) last.timeline = stream_.shared_from_this();
@@ -126,7 +126,7 @@ class Submission {
 
   Engine& engine_;
   const Stream& handle_;
-  StreamState& stream_;
+  LiveStream& stream_;
   View source_;
   SourceLine where_;
   Claims claims_;

@@ -1,1 +1,2 @@
-oarlock_add_test(base_test SOURCES error_test.cpp function_test.cpp settings_test.cpp LIBRARIES oarlock_base)
+oarlock_add_test(base_test SOURCES error_test.cpp function_test.cpp locks_test.cpp
+  settings_test.cpp LIBRARIES oarlock_base)

@@ -24,7 +24,7 @@ TEST(Clock, DoesNotGrowWithStreamsThatHaveFinished) {
   for (Tick tick = 1; tick <= 1000; ++tick) {
     const auto other = std::make_shared<Timeline>();
     clock = Clock::after_wait(clock, owner, tick, {other, 1}, nullptr, true);
-    other->set_completed(1);
+    other->set_completed(other->take_tick());
   }
   EXPECT_EQ(clock->size(), 1U);
 }

@@ -1,0 +1,25 @@
+# cmake -DROOT=FOLDER "-DLAYERS=first;second" -P CheckLayers.cmake
+# Fails if a file under ROOT includes from a later layer than its own, or is in no layer.
+cmake_minimum_required(VERSION 3.22)
+
+file(GLOB_RECURSE files RELATIVE ${ROOT} ${ROOT}/*.h ${ROOT}/*.hpp ${ROOT}/*.c ${ROOT}/*.cpp)
+if(NOT files)
+  message(FATAL_ERROR "${ROOT} has no sources")
+endif()
+foreach(file IN LISTS files)
+  string(REGEX MATCH "^[^/]*" layer ${file})
+  list(FIND LAYERS ${layer} own)
+  if(own EQUAL -1)
+    message(SEND_ERROR "${file} is in no layer; add ${layer} to the list in CMakeLists.txt")
+    continue()
+  endif()
+  file(STRINGS ${ROOT}/${file} includes REGEX "^[ \t]*#[ \t]*include")
+  foreach(line IN LISTS includes)
+    string(REGEX MATCH "[\"<](\\.\\.?/)*(src/)?([^/\">]*)/[^\">]*[\">]" header "${line}")
+    list(FIND LAYERS "${CMAKE_MATCH_3}" used)
+    if(header AND used GREATER own)
+      message(SEND_ERROR "${file} includes ${header}, but ${CMAKE_MATCH_3} comes after ${layer}; "
+        "move the code, or declare an interface in ${layer}")
+    endif()
+  endforeach()
+endforeach()

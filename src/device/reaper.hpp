@@ -1,0 +1,45 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include <oarlock/function.hpp>
+
+#include "base/locks.hpp"
+#include "order/timeline.hpp"
+
+namespace oarlock::detail {
+
+class Session;
+
+/// Destroys one device's vendor objects off the thread that dropped them, once their work is over.
+class Reaper {
+ public:
+  explicit Reaper(Session& session) : session_(session) {}
+
+  /// Runs `destroy` once the points are complete. It may call the driver, but no user code, and
+  /// must not wait for a stream or drain a reaper. Never blocks.
+  void add(std::vector<order::Point> after, Function<void()> destroy) noexcept;
+
+  /// Returns once everything whose work is over has been destroyed, dropped streams included.
+  void drain_finished();
+  /// First waits for the work that the entries wait for. Not from a task.
+  void drain();
+
+ private:
+  struct Entry {
+    std::vector<order::Point> after;
+    Function<void()> destroy;
+  };
+  class Trigger;
+
+  std::vector<order::Point> awaited();
+  void destroy_finished();
+
+  Session& session_;
+  base::Mutex<base::Rank::fields> mutex_;
+  std::vector<Entry> entries_;
+  base::Mutex<base::Rank::reaping> destroying_;
+};
+
+}  // namespace oarlock::detail

@@ -1,0 +1,150 @@
+#include "device/workers.hpp"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstdio>
+#include <thread>
+
+#include "base/deadline.hpp"
+#include "base/free_list.hpp"
+#include "base/process.hpp"
+#include "base/ring.hpp"
+#include "base/thread.hpp"
+
+namespace oarlock::detail {
+namespace {
+
+// A launcher may bind the process to one core, where spinning only holds up the awaited thread.
+bool has_one_core() {
+  cpu_set_t allowed;
+  return ::sched_getaffinity(::getpid(), sizeof allowed, &allowed) == 0 && CPU_COUNT(&allowed) < 2;
+}
+
+// While a job waits, one worker is always on its way to it: spinning, waking or starting. That
+// worker sends for the next before it runs anything.
+class Workers {
+ public:
+  void post(std::shared_ptr<Job> job) {
+    std::unique_lock lock(mutex_);
+    jobs_.push(std::move(job));
+    has_jobs_.store(true, std::memory_order_relaxed);
+    send_for_worker(lock);
+  }
+
+ private:
+  using Lock = std::unique_lock<base::Mutex<base::Rank::fields>>;
+
+  struct Sleeper {
+    std::condition_variable woken;
+    bool sent_for = false;
+  };
+
+  static constexpr std::chrono::microseconds spin_time{50};
+  static constexpr std::chrono::seconds idle_time{5};
+  // Past a few threads a core, new ones start slowly, so that a burst of short jobs shares those
+  // that exist.
+  static constexpr std::chrono::microseconds crowded_delay{500};
+
+  // Returns without the lock.
+  void send_for_worker(Lock& lock) {
+    if (jobs_.empty() || on_their_way_ > 0) return lock.unlock();
+    ++on_their_way_;
+    if (!sleepers_.empty()) {  // the latest, so that the others time out
+      sleepers_.back()->sent_for = true;
+      sleepers_.back()->woken.notify_one();
+      sleepers_.pop_back();
+      return lock.unlock();
+    }
+    const bool crowded = ++threads_ > 2 * cores_ + 2;
+    const bool first = !std::exchange(hooked_, true);
+    lock.unlock();
+    if (first) base::arm_exit_hook();
+    if (!base::exiting() &&
+        base::start_thread("oarlock-worker", [this, crowded] { work(crowded); })) {
+      return;
+    }
+    lock.lock();
+    --on_their_way_;
+    // Our callers may hold locks, so this cannot go to the user's log handler.
+    if (--threads_ == 0 && !base::exiting()) {
+      std::fputs("oarlock: error: cannot start a thread; work runs only when waited for\n", stderr);
+    }
+    lock.unlock();
+  }
+
+  void work(bool crowded) {
+    if (crowded) std::this_thread::sleep_for(crowded_delay);
+    const std::uint32_t generation = base::fork_generation();
+    Lock lock(mutex_);
+    --on_their_way_;
+    while (!jobs_.empty() || spin(lock) || sleep(lock)) {
+      if (jobs_.empty()) continue;
+      std::shared_ptr<Job> job = jobs_.pop();
+      has_jobs_.store(!jobs_.empty(), std::memory_order_relaxed);
+      send_for_worker(lock);
+      {
+        const base::BusyScope busy;
+        std::exchange(job, nullptr)->run_job();
+      }
+      if (generation != base::fork_generation()) return;  // the job forked, and this is the child
+      lock.lock();
+    }
+    --threads_;
+  }
+
+  [[gnu::noinline]] bool spin(Lock& lock) {  // so that a profile tells it from work
+    if (on_their_way_ > 0 || one_core_) return false;
+    ++on_their_way_;
+    lock.unlock();
+    const base::Deadline deadline(spin_time);
+    while (!has_jobs_.load(std::memory_order_relaxed) && !deadline.passed()) base::cpu_relax();
+    lock.lock();
+    --on_their_way_;
+    return !jobs_.empty();
+  }
+
+  bool sleep(Lock& lock) {
+    Sleeper me;
+    sleepers_.push_back(&me);
+    if (base::Deadline(idle_time).wait(me.woken, lock, [&] { return me.sent_for; })) {
+      --on_their_way_;
+      return true;
+    }
+    std::erase(sleepers_, &me);
+    return !jobs_.empty();
+  }
+
+  const unsigned cores_ = std::thread::hardware_concurrency();
+  const bool one_core_ = has_one_core();
+  base::Mutex<base::Rank::fields> mutex_;
+  base::Ring<std::shared_ptr<Job>> jobs_;
+  std::atomic<bool> has_jobs_{false};
+  std::vector<Sleeper*> sleepers_;
+  unsigned threads_ = 0, on_their_way_ = 0;
+  bool hooked_ = false;
+};
+
+class FunctionJob final : public Job {
+ public:
+  explicit FunctionJob(Function<void()> body) : body_(std::move(body)) {}
+  void run_job() noexcept override { body_(); }
+
+ private:
+  Function<void()> body_;
+};
+
+constinit base::PerProcess<Workers> workers;
+
+}  // namespace
+
+void post(std::shared_ptr<Job> job) noexcept { workers->post(std::move(job)); }
+
+void post(Function<void()> job) noexcept {
+  workers->post(
+      std::allocate_shared<FunctionJob>(base::CachingAllocator<FunctionJob>(), std::move(job)));
+}
+
+}  // namespace oarlock::detail

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "command/sink.hpp"
+#include "device/switches.hpp"
+
+namespace oarlock::detail {
+
+/// Feeds the program's operations and waits to the race detector. Call it only while checking().
+class RaceChecker {
+ public:
+  static void turn(bool on);
+
+  // Hold the stream's mutex for these two, so that moments are in the order of the ticks.
+
+  /// Records the entry's accesses, or throws ErrorCode::race and records nothing.
+  static void admit(Sink& stream, Entry& entry, const Claims* claims);
+  static Moment now(Sink& stream);
+
+  /// Every stream that the device has had, dropped ones included.
+  static std::vector<Moment> now(Session& session);
+
+  /// Later work on the stream comes after the moment.
+  static void stream_waited(Sink& stream, const Moment& moment);
+  /// The caller has waited for the moment. In a task or callback, that counts for it alone.
+  static void host_waited(const Moment& moment);
+  /// Throws ErrorCode::race unless the caller has waited for all that conflicts with the claim.
+  static void check_host_access(const Claim& claim);
+
+  /// Called whether or not checking is on, for a stream that it may have touched.
+  static void retire(Sink& stream) noexcept;
+};
+
+}  // namespace oarlock::detail

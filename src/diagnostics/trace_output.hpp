@@ -1,0 +1,36 @@
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <memory>
+
+#include "base/locks.hpp"
+#include "diagnostics/trace_file.hpp"
+
+namespace oarlock::detail {
+
+class DeviceState;
+
+inline std::int64_t trace_clock() noexcept {
+  return std::chrono::steady_clock::now().time_since_epoch() / std::chrono::nanoseconds(1);
+}
+
+/// The trace's file, shared by all threads, with a process for each device. It may be written under
+/// a pool's lock.
+class TraceOutput {
+ public:
+  void open(const std::string& path);
+  /// Empty, or why a part is missing.
+  std::string close();
+  /// An event of the device, on a stream's track unless `track` is 0.
+  void add(const DeviceState& device, std::uint64_t track, std::int64_t time,
+           std::string_view fields);
+
+ private:
+  base::Mutex<base::Rank::fields> mutex_;
+  std::unique_ptr<TraceFile> file_;
+  std::map<const DeviceState*, std::size_t> processes_;
+  std::int64_t origin_ = 0;
+};
+
+}  // namespace oarlock::detail

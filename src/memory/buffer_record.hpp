@@ -1,0 +1,124 @@
+#pragma once
+
+#include <atomic>
+#include <string>
+#include <vector>
+
+#include "base/free_list.hpp"
+#include "base/locks.hpp"
+#include "device/internal.hpp"
+#include "device/progress.hpp"
+#include "memory/location.hpp"
+
+namespace oarlock::detail {
+
+/// What the race checker remembers of a buffer.
+class BufferHistory {
+ public:
+  /// The buffer has gone, so this destroys itself.
+  virtual void forget() noexcept = 0;
+
+ protected:
+  ~BufferHistory() = default;
+};
+
+/// Where a buffer's memory came from: a pool, or an adoption.
+class MemorySource {
+ public:
+  /// The Buffer has gone. The memory is busy until `record.stream` completes `tick` and each of
+  /// `record.uses` is complete. Must not block, call the driver or throw, and ends by calling
+  /// record.recycle(). Not called in a forked child for an inherited buffer.
+  virtual void release(BufferRecord& record, order::Tick tick) noexcept = 0;
+
+ protected:
+  ~MemorySource() = default;
+};
+
+/// What a Buffer owns and its Views point at. Records are reused but never freed, so a stale View
+/// can always be told by its generation.
+struct alignas(64) BufferRecord : base::FreeNode {
+  // Set by the source before own(), and fixed until release.
+  Location location;  ///< Has a region even when `size` is 0.
+  std::size_t size = 0;
+  MemorySource* source = nullptr;  ///< It keeps itself, `stream` and the region alive.
+  void* block = nullptr;           ///< The source's own.
+  Progress* stream = nullptr;
+  order::Tick fence = 0;  ///< The memory's previous owner is done once `stream` completes this.
+  bool read_only = false;
+  std::string label;
+
+  /// The last use by each stream but its own. Guarded by `lock` until release.
+  std::vector<order::Point> uses;
+  base::SpinMutex<base::Rank::fields> lock;
+
+  BufferHistory* history = nullptr;  ///< The race checker's, under its lock.
+
+  /// With no uses, not read-only, and every other field as its last owner left it.
+  static BufferRecord& take() {
+    auto* spare = static_cast<BufferRecord*>(base::FreeList<BufferRecord>::take());
+    return spare != nullptr ? *spare : *new BufferRecord;
+  }
+  /// Makes it as take() would, for a source that keeps it for its next buffer.
+  void clear() noexcept {
+    uses.clear();
+    read_only = false;
+    last_use_ = order::never;
+  }
+  void recycle() noexcept {
+    clear();
+    base::FreeList<BufferRecord>::give(this);
+  }
+
+  /// The Buffer that owns this record from now on.
+  Buffer own() noexcept {
+    if (stream->adopted()) adopted_stream_ = stream->handle();
+    const std::uint64_t state = state_.load(std::memory_order_relaxed) + 1;
+    state_.store(state, std::memory_order_release);
+    return Internal::wrap(*this, state >> pin_bits, size);
+  }
+
+  void note_use(Progress& other, order::Tick tick) noexcept {
+    const std::lock_guard held(lock);
+    order::note_use(uses, other, tick, [&] { return other.shared_from_this(); });
+  }
+
+  /// Holds off release, unless the Buffer of that generation has gone.
+  [[nodiscard]] bool try_pin(std::uint64_t generation) noexcept {
+    std::uint64_t state = state_.load(std::memory_order_relaxed);
+    while (state >> pin_bits == generation) {
+      if (state_.compare_exchange_weak(state, state + 1, std::memory_order_acquire)) return true;
+    }
+    return false;
+  }
+  void unpin() noexcept { change(-std::uint64_t{1}); }
+  /// The Buffer's own pin goes, and its generation ends.
+  void disown() noexcept {
+    __builtin_prefetch(&location);  // or its misses would come after that of the atomic operation
+    __builtin_prefetch(&label);
+    change((std::uint64_t{1} << pin_bits) - 1);
+  }
+
+  /// Drops one of the runtime's own buffers, which its stream does not use after `tick`.
+  static void drop_after(Buffer buffer, order::Tick tick) noexcept {
+    Internal::record(buffer)->last_use_ = tick;
+  }
+
+  // For base::FreeList.
+  static constexpr std::size_t most_spare = SIZE_MAX;
+  static void discard(FreeNode* /*never*/) noexcept {}
+
+ private:
+  static constexpr int pin_bits = 22;
+
+  void change(std::uint64_t delta) noexcept {
+    const std::uint64_t state = state_.fetch_add(delta, std::memory_order_acq_rel) + delta;
+    if (state << (64 - pin_bits) == 0) release();
+  }
+  void release() noexcept;
+
+  std::atomic<std::uint64_t> state_{0};  // the generation, then the pins
+  order::Tick last_use_ = order::never;
+  std::shared_ptr<Progress> adopted_stream_;  // its owner may go on using the buffer there
+};
+
+}  // namespace oarlock::detail

@@ -1,0 +1,102 @@
+#include "memory/claims.hpp"
+
+#include "base/format.hpp"
+#include "base/text.hpp"
+
+namespace oarlock::detail {
+
+std::string Claim::describe() const {
+  const BufferRecord& buffer = record();
+  return base::format("{} ({} {} {})",
+                      buffer.label.empty() ? "a buffer" : "buffer " + base::quoted(buffer.label),
+                      format_bytes(buffer.size),
+                      location.region->kind == MemoryKind::host ? "of host memory for" : "on",
+                      location.owner().device.id);
+}
+
+Claim& Claims::add(const Access& access, std::string_view use) {
+  BufferRecord* record = Internal::record(access.view);
+  if (record == nullptr) {
+    base::fail(ErrorCode::invalid_argument,
+               "{}: the view has no buffer; it is a default one, or its Buffer was moved from",
+               use);
+  }
+  items_.reserve(items_.size() + 1);
+  if (!record->try_pin(Internal::generation(access.view))) {
+    base::fail(
+        ErrorCode::invalid_argument,
+        "{}: the view ({} bytes at offset {}) is stale, because its Buffer is gone; keep the "
+        "Buffer until the work is enqueued",
+        use, access.view.size(), Internal::offset(access.view));
+  }
+  Claim& claim = items_.push_back({access, record->location + Internal::offset(access.view)});
+  claim.location.owner().check_process();
+  if (access.write && record->read_only) {
+    base::fail(ErrorCode::invalid_argument,
+               "{}: {} was adopted through a const pointer, so it can only be read", use,
+               claim.describe());
+  }
+  return claim;
+}
+
+Span Claims::add_rows(const Access& access, std::string_view use, std::uint64_t count,
+                      std::uint64_t bytes, std::uint64_t pitch) {
+  Claim& claim = add(access, use);
+  if (pitch == 0) pitch = bytes;
+  if (pitch < bytes) {
+    base::fail(ErrorCode::invalid_argument,
+               "{}: rows of {} bytes cannot be {} bytes apart; use 0 for dense rows", use, bytes,
+               pitch);
+  }
+  const auto extent = checked_extent(count, bytes, pitch);
+  if (!extent || *extent > claim.size()) {
+    base::fail(ErrorCode::invalid_argument,
+               "{}: {} rows of {} bytes, {} apart, need {} bytes, but the view of {} has {}", use,
+               count, bytes, pitch, extent ? std::to_string(*extent) : "over 2^64",
+               claim.describe(), claim.size());
+  }
+  claim.access.view = claim.access.view.slice(0, *extent);
+  const Span span{claim.location, bytes, count, pitch};
+  if (!span.dense()) {
+    claim.row_bytes = bytes;
+    claim.pitch = pitch;
+  }
+  return span;
+}
+
+void Claims::follow_previous_owners(Progress& stream) const {
+  for (const Claim& claim : items_) {
+    const BufferRecord& record = claim.record();
+    if (record.stream != &stream && record.fence > record.stream->completed()) {
+      stream.wait_for_reuse(*record.stream, record.fence);
+    }
+  }
+}
+
+void Claims::note_uses(Progress& stream, order::Tick tick) const noexcept {
+  for (const Claim& claim : items_) {
+    BufferRecord& record = claim.record();
+    // Its free follows all the work of its own stream anyway.
+    if (record.stream != &stream) record.note_use(stream, tick);
+  }
+}
+
+void check_reachable(Progress& stream, const Claim& claim, Reach reach) {
+  Session& session = stream.session();
+  const Region& region = *claim.location.region;
+  const bool one_vendor = &region.session->device.backend == &session.device.backend;
+  bool reachable = false;
+  if (region.on_host && session.device.host_memory) {
+    reachable = true;
+  } else if (region.kind == MemoryKind::host) {
+    reachable = reach == Reach::task && (one_vendor || session.device.host_tasks);
+  } else {
+    reachable = one_vendor && session.reach(*region.session);
+  }
+  if (reachable) return;
+  base::fail(ErrorCode::invalid_argument,
+             "work on {} cannot reach {}; copy it to a buffer of {} first", stream.describe(),
+             claim.describe(), session.device.id);
+}
+
+}  // namespace oarlock::detail

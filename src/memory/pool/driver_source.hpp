@@ -1,0 +1,77 @@
+#pragma once
+
+#include <atomic>
+#include <string>
+
+#include <oarlock/pool.hpp>
+
+#include "arena/heap.hpp"
+#include "base/locks.hpp"
+#include "memory/location.hpp"
+#include "memory/pool/budget.hpp"
+
+namespace oarlock::detail {
+
+class DeviceMemory;
+
+/// The sizes that a device imposes on a pool.
+struct Geometry {
+  arena::Shape shape{};
+  std::uint64_t alignment = arena::unit;  ///< Of every buffer.
+  std::uint64_t padding = 0;              ///< After every buffer.
+  std::uint64_t max_bytes = 0;            ///< Of one buffer.
+
+  static Geometry of(Session& session, const PoolOptions& options);
+};
+
+/// Gets a pool's memory from the driver, within the pool's limit and the device's. The handle of
+/// each arena::Origin that it makes is a Region.
+class DriverSource final : public arena::Source {
+ public:
+  DriverSource(Session& session, DeviceMemory& memory, const PoolOptions& options,
+               const Geometry& geometry);
+
+  static Location locate(const arena::Region& region, std::uint64_t address) noexcept {
+    return {static_cast<const Region*>(region.origin.handle),
+            region.origin.offset + region.offset_of(address)};
+  }
+  /// Where an empty buffer is.
+  Location nowhere() const noexcept { return {&blank_, 0}; }
+
+  Budget budget;
+  std::atomic<std::uint64_t> reserved{0}, peak_reserved{0}, driver_allocations{0};
+  /// Those refusals that were not for the pool's own limit.
+  std::atomic<std::uint64_t> device_refusals{0};
+  /// The driver's words when it last refused, unless it has obliged since.
+  std::string last_refusal();
+
+  arena::Headroom headroom() override;
+  std::optional<arena::Origin> take_segment(std::uint64_t bytes) override;
+  std::optional<arena::Origin> reserve(std::uint64_t bytes) override;
+  bool map(const arena::Region& region, arena::Range pages) override;
+  bool unmap(const arena::Region& region, arena::Range pages) noexcept override;
+  void release(const arena::Region& region) noexcept override;
+
+ private:
+  struct Allocation;
+
+  bool on_device() const noexcept { return blank_.kind == MemoryKind::device; }
+  template <class Call>
+  bool unless_refused(Call&& call);
+  template <class Call>
+  bool grow_by(std::uint64_t bytes, Call&& call);
+  bool keeps_reserve(std::uint64_t bytes);
+  void refund(std::uint64_t bytes) noexcept;
+  void allocate(Allocation& allocation);
+  void deallocate(const Allocation& allocation) noexcept;
+
+  Session& session_;
+  DeviceMemory& memory_;
+  const Geometry& geometry_;
+  const Region blank_;
+  std::atomic<std::uint64_t> slack_{0};  // added to each segment once one has come misaligned
+  base::Mutex<base::Rank::fields> refusal_mutex_;
+  std::string refusal_;
+};
+
+}  // namespace oarlock::detail

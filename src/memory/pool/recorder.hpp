@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+
+#include "base/locks.hpp"
+
+namespace oarlock::detail {
+
+struct BufferRecord;
+
+/// Writes one device's allocations as a trace for `oarlock replay`. Each row goes to the file at
+/// once, because the runs most worth replaying are those that end in a crash.
+class Recorder {
+ public:
+  /// The process's one recorder for the device. Never destroyed.
+  static Recorder& of(const std::string& path, const std::string& device_id);
+
+  /// Creates the file, if this is the first call. Throws if it cannot.
+  void open();
+  void allocated(const BufferRecord& record) noexcept;
+  void freed(const BufferRecord& record) noexcept;
+
+ private:
+  using Lock = std::unique_lock<base::Mutex<base::Rank::recording>>;
+
+  Recorder(std::string path, std::string device_id)
+      : path_(std::move(path)), device_id_(std::move(device_id)) {}
+
+  /// Stops the recording if the file cannot be written.
+  void write(std::string_view row, Lock& lock);
+
+  Lock::mutex_type mutex_;
+  std::string path_, device_id_;
+  bool opened_ = false;
+  int file_ = -1;
+  std::uint64_t next_id_ = 0;
+  std::unordered_map<std::uint64_t, std::size_t> stream_numbers_;
+  std::unordered_map<const BufferRecord*, std::string> live_;  // each row but for its `op`
+};
+
+}  // namespace oarlock::detail

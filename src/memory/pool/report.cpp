@@ -1,0 +1,137 @@
+// The out-of-memory report.
+
+#include <map>
+
+#include "base/format.hpp"
+#include "base/text.hpp"
+#include "memory/pool/pool.hpp"
+
+namespace oarlock::detail {
+namespace {
+
+std::string count_of_buffers(std::uint64_t count) {
+  return base::format("{} buffer{}", count, count == 1 ? "" : "s");
+}
+
+}  // namespace
+
+/// The live buffers of some pools, by label.
+struct PoolState::Census {
+  struct Group {
+    std::uint64_t bytes = 0, count = 0, largest = 0;
+  };
+  std::map<std::string, Group> groups;
+
+  std::string lines() const {
+    constexpr std::size_t most_lines = 8;
+    std::vector<std::pair<std::string, Group>> sorted(groups.begin(), groups.end());
+    std::stable_sort(sorted.begin(), sorted.end(),
+                     [](const auto& a, const auto& b) { return a.second.bytes > b.second.bytes; });
+    std::string text = sorted.empty() ? "" : "\n  largest live buffers, by label:";
+    for (std::size_t i = 0; i < std::min(sorted.size(), most_lines); ++i) {
+      const auto& [label, group] = sorted[i];
+      text += base::format("\n    {:>11}  {}", format_bytes(group.bytes),
+                           label.empty() ? "(no label)" : base::quoted(label));
+      if (group.count > 1) {
+        text += base::format(", {} of up to {}", count_of_buffers(group.count),
+                             format_bytes(group.largest));
+      }
+    }
+    if (sorted.size() > most_lines) {
+      text += base::format("\n    and {} smaller", sorted.size() - most_lines);
+    }
+    return text;
+  }
+};
+
+void PoolState::add_live_buffers(Census& census) {
+  const arena::Heap::Stop stop(heap_);
+  for (const arena::Lane* lane : stop.lanes()) {
+    for (const arena::Arena& arena : lane->arenas) {
+      arena.for_each_block([&](const arena::Block* block) {
+        if (block->is_free() || block->owner == nullptr) return;
+        const auto& record = *static_cast<const BufferRecord*>(block->owner);
+        Census::Group& group = census.groups[record.label];
+        group.bytes += record.size;
+        ++group.count;
+        group.largest = std::max<std::uint64_t>(group.largest, record.size);
+      });
+    }
+  }
+}
+
+/// What stands in the way, and what to do about it.
+std::string PoolState::shortage(std::uint64_t bytes, std::uint64_t device_in_use) {
+  const auto share = [&](std::uint64_t used, std::string_view whose, std::uint64_t cap,
+                         std::string_view what) {
+    return base::format("{} of {} {}{} is in use", format_bytes(used), whose, format_bytes(cap),
+                        what);
+  };
+  const auto remedy = [&](std::uint64_t cap, std::string_view other) {
+    return base::format("; {} or {}", bytes > cap ? "ask for less" : "release buffers", other);
+  };
+  const std::uint64_t in_use = demand().live;
+  const std::uint64_t pool_cap = source_.budget.cap();
+  const std::uint64_t pool_room = minus_or_zero(pool_cap, in_use);
+  const std::uint64_t device_room = minus_or_zero(device_cap(), device_in_use);
+  if (bytes > geometry_.max_bytes && geometry_.max_bytes < std::min(pool_cap, device_cap())) {
+    return base::format("one buffer can have at most {}; split it",
+                        format_bytes(geometry_.max_bytes));
+  }
+  const std::string refusal = source_.last_refusal();
+  if (!refusal.empty() && bytes <= std::min(pool_room, device_room)) {
+    return base::format("the driver refused ({}); release buffers, here or in other processes",
+                        refusal);
+  }
+  if (options.limit_bytes && pool_room <= device_room) {
+    return share(in_use, "its", pool_cap, " limit") + remedy(pool_cap, "raise the limit");
+  }
+  if (device_cap() == arena::unbounded) return "there is no room; release buffers";
+  if (device_cap() == memory_->limit()) {
+    return share(device_in_use, "the device's", device_cap(), " limit") +
+           remedy(device_cap(), "raise the limit (OARLOCK_MEMORY_LIMIT, Device::set_memory_limit)");
+  }
+  const std::string used = share(device_in_use, "the device's", session->limits.total_bytes, "");
+  if (memory_->reserve() == 0) return used + remedy(device_cap(), "use a larger device");
+  return base::format("{} and {} is its reserve{}", used, format_bytes(memory_->reserve()),
+                      remedy(device_cap(), "lower the reserve"));
+}
+
+void PoolState::throw_out_of_memory(std::uint64_t bytes, std::string_view label) {
+  const PoolStats now = stats();
+  Census census;
+  add_live_buffers(census);
+  std::uint64_t others_in_use = 0, others_reserved = 0;
+  for (const auto& sibling : siblings()) {
+    others_in_use += sibling->demand().live;
+    others_reserved += sibling->source_.reserved;
+    // Another pool's buffers do not count against this pool's limit.
+    if (bytes <= minus_or_zero(source_.budget.cap(), now.in_use_bytes)) {
+      sibling->add_live_buffers(census);
+    }
+  }
+
+  std::string text =
+      base::format("{}: cannot allocate {}{} from {}: {}", session->device.id, format_bytes(bytes),
+                   label.empty() ? "" : " for " + base::quoted(label), describe(),
+                   shortage(bytes, now.in_use_bytes + others_in_use));
+  const auto add_line = [&](std::string_view name, std::uint64_t size,
+                            const std::string& more = {}) {
+    text += base::format("\n  {:<20}{}{}", name, format_bytes(size), more);
+  };
+  add_line("asked for:", bytes, base::format(" ({} bytes)", bytes));
+  if (options.limit_bytes) add_line("pool limit:", *options.limit_bytes);
+  if (device_cap() != arena::unbounded) add_line("device limit:", device_cap());
+  add_line("in use:", now.in_use_bytes, " in " + count_of_buffers(live_buffers()));
+  add_line("cached:", minus_or_zero(now.reserved_bytes, now.in_use_bytes));
+  add_line("largest free block:", now.largest_free_bytes);
+  if (others_reserved != 0) add_line("in other pools:", others_reserved);
+  std::vector<order::Point> pending;
+  add_pending(pending);
+  if (!pending.empty() && inside_task()) {
+    text += "\n  some frees are pending, and a task or callback cannot wait for them";
+  }
+  throw Error(ErrorCode::out_of_memory, text + census.lines());
+}
+
+}  // namespace oarlock::detail

@@ -1,0 +1,65 @@
+// The program's allocations, each of which is for a stream.
+#include "memory/pool/pool.hpp"
+#include "stream/live_stream.hpp"
+
+namespace oarlock {
+
+using namespace detail;
+
+namespace {
+
+[[noreturn]] void throw_not_live(const PoolState& pool, const void* address) {
+  base::fail(
+      ErrorCode::invalid_argument,
+      "{}: {} has no live allocation at {}; pass what its allocate_raw gave, and free it once",
+      pool.session->device.id, pool.describe(), address);
+}
+
+}  // namespace
+
+Buffer Stream::allocate(std::size_t bytes, AllocateOptions options) const {
+  return Sink::of(*this).allocate(MemoryKind::device, bytes, options);
+}
+
+Buffer Stream::allocate_host(std::size_t bytes, AllocateOptions options) const {
+  return Sink::of(*this).allocate(MemoryKind::host, bytes, options);
+}
+
+Buffer Pool::allocate(const Stream& stream, std::size_t bytes, AllocateOptions options) const {
+  const Wish wish{LiveStream::of(stream).prepare_to_allocate(), bytes, options};
+  if (auto* record = PoolState::allocate_cached(state_->id, wish)) return record->own();
+  return allocate_or_throw(*state_, wish);
+}
+
+std::optional<Buffer> Pool::try_allocate(const Stream& stream, std::size_t bytes,
+                                         AllocateOptions options) const {
+  const Wish wish{LiveStream::of(stream).prepare_to_allocate(), bytes, options};
+  BufferRecord* record = PoolState::allocate_cached(state_->id, wish);
+  if (record == nullptr) record = state_->allocate(wish);
+  return record != nullptr ? std::optional(record->own()) : std::nullopt;
+}
+
+void* Pool::allocate_raw(const Stream& stream, std::size_t bytes, AllocateOptions options) const {
+  Buffer buffer = allocate(stream, bytes, options);
+  if (bytes == 0) return nullptr;
+  void* address = buffer.data();
+  state_->raw.keep(address, std::move(buffer));
+  return address;
+}
+
+void Pool::record_stream(void* address, const Stream& stream) const {
+  state_->session->check_process();
+  if (address == nullptr) return;
+  ForeignQueue& foreign = LiveStream::of(stream).foreign;
+  foreign.catch_up();
+  if (!state_->raw.record_stream(address, Internal::state(stream)))
+    throw_not_live(*state_, address);
+  foreign.catch_up();  // with the wait for the memory's previous owner
+}
+
+void Pool::free_raw(void* address) const {
+  if (address == nullptr || state_->session->inherited()) return;
+  if (!state_->raw.free(address)) throw_not_live(*state_, address);
+}
+
+}  // namespace oarlock

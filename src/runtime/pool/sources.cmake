@@ -1,3 +1,0 @@
-set(pool_sources
-  pool/allocate.cpp pool/api.cpp pool/device_memory.cpp pool/driver_source.cpp pool/lane.cpp
-  pool/pool.cpp pool/raw.cpp pool/recorder.cpp pool/report.cpp pool/settings.cpp pool/use_meter.cpp)

@@ -1,0 +1,113 @@
+#include <algorithm>
+
+#include "stream/live_stream.hpp"
+
+namespace oarlock::detail {
+
+void Completion::advance(order::Tick completed, StreamLock& lock) {
+  OARLOCK_ASSERT(stream_.monitor.held() && completed <= stream_.enqueued());
+  if (completed > stream_.completed()) {
+    stream_.markers.forget_up_to(completed);
+    stream_.set_completed(completed);
+  }
+  // On an exposed stream, others' work can be complete before it counts as issued.
+  const order::Tick reached = std::max(stream_.fifo.issued(), stream_.completed());
+  stream_.monitor.wake_up_to(stream_.failures.lost() ? order::never : reached);
+  if (on_issue_.empty() && on_completion_.empty() && stream_.callbacks.empty()) return;
+
+  stream_.callbacks.start_due();
+  wake_due(on_issue_, stream_.fifo.issued(), lock);
+  wake_due(on_completion_, stream_.completed(), lock);
+  watch(first_wanted());
+}
+
+void Completion::wake_due(std::vector<Wanted>& heap, order::Tick reached, StreamLock& lock) {
+  while (!heap.empty() && heap.front().tick <= reached) {
+    std::pop_heap(heap.begin(), heap.end());
+    std::shared_ptr<Listener> listener = std::move(heap.back().listener);
+    heap.pop_back();
+    lock.unlock();
+    std::exchange(listener, nullptr)->wake();
+    lock.lock();
+  }
+}
+
+void Completion::wake_when_issued(order::Tick tick, std::shared_ptr<Listener> listener) {
+  OARLOCK_ASSERT(tick > stream_.fifo.issued());
+  on_issue_.push_back({tick, std::move(listener)});
+  std::push_heap(on_issue_.begin(), on_issue_.end());
+}
+
+void Completion::wake_when_complete(order::Tick tick, std::shared_ptr<Listener> listener) {
+  OARLOCK_ASSERT(tick > stream_.completed());
+  on_completion_.push_back({tick, std::move(listener)});
+  std::push_heap(on_completion_.begin(), on_completion_.end());
+  watch(tick);
+}
+
+order::Tick Completion::first_wanted() const noexcept {
+  return std::min(on_completion_.empty() ? order::never : on_completion_.front().tick,
+                  stream_.callbacks.first_after(stream_.completed()));
+}
+
+// A worker that waits for an earlier tick will do: its end comes back here, through advance().
+void Completion::watch(order::Tick tick) {
+  OARLOCK_ASSERT(stream_.monitor.held());
+  if (stream_.queue() == nullptr || stream_.seeded()) return;
+  if (tick <= stream_.completed() || tick > stream_.fifo.issued()) return;
+  std::erase_if(watched_, [&](order::Tick watched) { return watched <= stream_.completed(); });
+  if (std::ranges::any_of(watched_, [&](order::Tick watched) { return watched <= tick; })) return;
+  watched_.push_back(tick);
+  stream_.wait_on_worker(tick);
+}
+
+void Completion::complete(order::Tick tick) noexcept {
+  StreamLock lock = stream_.monitor.lock();
+  advance(tick, lock);
+}
+
+void Completion::query(const Marker& marker) noexcept {
+  StreamLock lock = stream_.monitor.lock();
+  const auto event = stream_.markers.queued_event(marker);
+  if (!event) return;
+  lock.unlock();
+  try {
+    std::int32_t done = 0;
+    if (stream_.session().driver.try_call(&OarlockBackend::query_event, event->handle, &done)) {
+      if (done != 0) complete(marker.tick);
+      return;
+    }
+  } catch (...) {
+    if (base::exiting()) return;
+    stream_.failures.fail_in_queue(marker.tick);
+  }
+  lock.lock();
+  watch(marker.tick);  // the vendor will not say, so a worker waits for it
+}
+
+void Completion::await_vendor(order::Tick tick,
+                              driver::OpenDevice::Entry<OarlockStatus, void*> entry,
+                              void* object) noexcept {
+  try {
+    stream_.session().driver.call(entry, object);
+  } catch (...) {
+    if (base::exiting()) return;
+    stream_.failures.fail_in_queue(tick);
+    try {  // memory is reused after this, so make sure that it was not the wait itself that failed
+      stream_.session().driver.call(entry, object);
+    } catch (...) {
+    }
+  }
+  complete(tick);
+}
+
+void Completion::await_event(order::Tick tick, const VendorEvent& event) noexcept {
+  await_vendor(tick, &OarlockBackend::synchronize_event, event.handle);
+}
+
+void Completion::await_queue(order::Tick tick) noexcept {
+  stream_.foreign.outlast_capture();
+  await_vendor(tick, &OarlockBackend::synchronize_queue, stream_.queue());
+}
+
+}  // namespace oarlock::detail

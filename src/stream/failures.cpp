@@ -1,0 +1,46 @@
+#include "stream/live_stream.hpp"
+
+namespace oarlock::detail {
+
+void Failures::set(order::Tick from, Failure failure) noexcept {
+  OARLOCK_ASSERT(stream_.monitor.held() && (failure || !lost_));
+  failure_ = std::move(failure);
+  failed_at_ = from;
+  any_ = failure_ != nullptr;
+}
+
+Failure Failures::at(order::Tick tick) {
+  if (!any_) return nullptr;
+  const StreamLock lock = stream_.monitor.lock();
+  return failed_at_ <= tick ? failure_ : nullptr;
+}
+
+void Failures::fail(order::Tick tick, Failure failure) noexcept {
+  const StreamLock lock = stream_.monitor.lock();
+  if (!failure_) set(tick, std::move(failure));
+}
+
+void Failures::fail_issued(order::Tick first, order::Tick tick, const Failure& failure) noexcept {
+  const StreamLock lock = stream_.monitor.lock();
+  const bool cleared = tick < cleared_at_;  // in advance, so only the events before that get it
+  const order::Tick last = cleared ? cleared_at_ - 1 : order::never;
+  stream_.markers.blame(first, std::min(last, stream_.fifo.issued()), failure);
+  if (!cleared && !failure_) set(first, failure);
+}
+
+void Failures::clear(order::Tick tick) noexcept {
+  const StreamLock lock = stream_.monitor.lock();
+  if (lost_) return;
+  set(0, nullptr);
+  cleared_at_ = tick;
+}
+
+void Failures::lose(const Failure& fault) noexcept {
+  StreamLock lock = stream_.monitor.lock();
+  lost_ = true;
+  set(0, fault);
+  stream_.markers.blame(0, order::never, fault);
+  stream_.completion.advance(stream_.fifo.issued(), lock);
+}
+
+}  // namespace oarlock::detail

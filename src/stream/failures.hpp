@@ -1,0 +1,43 @@
+#pragma once
+
+#include "device/failure.hpp"
+#include "stream/monitor.hpp"
+
+namespace oarlock::detail {
+
+/// Whether a stream has failed, and from which tick. The first failure stays until it is cleared.
+class Failures {
+ public:
+  explicit Failures(LiveStream& stream) noexcept : stream_(stream) {}
+
+  [[nodiscard]] bool any() const noexcept { return any_; }
+  /// The failure that work up to `tick` left, if it has not been cleared.
+  [[nodiscard]] Failure at(order::Tick tick);
+
+  /// For the issuer: the command at `tick` has failed.
+  void fail(order::Tick tick, Failure failure) noexcept;
+  /// The work at `tick` has failed since it was issued, and with it all from `first` on.
+  void fail_issued(order::Tick first, order::Tick tick, const Failure& failure) noexcept;
+  /// The exception being handled came from asking the vendor about `tick`. It does not say which
+  /// work failed, so all that has not been seen to succeed has.
+  void fail_in_queue(order::Tick tick) noexcept { fail_issued(0, tick, current_failure()); }
+  /// For the issuer: forgets the failure of all before `tick`, unless the device is lost.
+  void clear(order::Tick tick) noexcept;
+  /// Nothing in the vendor's queue will run now, so all that is issued counts as complete.
+  void lose(const Failure& fault) noexcept;
+
+  // Hold the lock for these two.
+  [[nodiscard]] const Failure& current() const noexcept { return failure_; }
+  [[nodiscard]] bool lost() const noexcept { return lost_; }
+
+ private:
+  void set(order::Tick from, Failure failure) noexcept;
+
+  LiveStream& stream_;
+  std::atomic<bool> any_{false};
+  bool lost_ = false;
+  Failure failure_;
+  order::Tick failed_at_ = 0, cleared_at_ = 0;
+};
+
+}  // namespace oarlock::detail

@@ -1,0 +1,149 @@
+#include <thread>
+
+#include "stream/deadlock_check.hpp"
+#include "stream/live_stream.hpp"
+
+namespace oarlock::detail {
+
+// Returns a handle.
+std::shared_ptr<Progress> ForeignQueue::find_or_adopt(Session& session, void* native,
+                                                      StreamOptions options) {
+  const auto find = [&](auto same) -> std::shared_ptr<Progress> {
+    for (const auto& known : session.streams()) {
+      if (auto handle = same(LiveStream::of(*known)) ? known->handle() : nullptr) return handle;
+    }
+    return nullptr;
+  };
+  auto known = find([&](const LiveStream& other) {
+    if (native != nullptr) return other.native_queue() == native;
+    return other.adopted() && other.foreign.adopted_as_ == nullptr;
+  });
+  if (known) return known;
+  const auto stream = std::make_shared<LiveStream>(session, std::move(options), /*adopted=*/true);
+  void* queue = nullptr;
+  session.driver.call(&OarlockBackend::adopt_queue, native, &queue);
+  stream->foreign.adopted_as_ = native;
+  // A vendor's default stream may have several names.
+  const bool has_names = session.driver.table().native_queue != nullptr;
+  void* name = session.driver.call_if_possible(&OarlockBackend::native_queue, queue);
+  known = find([&](const LiveStream& other) {
+    return other.adopted() &&
+           (has_names ? other.native_queue() == name : other.foreign.adopted_as_ == native);
+  });
+  if (!known) return stream->start(queue);
+  session.driver.call_if_possible(&OarlockBackend::destroy_queue, queue);
+  return known;
+}
+
+Stream ForeignQueue::adopt(Device device, void* native, StreamOptions options,
+                           Function<void()> release) {
+  const Lease session = Internal::state(device).open();
+  if (!session->device.has(Feature::streams) || session->driver.table().adopt_queue == nullptr) {
+    base::fail(ErrorCode::unsupported, "{} has no vendor streams to adopt; make a Stream instead",
+               device.id());
+  }
+  const base::HeldLog held_log;
+  const std::lock_guard one_at_a_time(session->adoption_mutex);
+  const auto handle =
+      std::static_pointer_cast<Sink>(find_or_adopt(*session, native, std::move(options)));
+  LiveStream& stream = LiveStream::of(*handle);
+  stream.set_exposed();
+  if (release) {  // the handle keeps retirement from reading these meanwhile
+    stream.foreign.releases_.push_back(std::move(release));
+    stream.foreign.has_releases_ = true;
+  }
+  return Internal::wrap<Stream>(handle);
+}
+
+void* ForeignQueue::expose() {
+  if (stream_.queue() == nullptr) return nullptr;
+  stream_.set_exposed();
+  const TaskFrame* frame = TaskFrame::current();
+  if (frame == nullptr || &frame->stream != &stream_ || frame->kind == TaskFrame::Kind::callback) {
+    stream_.synchronize(
+        {.tick = stream_.enqueued(), .stage = Goal::Stage::issued, .ends_on_loss = true},
+        stream_.clock());
+  }
+  return stream_.native_queue();
+}
+
+// The skipped tick is for what others may have queued, which must end before the entry is drained.
+order::Tick ForeignQueue::next_tick() noexcept {
+  OARLOCK_ASSERT(stream_.monitor.held() && !stream_.retirement.begun());
+  if (stream_.exposed()) stream_.take_tick();
+  return stream_.take_tick();
+}
+
+order::Tick ForeignQueue::tick_for_their_work() noexcept {
+  const StreamLock lock = stream_.monitor.lock();
+  const bool ended = stream_.retirement.begun() || stream_.failures.lost();
+  return ended ? stream_.enqueued() : stream_.take_tick();
+}
+
+// Only a fresh marker covers what others have queued, but it may never be complete when first
+// asked. So a loop of polls asks about one marker until it is.
+bool ForeignQueue::all_done() {
+  check_not_capturing();
+  order::Tick tick = polled_;
+  if (tick != stream_.enqueued() || tick == 0) {
+    tick = tick_for_their_work();
+    if (const MarkerPtr marker = stream_.markers.covering(tick)) tick = marker->tick;
+  }
+  const bool finished = stream_.done(tick);
+  polled_ = finished ? 0 : tick;
+  return finished;
+}
+
+bool ForeignQueue::capturing() noexcept try {
+  std::int32_t capturing = 0;
+  return stream_.adopted() &&
+         stream_.session().driver.try_call(&OarlockBackend::is_capturing, stream_.queue(),
+                                           &capturing) &&
+         capturing != 0;
+} catch (const Error&) {
+  stream_.failures.fail_in_queue(stream_.enqueued());
+  return false;
+}
+
+void ForeignQueue::check_not_capturing() {
+  if (capturing()) throw_capturing();
+}
+
+void ForeignQueue::throw_capturing() const {
+  base::fail(ErrorCode::unsupported,
+             "{} is being captured into a graph; end the capture before using it through oarlock",
+             stream_.describe());
+}
+
+void ForeignQueue::pause() noexcept { std::this_thread::sleep_for(std::chrono::milliseconds(1)); }
+
+void ForeignQueue::outlast_capture() noexcept {
+  while (capturing()) pause();
+}
+
+void ForeignQueue::hand_over(order::Tick tick) {
+  if (!stream_.adopted()) return;
+  try {
+    const DeadlockCheck check(stream_, tick, stream_.clock(), /*with_callbacks=*/false);
+    const WaitResult result = stream_.wait(
+        {.tick = tick, .stage = Goal::Stage::issued, .ends_on_loss = true, .interruptible = true});
+    if (result != WaitResult::reached && result != WaitResult::exiting) left_behind_ = tick;
+  } catch (const Error&) {
+    // The work is enqueued either way. From the stream's own task, it can only follow that task.
+  }
+}
+
+void ForeignQueue::catch_up() {
+  order::Tick seen = left_behind_.load(std::memory_order_relaxed);
+  if (seen == 0 || inside_task()) return;
+  expose();
+  left_behind_.compare_exchange_strong(seen, 0);
+}
+
+void ForeignQueue::run_releases() noexcept {
+  for (auto& release : std::exchange(releases_, {})) {
+    run_and_log("the release of an adopted stream", release);
+  }
+}
+
+}  // namespace oarlock::detail

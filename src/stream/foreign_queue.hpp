@@ -1,0 +1,61 @@
+#pragma once
+
+#include <oarlock/stream.hpp>
+
+#include "stream/monitor.hpp"
+
+namespace oarlock::detail {
+
+/// All that follows from another library's using a stream's queue.
+///
+/// A stream is *exposed* once others may add work there, which its ticks must then stand for too.
+/// It is also *adopted* if they own the queue. The owner does not tell us before it adds work, so
+/// ours must be in the queue by the time each call returns; and it may capture the queue into a
+/// graph, during which any call of ours would ruin the capture.
+class ForeignQueue {
+ public:
+  explicit ForeignQueue(LiveStream& stream) noexcept : stream_(stream) {}
+
+  static Stream adopt(Device device, void* native, StreamOptions options, Function<void()> release);
+  /// Stream::native().
+  void* expose();
+
+  /// The tick for a new entry. Hold the lock.
+  order::Tick next_tick() noexcept;
+  /// A tick that stands for whatever others have queued so far.
+  order::Tick tick_for_their_work() noexcept;
+  /// Stream::done() of an exposed stream.
+  bool all_done();
+
+  // These do nothing unless the stream is adopted.
+
+  [[nodiscard]] bool capturing() noexcept;
+  /// Throws ErrorCode::unsupported during a capture.
+  void check_not_capturing();
+  [[noreturn]] void throw_capturing() const;
+  /// Returns once no capture is under way. Not for the program's own calls, which are refused.
+  void outlast_capture() noexcept;
+  /// Between two looks at a capture, since no vendor says when one ends.
+  static void pause() noexcept;
+  /// Returns once `tick` is in the vendor's queue, or has been left behind in the FIFO.
+  void hand_over(order::Tick tick);
+  /// Before memory is handed to the owner, whose work would otherwise pass what was left behind.
+  void catch_up();
+
+  /// Whether the queue's end runs user code. Fixed once the last handle has gone.
+  [[nodiscard]] bool has_releases() const noexcept { return has_releases_; }
+  void run_releases() noexcept;
+
+ private:
+  static std::shared_ptr<Progress> find_or_adopt(Session& session, void* native,
+                                                 StreamOptions options);
+
+  LiveStream& stream_;
+  void* adopted_as_ = nullptr;
+  std::atomic<order::Tick> left_behind_{0};
+  std::atomic<order::Tick> polled_{0};  // the marker that all_done() last found pending
+  std::vector<Function<void()>> releases_;
+  bool has_releases_ = false;
+};
+
+}  // namespace oarlock::detail

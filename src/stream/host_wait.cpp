@@ -1,0 +1,228 @@
+// The host waiting for a stream.
+#include "device/stranded.hpp"
+#include "stream/deadlock_check.hpp"
+#include "stream/live_stream.hpp"
+
+namespace oarlock::detail {
+namespace {
+
+/// One wait. Each turn of its loop does what it can to bring the goal nearer, then looks for a
+/// reason to give up, and only then sleeps.
+class HostWait {
+ public:
+  HostWait(LiveStream& stream, const Goal& goal)
+      : stream_(stream), goal_(goal), lock_(stream.monitor.lock()) {}
+
+  WaitResult run() {
+    while (!reached()) {
+      // Once the work has ended, its callbacks are awaited on a lost device too.
+      if (goal_.ends_on_loss && stream_.failures.lost() && !complete()) return WaitResult::lost;
+      const Turn turn = stream_.seeded() ? make_a_move() : push();
+      if (turn == Turn::pushed || reached()) continue;
+      if (is_stranded()) return WaitResult::stranded;
+      if (base::exiting() || turn == Turn::no_vendor) return WaitResult::exiting;
+      if (goal_.deadline.passed()) return WaitResult::timed_out;
+      if (turn == Turn::captured) return WaitResult::capturing;
+      if (turn == Turn::idle) stream_.monitor.sleep(next_look(), lock_, in_fifo() ? tick() : 0);
+      if (asks_ && base::interrupted(lock_)) return WaitResult::interrupted;
+      if (asks_) stream_.session().check_process();  // the guard's check may have forked
+    }
+    return WaitResult::reached;
+  }
+
+ private:
+  enum class Turn {
+    pushed,     // this thread brought the goal nearer, so it looks again at once
+    moved,      // it made a seeded move, of which there may be no end
+    idle,       // only other threads can help
+    captured,   // no marker can be placed
+    no_vendor,  // the vendor may not be called any more
+  };
+  static constexpr std::chrono::microseconds shortest_pause{20}, longest_pause{1000};
+
+  [[nodiscard]] order::Tick tick() const noexcept {
+    return goal_.stage == Goal::Stage::retired ? stream_.retirement.tick() : goal_.tick;
+  }
+  [[nodiscard]] bool ends_at_issue() const noexcept {
+    return goal_.stage == Goal::Stage::issued || goal_.stage == Goal::Stage::retired;
+  }
+  [[nodiscard]] bool in_fifo() const noexcept { return stream_.fifo.issued() < tick(); }
+  [[nodiscard]] bool complete() const noexcept { return stream_.completed() >= tick(); }
+  [[nodiscard]] bool reached() const noexcept {
+    if (ends_at_issue()) return !in_fifo();
+    return complete() &&
+           (goal_.stage == Goal::Stage::complete || stream_.callbacks.first_unfinished() > tick());
+  }
+  [[nodiscard]] bool is_stranded() const {
+    return goal_.interruptible && stranded::ahead_of(stream_, tick());
+  }
+
+  Turn push() {
+    const bool has_queue = stream_.queue() != nullptr;
+    if (in_fifo() && may_issue_ && stream_.fifo.issuer() == Fifo::Issuer::wanted) {
+      stream_.fifo.issue_up_to(tick(), /*may_block=*/true, lock_);
+      stream_.session().check_process();  // a task may have forked
+      lock_.lock();
+      return Turn::pushed;
+    }
+    // Short work ends sooner than a sleeping thread wakes, or than a worker sees it for a thread
+    // that may not block in the vendor's call.
+    const bool worth_spinning = in_fifo() ? !has_queue : has_queue && (asks_ || wary_);
+    if (worth_spinning && !std::exchange(has_spun_, true)) {
+      return spin(std::chrono::microseconds(has_queue ? 50 : 20));
+    }
+    return in_fifo() || complete() ? Turn::idle : ask_vendor();
+  }
+
+  Turn spin(std::chrono::microseconds time) {
+    const order::Tick awaited = tick();
+    lock_.unlock();
+    const base::Deadline end = goal_.deadline.or_after(time);
+    while (!stream_.poll(awaited) && !end.passed()) base::cpu_relax();
+    lock_.lock();
+    return Turn::pushed;
+  }
+
+  // The goal is in the vendor's queue.
+  Turn ask_vendor() {
+    if (!stream_.session().device.backend.callable()) return Turn::no_vendor;
+    const bool whole_queue = may_block_ && goal_.holds_handle && stream_.enqueued() == goal_.tick;
+    lock_.unlock();
+    if (whole_queue) stream_.completion.await_queue(goal_.tick);
+    const MarkerPtr marker = whole_queue ? nullptr : stream_.markers.covering(goal_.tick);
+    if (marker && !may_block_) stream_.completion.query(*marker);
+    lock_.lock();
+    if (whole_queue || complete()) return Turn::pushed;
+    // A dropped stream takes no marker either, but its retirement will complete it.
+    if (!marker) return stream_.handle_count() > 0 ? Turn::captured : Turn::idle;
+    if (!may_block_ && !goal_.deadline.passed()) stream_.completion.watch(goal_.tick);
+    auto event = may_block_ ? stream_.markers.queued_event(*marker) : nullptr;
+    if (!event) return Turn::idle;
+    lock_.unlock();
+    stream_.completion.await_event(marker->tick, *std::exchange(event, nullptr));
+    lock_.lock();
+    return Turn::pushed;
+  }
+
+  Turn make_a_move() {
+    if (base::exiting() || is_stranded()) return Turn::idle;  // a move might never return
+    lock_.unlock();
+    const bool moved = stream_.scheduler.move(ends_at_issue() ? 0 : goal_.tick, goal_.deadline);
+    lock_.lock();
+    pause_ = moved ? shortest_pause : std::min(2 * pause_, longest_pause);
+    return moved ? Turn::moved : Turn::idle;
+  }
+
+  // Nothing wakes this thread when a seeded move opens, or when work is stranded.
+  [[nodiscard]] base::Deadline next_look() const {
+    base::Deadline next = goal_.deadline;
+    if (stream_.seeded()) next = next.or_after(pause_);
+    if (wary_) next = next.or_after(std::chrono::milliseconds(20));
+    return asks_ ? base::or_next_check(next) : next;
+  }
+
+  LiveStream& stream_;
+  const Goal& goal_;
+  const bool asks_ = goal_.interruptible && base::interruptible();
+  const bool wary_ = goal_.interruptible && stranded::at_risk();
+  // A vendor's wait cannot be given up, and neither can a command that this thread has begun.
+  const bool may_block_ =
+      goal_.deadline.unlimited() && !asks_ && !(wary_ && stream_.queue() != nullptr);
+  // User code never nests, but at exit no worker is left to run it.
+  const bool may_issue_ = may_block_ && (!inside_task() || base::exiting());
+  bool has_spun_ = false;
+  std::chrono::microseconds pause_ = shortest_pause / 2;
+  StreamLock lock_;
+};
+
+}  // namespace
+
+WaitResult LiveStream::wait(const Goal& goal) {
+  OARLOCK_ASSERT(base::HeldLocks::none_from(base::Rank::trace) && goal.tick <= enqueued());
+  if (goal.stage == Goal::Stage::complete && completed() >= goal.tick) return WaitResult::reached;
+  // A task that holds up its FIFO also holds up any marker for the work that it has behind it.
+  const TaskFrame* frame = TaskFrame::current();
+  const bool for_completion =
+      goal.stage == Goal::Stage::complete || goal.stage == Goal::Stage::called_back;
+  if (frame != nullptr && frame->kind == TaskFrame::Kind::command && for_completion &&
+      goal.deadline.unlimited() && frame->stream.completed() + 1 < frame->tick) {
+    LiveStream& own = of(frame->stream);
+    if (own.queue() != nullptr) own.completion.await_queue(frame->tick - 1);
+  }
+  return HostWait(*this, goal).run();
+}
+
+// With a plain goal, only a capture and the process's exit can end the wait early.
+void LiveStream::wait_on_worker(order::Tick tick) {
+  post([self = share(*this), tick] {
+    while (self->wait({tick}) == WaitResult::capturing) ForeignQueue::pause();
+  });
+}
+
+bool LiveStream::synchronize(Goal goal, const order::Clock::Shared& clock) {
+  const DeadlockCheck check(*this, goal.tick, clock, goal.stage == Goal::Stage::called_back);
+  goal.interruptible = true;
+  for (;;) {
+    const WaitResult result = wait(goal);
+    const Error* fault = session().driver.lost();
+    switch (result) {
+      case WaitResult::reached:
+        if (tracing()) Trace::catch_up(*this);
+        return true;
+      case WaitResult::interrupted:
+        base::throw_interrupted(describe());
+      case WaitResult::stranded:
+        if (const auto failure = stranded::ahead_of(*this, goal.tick)) {
+          if (const Failure own = failures.at(goal.tick)) own->seen = true;
+          throw Error(*failure);
+        }
+        continue;  // it has ended since the wait gave up
+      case WaitResult::lost:
+        throw Error(*fault);
+      case WaitResult::exiting:
+        if (fault != nullptr) throw Error(*fault);
+        base::yield_to_exit();
+        return false;
+      case WaitResult::capturing:
+        foreign.throw_capturing();
+      case WaitResult::timed_out:
+        if (fault != nullptr) throw Error(*fault);
+        base::fail(ErrorCode::timeout, "{} did not finish in time; its work goes on, so wait again",
+                   describe());
+    }
+  }
+}
+
+Failure LiveStream::synchronize_all(base::Deadline deadline, bool holds_handle) {
+  if (holds_handle) foreign.check_not_capturing();
+  const Moment awaited = holds_handle ? moment() : nullptr;
+  const Goal goal{.tick = frontier(),
+                  .stage = Goal::Stage::called_back,
+                  .deadline = deadline,
+                  .holds_handle = holds_handle,
+                  .ends_on_loss = true};
+  if (!synchronize(goal, inside_task() ? clock() : nullptr) || base::exiting()) return nullptr;
+  RaceChecker::host_waited(awaited);
+  return failures.at(goal.tick);
+}
+
+bool LiveStream::poll(order::Tick tick) noexcept {
+  if (completed() >= tick) return true;
+  if (queue() == nullptr || !session().device.backend.callable()) return false;
+  if (const MarkerPtr marker = markers.covering(tick)) completion.query(*marker);
+  return completed() >= tick;
+}
+
+bool LiveStream::done(order::Tick tick) {
+  if (seeded() && completed() < tick) scheduler.move(tick, {});
+  return poll(tick);
+}
+
+bool LiveStream::notify(order::Tick tick, std::shared_ptr<Listener> listener) {
+  const StreamLock lock = monitor.lock();
+  if (completed() >= tick) return false;
+  completion.wake_when_complete(tick, std::move(listener));
+  return true;
+}
+
+}  // namespace oarlock::detail

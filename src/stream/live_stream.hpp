@@ -1,0 +1,105 @@
+#pragma once
+
+#include "command/sink.hpp"
+#include "diagnostics/race_checker.hpp"
+#include "stream/callbacks.hpp"
+#include "stream/completion.hpp"
+#include "stream/failures.hpp"
+#include "stream/fifo.hpp"
+#include "stream/foreign_queue.hpp"
+#include "stream/markers.hpp"
+#include "stream/retirement.hpp"
+#include "stream/seeded_scheduler.hpp"
+#include "stream/staged_uploads.hpp"
+
+namespace oarlock::detail {
+
+/// The sink that runs each command once: our own FIFO in front of an optional vendor queue.
+///
+/// A command is *enqueued* when it has its tick, *issued* when it has left the FIFO, and *complete*
+/// when its work has ended. The state is all in the parts, which share one mutex and reach each
+/// other through the stream.
+class LiveStream final : public Sink {
+ public:
+  static LiveStream& of(Progress& stream) noexcept { return static_cast<LiveStream&>(stream); }
+  static LiveStream& of(const Stream& stream) { return of(Sink::of(stream)); }
+  static LiveStream& of(const order::Point& point) noexcept { return of(Progress::of(point)); }
+  static Stream create(Device device, StreamOptions options);
+
+  LiveStream(Session& session, StreamOptions options, bool adopted)
+      : Sink(session, std::move(options), adopted) {}
+  ~LiveStream();
+
+  Monitor monitor;
+  Fifo fifo{*this};
+  Completion completion{*this};
+  Markers markers{*this};
+  Failures failures{*this};
+  Callbacks callbacks{*this};
+  ForeignQueue foreign{*this};
+  Retirement retirement{*this};
+  SeededScheduler scheduler{*this};
+  StagedUploads uploads{*this};
+
+  // ---- Adding work: live_stream.cpp ----
+
+  order::Tick enqueue(EntryPtr entry, Claims* claims) override {
+    return enqueue(std::move(entry), claims, nullptr);
+  }
+  /// With `marker`, these two put one right behind the entry, so that no other thread's clear_error
+  /// comes between them.
+  order::Tick enqueue(EntryPtr entry, Claims* claims, MarkerPtr* marker);
+  /// Runs the entry on the caller, waiting included, if the stream is idle. Otherwise returns false
+  /// and keeps the claims.
+  bool run_if_idle(EntryPtr entry, Claims& claims, MarkerPtr* marker);
+  void clear_error();
+  Buffer allocate(MemoryKind kind, std::size_t bytes, const AllocateOptions& options) override;
+  /// Before a pool gives the program memory for this stream.
+  LiveStream& prepare_to_allocate() {
+    if (adopted()) {
+      foreign.check_not_capturing();
+      foreign.catch_up();
+    }
+    return *this;
+  }
+  /// Where the stream stands, for the race checker; null while that is off.
+  Moment moment();
+
+  // ---- One stream waiting for another: stream_wait.cpp ----
+
+  void wait_for(const MarkerPtr& marker) override;
+  void wait_for_reuse(Progress& owner, order::Tick tick) override;
+
+  // ---- The host waiting: host_wait.cpp ----
+
+  WaitResult wait(const Goal& goal) override;
+  void wait_on_worker(order::Tick tick);
+  /// A wait by the program: throws a deadlock and each WaitResult but two, and no failure of the
+  /// work. `clock` is the stream's at that tick. False only if the process is exiting.
+  bool synchronize(Goal goal, const order::Clock::Shared& clock);
+  /// Stream::synchronize without its failure, which it returns.
+  Failure synchronize_all(base::Deadline deadline, bool holds_handle);
+  bool poll(order::Tick tick) noexcept override;
+  /// A poll by the program, which on a seeded device also makes a move.
+  bool done(order::Tick tick);
+  bool notify(order::Tick tick, std::shared_ptr<Listener> listener) override;
+
+  // ---- For the parts ----
+
+  /// Lists the stream in its session, and returns its first handle.
+  std::shared_ptr<Sink> start(void* queue);
+  void set_exposed() noexcept { exposed_ = true; }
+  /// Drops its thread pool, and its clock: streams that waited for each other hold each other.
+  void let_go() noexcept;
+
+ private:
+  void lose(const Failure& fault) noexcept override { failures.lose(fault); }
+  void finish_retiring() override { retirement.finish(); }
+  order::Tick tick_for_foreign_work() noexcept override { return foreign.tick_for_their_work(); }
+
+  order::Tick append(EntryPtr& entry, Claims* claims, MarkerPtr* marker, bool may_block,
+                     StreamLock& lock);
+  void append_wait(const order::Point& point, MarkerPtr marker, bool carries_failure);
+};
+
+}  // namespace oarlock::detail

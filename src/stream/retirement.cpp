@@ -1,0 +1,90 @@
+#include "command/work.hpp"
+#include "memory/pools.hpp"
+#include "stream/live_stream.hpp"
+
+namespace oarlock::detail {
+
+class Retirement::Retire : public Command {
+ public:
+  explicit Retire(bool has_releases) : Command(has_releases ? Role::release : Role::control) {}
+
+  std::string_view name() const noexcept override { return "retirement"; }
+
+  // Possibly in a destructor, so only where there is nothing to destroy.
+  Step issue(Work& work) const override {
+    if (work.queue() != nullptr || !work.equipment.handles.empty() ||
+        work.stream.options().threads) {
+      return Step::needs_host;
+    }
+    run(work);
+    return Step::finished;
+  }
+
+  void run(Work& work) const override {
+    LiveStream::of(work.stream).retirement.give_back(work.tick);
+  }
+};
+
+void Retirement::begin() noexcept {
+  if (stream_.session().inherited()) return;
+  const auto self = stream_.shared_from_this();
+  auto entry = one_shot<Retire>(stream_.foreign.has_releases());
+  StreamLock lock = stream_.monitor.lock();
+  // What the owner of an adopted queue has added since is not ours to wait for.
+  tick_ = entry->run.tick = stream_.adopted() ? stream_.take_tick() : stream_.foreign.next_tick();
+  stream_.monitor.wake_all();  // whoever waits for Goal::Stage::retired has a tick to wait for now
+  stream_.fifo.append(std::move(entry), lock);
+  stream_.session().note_dropped(self);
+}
+
+void Retirement::give_back(order::Tick tick) {
+  driver::OpenDevice& driver = stream_.session().driver;
+  Equipment& equipment = stream_.fifo.equipment;
+  equipment.drop_spare_workspaces(0);
+  stream_.completion.complete(tick);
+  if (tracing()) Trace::retire(stream_);
+  for (const auto& handle : std::exchange(equipment.handles, {})) {
+    if (handle.own == nullptr) continue;
+    driver.call_if_possible(&OarlockBackend::destroy_handle, handle.library.c_str(), handle.own);
+  }
+  if (void* queue = stream_.queue()) driver.call_if_possible(&OarlockBackend::destroy_queue, queue);
+  stream_.foreign.run_releases();
+
+  StreamLock lock = stream_.monitor.lock();
+  const Failure failure = stream_.failures.current();
+  const bool unseen = failure && !failure->seen && !stream_.callbacks.will_report(failure);
+  const MarkerPtr last_marker = stream_.markers.take_last();
+  lock.unlock();
+  if (unseen) {
+    base::log(LogLevel::warning, "a stream was dropped before its failure was seen: {}",
+              failure->error.what());
+  }
+  stream_.let_go();
+  RaceChecker::retire(stream_);
+  close_lanes(stream_);
+  lock.lock();
+  over_ = true;
+  leave_session_if_done();
+}
+
+void Retirement::leave_session_if_done() {
+  if (over_ && stream_.callbacks.first_unfinished() == order::never) {
+    stream_.session().remove_stream(stream_);
+  }
+}
+
+void Retirement::finish() {
+  const TaskFrame* frame = TaskFrame::current();
+  if (frame != nullptr && &frame->stream == &stream_) return;
+  StreamLock lock = stream_.monitor.lock();
+  const bool nothing_else_is_left =
+      stream_.fifo.issued() + 1 == tick_ && stream_.completed() + 1 >= tick_;
+  if (!nothing_else_is_left || stream_.foreign.has_releases() || base::exiting()) return;
+  if (stream_.fifo.issuer() != Fifo::Issuer::running) {
+    return stream_.fifo.issue_up_to(tick_, /*may_block=*/true, lock);
+  }
+  lock.unlock();
+  stream_.wait_if_possible({.stage = Goal::Stage::retired});
+}
+
+}  // namespace oarlock::detail

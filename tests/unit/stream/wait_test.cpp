@@ -1,0 +1,118 @@
+#include "device/stranded.hpp"
+#include "fixture.hpp"
+
+namespace oarlock::test {
+namespace {
+
+class WaitTest : public OneStream {
+ protected:
+  WaitResult look(Goal goal) {
+    goal.deadline = base::Deadline(0s);
+    return stream().wait(goal);
+  }
+  void adopt() { handle = Stream::adopt(device, &vendor); }
+};
+
+TEST_F(WaitTest, EachStageIsReachedInItsTurn) {
+  const order::Tick tick = queue_work();
+  stream().callbacks.add(tick, nullptr, [&](const Error* /*none*/) { release.pass(); });
+  EXPECT_EQ(look({tick, Goal::Stage::issued}), WaitResult::reached);
+  EXPECT_EQ(look({tick}), WaitResult::timed_out);
+
+  vendor.finish_all();
+  EXPECT_EQ(stream().wait({tick}), WaitResult::reached);
+  EXPECT_EQ(look({tick, Goal::Stage::called_back}), WaitResult::timed_out);
+  release.open();
+  EXPECT_EQ(stream().wait({tick, Goal::Stage::called_back}), WaitResult::reached);
+}
+
+TEST_F(WaitTest, AWaitForRetirementMayBeginBeforeTheLastHandleGoes) {
+  const auto state = share(stream());
+  Gate waiting;
+  auto result = std::async(std::launch::async, [&] {
+    bool told = false;
+    const InterruptGuard asked_after_a_sleep([&] {
+      if (!std::exchange(told, true)) waiting.open();
+      return false;
+    });
+    return state->wait({.stage = Goal::Stage::retired, .interruptible = true});
+  });
+  waiting.pass();
+  handle.reset();
+  EXPECT_EQ(result.get(), WaitResult::reached);
+  EXPECT_TRUE(state->session().streams().empty());
+}
+
+TEST_F(WaitTest, ItTimesOutInTheFifoAndInTheQueue) {
+  hold();
+  const order::Tick tick = queue_work();
+  EXPECT_EQ(stream().wait({tick, Goal::Stage::issued, base::Deadline(1ms)}), WaitResult::timed_out);
+  release.open();
+  ASSERT_EQ(stream().wait({tick, Goal::Stage::issued}), WaitResult::reached);
+  EXPECT_EQ(stream().wait({.tick = tick, .deadline = base::Deadline(1ms)}), WaitResult::timed_out);
+}
+
+TEST_F(WaitTest, OnlyAnInterruptibleWaitIsInterrupted) {
+  const order::Tick tick = queue_work();
+  const InterruptGuard guard([] { return true; });
+  EXPECT_EQ(stream().wait({.tick = tick, .interruptible = true}), WaitResult::interrupted);
+  EXPECT_THAT([&] { stream().wait_if_possible({.tick = tick, .interruptible = true}); },
+              FailsWith(ErrorCode::interrupted));
+  EXPECT_EQ(stream().wait({.tick = tick, .deadline = base::Deadline(1ms)}), WaitResult::timed_out);
+}
+
+TEST_F(WaitTest, ItGivesUpOnALostDevicesFifoOnlyIfAskedTo) {
+  const order::Tick tick = hold();
+  stream().failures.lose(std::make_shared<FailureState>(Error(ErrorCode::device_lost, "gone")));
+  EXPECT_EQ(stream().wait({.tick = tick, .ends_on_loss = true}), WaitResult::lost);
+  EXPECT_EQ(look({tick}), WaitResult::timed_out);
+  stream().failures.at(tick)->seen = true;
+  release.open();
+}
+
+TEST_F(WaitTest, TheProgramGivesUpOnWhatFollowsStrandedWork) {
+  const stranded::Risk risk = stranded::take_risk();
+  const order::Tick stuck = queue_work();
+  const order::Tick later = queue_work();
+  stranded::add({stream().shared_from_this(), stuck}, {ErrorCode::timeout, "no peer"});
+  EXPECT_EQ(stream().wait({.tick = later, .interruptible = true}), WaitResult::stranded);
+  EXPECT_THAT([&] { handle->synchronize(); }, FailsWith(ErrorCode::timeout, "no peer"));
+  EXPECT_EQ(look({later}), WaitResult::timed_out);
+}
+
+TEST_F(WaitTest, ItLeavesACaptureUntouched) {
+  adopt();
+  const order::Tick tick = queue_work();
+  vendor.change([](State& state) { state.capturing = true; });
+  EXPECT_EQ(stream().wait({tick}), WaitResult::capturing);
+  EXPECT_EQ(vendor.now().events_recorded, 0);
+}
+
+TEST_F(WaitTest, APoolDoesNotSpinOnAFreeBehindACapture) {
+  constexpr std::size_t all = 2 << 20;
+  const Stream other(device);
+  adopt();
+  const Pool pool(device, {.limit_bytes = all});
+  queue_work();
+  static_cast<void>(pool.allocate(*handle, all));
+  vendor.change([](State& state) { state.capturing = true; });
+  EXPECT_THAT([&] { static_cast<void>(pool.allocate(other, all)); },
+              FailsWith(ErrorCode::out_of_memory));
+
+  vendor.change([](State& state) { state.capturing = false; });
+  vendor.finish_all();
+  EXPECT_EQ(pool.allocate(other, all).size(), all);
+}
+
+TEST_F(WaitTest, ItEndsWhenTheProcessExits) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto wait_at_exit = [&] {
+    const order::Tick tick = queue_work();
+    base::process_state::exiting = true;
+    std::_Exit(static_cast<int>(stream().wait({tick})));
+  };
+  EXPECT_EXIT(wait_at_exit(), testing::ExitedWithCode(static_cast<int>(WaitResult::exiting)), "");
+}
+
+}  // namespace
+}  // namespace oarlock::test
