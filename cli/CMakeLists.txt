@@ -1,9 +1,5 @@
 oarlock_find_headers(OARLOCK_JSON_INCLUDE_DIR nlohmann/json.hpp json)
 
-if(NOT TARGET oarlock_conformance_suite)
-  add_subdirectory(../tests/conformance conformance)
-endif()
-
 add_subdirectory(replay)
 
 add_executable(oarlock_cli

@@ -2,10 +2,16 @@ oarlock_fakes_path(path cuda)
 oarlock_fakes_path(old_path cuda12)
 set(strict strict=1,leaks=1,abort_after_exit=1)
 
+# NVRTC is real or absent, and the expected skips depend on which.
+set(compiler OARLOCK_NVRTC_LIBRARY=${OARLOCK_NVRTC} SKIPS cuda)
+if(NOT OARLOCK_NVRTC)
+  set(compiler OARLOCK_NVRTC_LIBRARY=/nowhere SKIPS cuda cuda_without_nvrtc)
+endif()
 oarlock_add_conformance(cuda DEVICE cuda:1 DEPENDS fake_cuda
-  ENVIRONMENT LD_LIBRARY_PATH=${path} OARLOCK_FAKE=${strict},devices=3)
+  ENVIRONMENT LD_LIBRARY_PATH=${path} OARLOCK_FAKE=${strict},devices=3 ${compiler})
 oarlock_add_conformance(cuda_oldest DEVICE cuda:0 DEPENDS fake_cuda12
-  ENVIRONMENT LD_LIBRARY_PATH=${old_path} OARLOCK_FAKE=${strict},peer=0,virtual_memory=0)
+  ENVIRONMENT LD_LIBRARY_PATH=${old_path} OARLOCK_FAKE=${strict},peer=0,virtual_memory=0
+    OARLOCK_NVRTC_LIBRARY=/nowhere)
 
 oarlock_add_test(cuda_test LIBRARIES oarlock ${CMAKE_DL_LIBS}
   SOURCES discovery_test.cpp libraries_test.cpp process_test.cpp program_test.cpp work_test.cpp

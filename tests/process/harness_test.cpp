@@ -1,6 +1,7 @@
 #include <csignal>
+#include <fstream>
 
-#include "conformance/suite.hpp"
+#include "conformance/expected_skips.hpp"
 #include "fresh.hpp"
 
 namespace oarlock::test {
@@ -27,6 +28,22 @@ TEST(Harness, ReportsFailuresSkipsAndAHangByName) {
     EXPECT_THAT(text, HasSubstr("timeout, but got none\n  sample 4"));
     EXPECT_THAT(text, HasSubstr("hung: no end after 1 s\n  sample 5"));
   });
+}
+
+TEST(Harness, SaysWhichExpectedSkipsToAddAndRemove) {
+  const std::string file = testing::TempDir() + "skips-" + std::to_string(::getpid());
+  const std::vector<Result> results{{"flies", Outcome::skipped, "no wings"},
+                                    {"walks", Outcome::passed, ""}};
+  const auto edits_for = [&](const char* text) {
+    std::ofstream(file) << text;
+    return compare_skips(results, {file});
+  };
+  EXPECT_EQ(edits_for("# no wings\nflies\n\n"), "");
+  EXPECT_THAT(edits_for(""), HasSubstr("add this line to " + file + ":\nflies\n"));
+  EXPECT_THAT(edits_for("flies\nwalks\n"), HasSubstr("remove this line from " + file + ":\nwalks"));
+  EXPECT_THAT(edits_for("flies\nswims\n"), HasSubstr("remove this line from " + file + ":\nswims"));
+  std::remove(file.c_str());
+  EXPECT_THAT(compare_skips({}, {file}), HasSubstr("Cannot read " + file));
 }
 
 TEST(Harness, NamesATestThatCrashes) {

@@ -26,4 +26,5 @@ def problems(page: str, declared: set[str]) -> list[str]:
 if __name__ == "__main__":
     root = Path(sys.argv[1])
     page = (root / "docs/paddle.md").read_text(encoding="utf-8")
-    sys.exit("\n".join(problems(page, declared_tests(root / "tests"))) or None)
+    declared = declared_tests(root / "tests") | declared_tests(root / "conformance")
+    sys.exit("\n".join(problems(page, declared)) or None)

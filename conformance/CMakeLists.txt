@@ -1,0 +1,26 @@
+# The promises that every backend keeps. `oarlock check` ships them, and tests/conformance runs them.
+
+add_library(oarlock_conformance_suite OBJECT
+  adoption.cpp
+  bad_input.cpp
+  buffers.cpp
+  callbacks.cpp
+  collectives.cpp
+  contexts.cpp
+  copies.cpp
+  devices.cpp
+  events.cpp
+  failures.cpp
+  fills.cpp
+  gemm.cpp
+  harness.cpp
+  pools.cpp
+  programs.cpp
+  reuse.cpp
+  streams.cpp
+  tasks.cpp
+  threads.cpp
+  tools.cpp)
+target_link_libraries(oarlock_conformance_suite PUBLIC oarlock::oarlock Threads::Threads)
+target_include_directories(oarlock_conformance_suite INTERFACE ${PROJECT_SOURCE_DIR})
+target_compile_options(oarlock_conformance_suite PRIVATE -O0)
