@@ -6,8 +6,16 @@
 namespace oarlock::test {
 namespace {
 
-/// Holds each trace in the folder to the pool's promises. Returns the mean waste of the large ones.
-double check_traces(const std::filesystem::path& folder, bool paged) {
+/// What docs/performance.md says of the pool. The shares are of the peak of live bytes.
+struct Figures {
+  bool paged;
+  double mean_waste;      ///< Of the traces above 1 GiB, as rounded there.
+  double smallest_limit;  ///< Beyond the live bytes and 8 MiB.
+};
+constexpr std::uint64_t most_driver_allocations = 981;
+
+void check_traces(const std::filesystem::path& folder, const Figures& figures) {
+  const bool paged = figures.paged;
   static const Device device = replay::unbounded_device();
   double waste = 0;
   int large = 0;
@@ -16,31 +24,32 @@ double check_traces(const std::filesystem::path& folder, bool paged) {
     SCOPED_TRACE(entry.path().string());
     const replay::Result roomy = replay::run(entry.path(), Pool(device, {.virtual_memory = paged}));
     EXPECT_FALSE(roomy.out_of_memory);
-    EXPECT_LE(roomy.stats.driver_allocations, 3000U);
+    EXPECT_LE(roomy.stats.driver_allocations, most_driver_allocations);
     const std::uint64_t live = roomy.stats.peak_in_use_bytes;
     if (live > gib) waste += roomy.waste();
     if (live > gib) ++large;
 
-    const std::uint64_t limit = live + live / (paged ? 200 : 10) + 8 * mib;
+    const std::uint64_t limit =
+        live + static_cast<std::uint64_t>(figures.smallest_limit * live) + 8 * mib;
     const replay::Result tight =
         replay::run(entry.path(), Pool(device, {.limit_bytes = limit, .virtual_memory = paged}));
     EXPECT_FALSE(tight.out_of_memory) << tight.out_of_memory->what();
     EXPECT_LE(tight.stats.peak_reserved_bytes, limit);
   }
-  EXPECT_GT(large, 0);
-  return waste / large;
+  ASSERT_GT(large, 0);
+  EXPECT_LT(waste / large, figures.mean_waste + 0.0005);
 }
 
 TEST(Waste, TheExampleTracesFitJustAboveTheirLiveBytes) {
-  EXPECT_LE(check_traces(OARLOCK_EXAMPLE_TRACES, true), 0.05);
-  EXPECT_LE(check_traces(OARLOCK_EXAMPLE_TRACES, false), 0.20);
+  check_traces(OARLOCK_EXAMPLE_TRACES, {true, 0.0495, 0.002});
+  check_traces(OARLOCK_EXAMPLE_TRACES, {false, 0.1995, 0.06});
 }
 
-TEST(Waste, TheRecordedTracesMeetTheTargets) {
+TEST(Waste, TheRecordedTracesGiveTheDocumentedFigures) {
   const char* data = std::getenv("OARLOCK_TEST_DATA");
   if (data == nullptr) GTEST_SKIP() << "OARLOCK_TEST_DATA does not name a folder with traces/";
-  EXPECT_LE(check_traces(std::filesystem::path(data) / "traces", true), 0.05);
-  EXPECT_LE(check_traces(std::filesystem::path(data) / "traces", false), 0.15);
+  check_traces(std::filesystem::path(data) / "traces", {true, 0.031, 0.002});
+  check_traces(std::filesystem::path(data) / "traces", {false, 0.103, 0.06});
 }
 
 }  // namespace
