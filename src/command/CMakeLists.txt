@@ -1,2 +1,2 @@
 oarlock_add_layer(command USES cpu memory SOURCES
-  entry.cpp sink.cpp work.cpp)
+  sink.cpp work.cpp)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/free_list.hpp"
 #include "command/command.hpp"
 
 namespace oarlock::detail {
@@ -9,12 +10,24 @@ class Entry {
  public:
   virtual ~Entry() = default;
 
-  static void* operator new(std::size_t bytes);  // NOLINT(misc-new-delete-overloads)
-  static void operator delete(void* block, std::size_t bytes) noexcept;
+  static void* operator new(std::size_t bytes) {  // NOLINT(misc-new-delete-overloads)
+    if (bytes <= small) return base::BlockCache<small>::allocate();
+    if (bytes <= medium) return base::BlockCache<medium>::allocate();
+    return bytes <= large ? base::BlockCache<large>::allocate() : ::operator new(bytes);
+  }
+  static void operator delete(void* block, std::size_t bytes) noexcept {
+    if (bytes <= small) return base::BlockCache<small>::deallocate(block);
+    if (bytes <= medium) return base::BlockCache<medium>::deallocate(block);
+    bytes <= large ? base::BlockCache<large>::deallocate(block) : ::operator delete(block);
+  }
 
   const Command* command = nullptr;
   Run run;
   Entry* next = nullptr;
+
+ private:
+  // Room for a fill or a copy, for a task, and for a launch.
+  static constexpr std::size_t small = 256, medium = 576, large = 1408;
 };
 using EntryPtr = std::unique_ptr<Entry>;
 

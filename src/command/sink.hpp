@@ -28,7 +28,7 @@ class Sink : public Progress {
   [[nodiscard]] bool seeded() const noexcept { return seeded_; }
 
   /// Appends the entry, whose accesses are the claims, and lets go of them. Returns its tick.
-  virtual order::Tick enqueue(EntryPtr entry, Claims* claims) = 0;
+  virtual order::Tick enqueue(EntryPtr&& entry, Claims* claims) = 0;
   /// Later work waits for the marker, and takes its failure.
   virtual void wait_for(const MarkerPtr& marker) = 0;
   /// From the device's default pool of that kind.

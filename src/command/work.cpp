@@ -8,10 +8,6 @@
 namespace oarlock {
 namespace detail {
 
-Work::~Work() {
-  for (Buffer& buffer : workspaces_) equipment.spare_workspaces.push_back(std::move(buffer));
-}
-
 View Work::workspace(std::size_t bytes) {
   const std::lock_guard lock(mutex_);
   const auto best_fit = [&](auto first, auto last) {

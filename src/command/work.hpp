@@ -20,7 +20,9 @@ class Work {
       : stream(stream), equipment(equipment), run(run), tick(run.tick), queue_(stream.queue()) {}
   Work(const Work&) = delete;
   Work& operator=(const Work&) = delete;
-  ~Work();
+  ~Work() {
+    for (Buffer& buffer : workspaces_) equipment.spare_workspaces.push_back(std::move(buffer));
+  }
 
   Sink& stream;
   Equipment& equipment;

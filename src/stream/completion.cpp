@@ -7,7 +7,7 @@ namespace oarlock::detail {
 void Completion::advance(order::Tick completed, StreamLock& lock) {
   OARLOCK_ASSERT(stream_.monitor.held() && completed <= stream_.enqueued());
   if (completed > stream_.completed()) {
-    stream_.markers.forget_up_to(completed);
+    if (stream_.queue() != nullptr) stream_.markers.forget_up_to(completed);
     stream_.set_completed(completed);
   }
   // On an exposed stream, others' work can be complete before it counts as issued.

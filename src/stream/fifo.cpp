@@ -8,14 +8,14 @@ order::Tick Fifo::issued() const noexcept {
   return issuer_ == Issuer::none ? stream_.enqueued() : issued_;
 }
 
-void Fifo::link(EntryPtr entry) noexcept {
+void Fifo::link(EntryPtr&& entry) noexcept {
   OARLOCK_ASSERT(stream_.monitor.held());
   OARLOCK_ASSERT(entry->run.tick == stream_.enqueued());
   OARLOCK_ASSERT(head_ == nullptr || tail_->run.tick < entry->run.tick);
   tail_ = (head_ != nullptr ? tail_->next : head_) = entry.release();
 }
 
-void Fifo::append(EntryPtr entry, StreamLock& lock, Claims* claims, bool may_block) {
+void Fifo::append(EntryPtr&& entry, StreamLock& lock, Claims* claims, bool may_block) {
   const order::Tick tick = entry->run.tick;
   link(std::move(entry));
   if (issuer_ != Issuer::none) {

@@ -33,10 +33,10 @@ class Fifo final : public Listener, public Job {
   [[nodiscard]] order::Tick issued() const noexcept;
 
   /// Adds an entry that has its tick. An append must follow before the lock is released.
-  void link(EntryPtr entry) noexcept;
+  void link(EntryPtr&& entry) noexcept;
   /// Links the entry, lets go of the claims, and sees that it is issued. `may_block` lets the
   /// caller do so even if that takes waiting. Returns without the lock.
-  void append(EntryPtr entry, StreamLock& lock, Claims* claims = nullptr, bool may_block = false);
+  void append(EntryPtr&& entry, StreamLock& lock, Claims* claims = nullptr, bool may_block = false);
   /// Becomes the issuer, until `last` has been issued or the head cannot be. No other thread is the
   /// issuer now. Returns without the lock.
   void issue_up_to(order::Tick last, bool may_block, StreamLock& lock, Claims* claims = nullptr);

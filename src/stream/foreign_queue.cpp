@@ -68,10 +68,19 @@ void* ForeignQueue::expose() {
 }
 
 // The skipped tick is for what others may have queued, which must end before the entry is drained.
-order::Tick ForeignQueue::next_tick() noexcept {
+order::Tick ForeignQueue::upcoming_tick() const noexcept {
+  return stream_.enqueued() + (stream_.exposed() ? 2 : 1);
+}
+
+order::Tick ForeignQueue::take_up_to(order::Tick tick) noexcept {
   OARLOCK_ASSERT(stream_.monitor.held() && !stream_.retirement.begun());
-  if (stream_.exposed()) stream_.take_tick();
-  return stream_.take_tick();
+  while (stream_.take_tick() < tick) {
+  }
+  return tick;
+}
+
+order::Tick ForeignQueue::retirement_tick() noexcept {
+  return stream_.adopted() ? stream_.take_tick() : next_tick();
 }
 
 order::Tick ForeignQueue::tick_for_their_work() noexcept {
@@ -92,6 +101,12 @@ bool ForeignQueue::all_done() {
   const bool finished = stream_.done(tick);
   polled_ = finished ? 0 : tick;
   return finished;
+}
+
+std::optional<std::shared_ptr<Progress>> ForeignQueue::borrow() {
+  std::shared_ptr<Progress> handle = stream_.adopted() ? stream_.handle() : nullptr;
+  if (stream_.adopted() && (!handle || capturing())) return std::nullopt;
+  return handle;
 }
 
 bool ForeignQueue::capturing() noexcept try {

@@ -2,6 +2,7 @@
 
 #include <oarlock/stream.hpp>
 
+#include "device/progress.hpp"
 #include "stream/monitor.hpp"
 
 namespace oarlock::detail {
@@ -20,12 +21,23 @@ class ForeignQueue {
   /// Stream::native().
   void* expose();
 
-  /// The tick for a new entry. Hold the lock.
-  order::Tick next_tick() noexcept;
+  // Hold the lock for these four.
+  /// The tick that a new entry would get, and taking it.
+  [[nodiscard]] order::Tick upcoming_tick() const noexcept;
+  order::Tick next_tick() noexcept { return take_up_to(upcoming_tick()); }
+  order::Tick take_up_to(order::Tick tick) noexcept;
+  /// What the owner of an adopted queue has added is not for its retirement to wait for.
+  order::Tick retirement_tick() noexcept;
+
   /// A tick that stands for whatever others have queued so far.
   order::Tick tick_for_their_work() noexcept;
   /// Stream::done() of an exposed stream.
   bool all_done();
+
+  /// For a marker that no call of the program asked for: empty if none may be placed now. An
+  /// adopted queue is ours only while a handle lasts, so keep the result until the marker has its
+  /// tick.
+  std::optional<std::shared_ptr<Progress>> borrow();
 
   // These do nothing unless the stream is adopted.
 

@@ -71,12 +71,12 @@ order::Tick LiveStream::append(EntryPtr& entry, Claims* claims, MarkerPtr* marke
   return tick;
 }
 
-order::Tick LiveStream::enqueue(EntryPtr entry, Claims* claims, MarkerPtr* marker) {
-  foreign.check_not_capturing();
+order::Tick LiveStream::enqueue(EntryPtr&& entry, Claims* claims, MarkerPtr* marker) {
+  if (adopted()) foreign.check_not_capturing();
   if (claims != nullptr) claims->follow_previous_owners(*this);
   StreamLock lock = monitor.lock();
   const order::Tick tick = append(entry, claims, marker, /*may_block=*/false, lock);
-  foreign.hand_over(marker != nullptr ? (*marker)->tick : tick);
+  if (adopted()) foreign.hand_over(marker != nullptr ? (*marker)->tick : tick);
   return tick;
 }
 

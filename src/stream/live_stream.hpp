@@ -43,12 +43,12 @@ class LiveStream final : public Sink {
 
   // ---- Adding work: live_stream.cpp ----
 
-  order::Tick enqueue(EntryPtr entry, Claims* claims) override {
+  order::Tick enqueue(EntryPtr&& entry, Claims* claims) override {
     return enqueue(std::move(entry), claims, nullptr);
   }
   /// With `marker`, these two put one right behind the entry, so that no other thread's clear_error
   /// comes between them.
-  order::Tick enqueue(EntryPtr entry, Claims* claims, MarkerPtr* marker);
+  order::Tick enqueue(EntryPtr&& entry, Claims* claims, MarkerPtr* marker);
   /// Runs the entry on the caller, waiting included, if the stream is idle. Otherwise returns false
   /// and keeps the claims.
   bool run_if_idle(EntryPtr entry, Claims& claims, MarkerPtr* marker);

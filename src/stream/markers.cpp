@@ -86,9 +86,7 @@ MarkerPtr Markers::latest() {
 }
 
 MarkerPtr Markers::covering(order::Tick tick) {
-  // An adopted queue is ours to use only while a handle lasts.
-  const auto handle = stream_.adopted() ? stream_.handle() : nullptr;
-  const bool may_record = !stream_.adopted() || (handle && !stream_.foreign.capturing());
+  const auto may_record = stream_.foreign.borrow();
   StreamLock lock = stream_.monitor.lock();
   if (stream_.completed() >= tick) return nullptr;
   const std::size_t first =

@@ -30,8 +30,7 @@ void Retirement::begin() noexcept {
   const auto self = stream_.shared_from_this();
   auto entry = one_shot<Retire>(stream_.foreign.has_releases());
   StreamLock lock = stream_.monitor.lock();
-  // What the owner of an adopted queue has added since is not ours to wait for.
-  tick_ = entry->run.tick = stream_.adopted() ? stream_.take_tick() : stream_.foreign.next_tick();
+  tick_ = entry->run.tick = stream_.foreign.retirement_tick();
   stream_.monitor.wake_all();  // whoever waits for Goal::Stage::retired has a tick to wait for now
   stream_.fifo.append(std::move(entry), lock);
   stream_.session().note_dropped(self);

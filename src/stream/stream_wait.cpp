@@ -111,9 +111,9 @@ void LiveStream::append_wait(const order::Point& point, MarkerPtr marker, bool c
   // A marker placed later would cover this wait too, and whoever needed it could deadlock.
   if (way != Way::already_ordered) markers.cover_all(lock);
   // The tick is taken only once nothing can throw, so the clock is made for the one that is next.
-  const order::Tick tick = entry->run.tick = enqueued() + (exposed() ? 2 : 1);
+  const order::Tick tick = entry->run.tick = foreign.upcoming_tick();
   auto after = order::Clock::after_wait(clock(), *this, tick, point, theirs, carries_failure);
-  while (enqueued() < tick) take_tick();
+  foreign.take_up_to(tick);
   const auto old_clock = exchange_clock(std::move(after));
   stranded::note_wait(*this, tick, point);
   fifo.append(std::move(entry), lock);
