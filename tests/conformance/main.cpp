@@ -29,9 +29,8 @@ int main(int count, char** words) {
     const std::string edits =
         skip_files.empty() ? "" : conformance::compare_skips(results, skip_files);
     std::fputs(edits.c_str(), stderr);
-    if (!edits.empty()) return 1;
     oarlock::shutdown();  // so that a fake vendor library can count what is left
-    return 0;
+    return edits.empty() ? 0 : 1;
   } catch (const oarlock::Error& error) {
     std::fprintf(stderr, "oarlock_conformance: %s\n", error.what());
     return 2;
