@@ -1,4 +1,4 @@
-# The promises that every backend keeps. `oarlock check` ships them, and tests/conformance runs them.
+# What every backend promises. `oarlock check` ships it, and tests/conformance runs it.
 
 add_library(oarlock_conformance_suite OBJECT
   adoption.cpp

@@ -81,6 +81,7 @@ std::vector<SeededScheduler::Move> SeededScheduler::possible_moves(order::Tick t
   const auto include = [&](const std::shared_ptr<Session>& session) {
     if (session && std::ranges::count(sessions, session) == 0) sessions.push_back(session);
   };
+  // NOLINTNEXTLINE(modernize-loop-convert): the list grows meanwhile.
   for (std::size_t next = 0; next < sessions.size(); ++next) {
     for (const auto& partner : partners_of(*sessions[next])) include(partner.lock());
     for (const auto& known : sessions[next]->streams()) {
