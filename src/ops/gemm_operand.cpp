@@ -1,6 +1,7 @@
 #include "ops/gemm_operand.hpp"
 
 #include "base/format.hpp"
+#include "device/switches.hpp"
 
 namespace oarlock::detail {
 namespace {

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/log.hpp"
+#include "base/sizes.hpp"
 #include "ops/collectives/local.hpp"
 #include "ops/collectives/mpi_engine.hpp"
 #include "ops/collectives/native.hpp"
