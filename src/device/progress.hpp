@@ -96,9 +96,10 @@ class Progress : public order::Timeline, public std::enable_shared_from_this<Pro
   /// For a dropped stream whose work is over: destroys it now, or waits until another thread has.
   virtual void finish_retiring() = 0;
 
-  // What later folders keep for each stream.
-  std::atomic<PoolLane*> lanes{nullptr};  ///< The first of the pools' list.
-  std::shared_ptr<order::Actor> actor;    ///< The race checker's, under its lock.
+  // What later folders keep for each stream. The fields from here on are mostly read, so they keep
+  // off the cache line of the counts, which the caller and the issuer both write.
+  alignas(64) std::atomic<PoolLane*> lanes{nullptr};  ///< The first of the pools' list.
+  std::shared_ptr<order::Actor> actor;                ///< The race checker's, under its lock.
 
  protected:
   Progress(Session& session, bool adopted)

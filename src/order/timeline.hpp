@@ -41,7 +41,9 @@ class Timeline {
   static inline std::atomic<std::uint64_t> last_id{0};
 
   std::uint64_t id_ = ++last_id;
-  std::atomic<Tick> enqueued_{0}, completed_{0};
+  // Two threads write these, so they share no cache line with what every call reads.
+  alignas(64) std::atomic<Tick> enqueued_{0};
+  std::atomic<Tick> completed_{0};
 };
 
 struct Point {

@@ -52,7 +52,8 @@ class Fifo final : public Listener, public Job {
   Step attempt(Entry& entry, bool may_block, Trace::Attempt* traced) noexcept;
 
   LiveStream& stream_;
-  Entry* head_ = nullptr;
+  // The caller writes these while the issuer reads those above without the lock.
+  alignas(64) Entry* head_ = nullptr;
   Entry* tail_ = nullptr;
   order::Tick issued_ = 0;  // while there is an issuer
   Issuer issuer_ = Issuer::none;

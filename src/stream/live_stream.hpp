@@ -30,7 +30,7 @@ class LiveStream final : public Sink {
       : Sink(session, std::move(options), adopted) {}
   ~LiveStream();
 
-  Monitor monitor;
+  alignas(64) Monitor monitor;  // off the line of the fields that are read without it
   Fifo fifo{*this};
   Completion completion{*this};
   Markers markers{*this};
