@@ -104,8 +104,12 @@ class Workers {
     const std::uint32_t generation = base::fork_generation();
     Lock lock(mutex_);
     --on_their_way_;
-    while (!jobs_.empty() || spin(lock) || sleep(lock)) {
-      if (jobs_.empty()) continue;
+    // One that came for nothing while a pool is at work would only take a core from it.
+    bool needed = true;
+    while (!jobs_.empty() || ((needed || watch_.pool_threads_awake == 0) && spin(lock)) ||
+           sleep(lock)) {
+      needed = !jobs_.empty();
+      if (!needed) continue;
       std::shared_ptr<Job> job = take_job();
       send_for_worker(lock);
       {
@@ -124,16 +128,15 @@ class Workers {
     lock.unlock();
     const auto waiting = [&] { return watch_.jobs_waiting.load(std::memory_order_relaxed); };
     bool seen = false;
-    for (cpu::Spinner spinner(spin_time); !seen && spinner.spin();) seen = waiting();
-    // If the pool is busy and the job's own caller takes it, this thread is only in the way.
-    const bool crowding = seen && watch_.lookouts != 0;
-    for (const base::Deadline grace(cpu::JobWatch::grace);
-         crowding && waiting() && !grace.passed();) {
-      base::cpu_relax();
+    for (cpu::Spinner spinner(spin_time, spin_time); !seen && spinner.spin();) seen = waiting();
+    if (seen && watch_.pool_threads_awake != 0) {
+      for (const base::Deadline grace(cpu::JobWatch::grace); waiting() && !grace.passed();) {
+        base::cpu_relax();
+      }
     }
     lock.lock();
     --on_their_way_;
-    return !jobs_.empty() || (seen && !crowding);
+    return !jobs_.empty() || seen;
   }
 
   bool sleep(Lock& lock) {

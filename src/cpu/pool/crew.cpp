@@ -68,9 +68,14 @@ class Crew::Worker {
   Worker(Crew& crew, int seat) : crew_(crew), seat_(seat), lane_(crew.own_lanes_[seat]) {}
 
   void serve() {
+    std::atomic<int>& awake = crew_.job_watch_.pool_threads_awake;
     while (!crew_.dismissed_) {
-      help();
-      if (!poll()) sleep();
+      ++awake;
+      do {
+        help();
+      } while (poll());
+      --awake;
+      sleep();
     }
   }
 
@@ -123,9 +128,19 @@ class Crew::Worker {
   /// While only one loop runs, a worker with an empty lane has nothing to do, and reading the
   /// others' lanes would slow their owners. Never inlined, so that a profile tells it from work.
   [[nodiscard, gnu::noinline]] bool poll() const {
-    Lookout lookout(crew_.job_watch_);
-    for (Spinner spinner(crew_.spin_); !crew_.dismissed_ && spinner.spin(); lookout.look()) {
-      if (lane_.has_work_for(seat_) || (crew_.common_lanes_taken_ != 0 && any_work())) return true;
+    const auto found_work = [&] {
+      return lane_.has_work_for(seat_) || (crew_.common_lanes_taken_ != 0 && any_work());
+    };
+    std::chrono::nanoseconds on_duty{0};
+    if (crew_.job_watch_.send_for_worker != nullptr && crew_.spin_.count() != 0) {
+      on_duty = std::min<std::chrono::nanoseconds>(crew_.spin_, JobWatch::duty);
+      Lookout lookout(crew_.job_watch_);
+      for (Spinner spinner(on_duty, on_duty); spinner.spin(); lookout.look()) {
+        if (found_work()) return true;
+      }
+    }
+    for (Spinner spinner(crew_.spin_ - on_duty); !crew_.dismissed_ && spinner.spin();) {
+      if (found_work()) return true;
     }
     return false;
   }

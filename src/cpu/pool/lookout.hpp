@@ -22,6 +22,10 @@ struct alignas(128) JobWatch {
   /// How long a job is left to a caller that may be about to wait for it.
   static constexpr std::chrono::microseconds grace{2};
 
+  /// How long a lookout stays on duty. It may not offer its core to other threads meanwhile, or a
+  /// job would wait until it had the core again.
+  static constexpr std::chrono::microseconds duty{30};
+
   static JobWatch& get() {
     static constinit base::PerProcess<JobWatch> watch;
     return *watch;
@@ -29,16 +33,15 @@ struct alignas(128) JobWatch {
 
   std::atomic<bool> jobs_waiting{false};
   std::atomic<int> lookouts{0};
+  std::atomic<int> pool_threads_awake{0};
   std::atomic<void (*)() noexcept> send_for_worker{nullptr};  ///< Null until there are jobs.
 };
 
 /// One stretch of a thread's polling. Hold no lock.
 class Lookout {
  public:
-  explicit Lookout(JobWatch& watch) noexcept
-      : watch_(watch), on_duty_(watch.send_for_worker != nullptr) {
-    if (on_duty_) ++watch.lookouts;
-  }
+  /// Only once the watch has its `send_for_worker`.
+  explicit Lookout(JobWatch& watch) noexcept : watch_(watch) { ++watch.lookouts; }
   Lookout(const Lookout&) = delete;
   Lookout& operator=(const Lookout&) = delete;
   ~Lookout() { leave(); }
@@ -62,7 +65,7 @@ class Lookout {
   }
 
   JobWatch& watch_;
-  bool on_duty_;
+  bool on_duty_ = true;
   base::Deadline patience_;
 };
 

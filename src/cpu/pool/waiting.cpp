@@ -22,14 +22,13 @@ void futex_wake(const FutexWord& word, std::uint32_t channels) noexcept {
 
 bool Spinner::spin() noexcept {
   constexpr unsigned turns_between_clock_reads = 32;
-  constexpr std::chrono::microseconds before_yielding{5};
   if (budget_.count() == 0) return false;
   base::cpu_relax();
   if (++turns_ % turns_between_clock_reads != 0) return true;
   const auto now = std::chrono::steady_clock::now();
   if (turns_ == turns_between_clock_reads) start_ = now;
   if (now - start_ >= budget_) return false;
-  if (now - start_ >= before_yielding) ::sched_yield();
+  if (now - start_ >= before_yielding_) ::sched_yield();
   return true;
 }
 

@@ -20,13 +20,15 @@ void futex_wake(const FutexWord& word, std::uint32_t channels) noexcept;
 /// thread that wants it, so that a waiter never holds up the thread that it waits for.
 class Spinner {
  public:
-  explicit Spinner(std::chrono::nanoseconds budget) noexcept : budget_(budget) {}
+  explicit Spinner(std::chrono::nanoseconds budget,
+                   std::chrono::nanoseconds before_yielding = std::chrono::microseconds(5)) noexcept
+      : budget_(budget), before_yielding_(before_yielding) {}
 
   /// Pauses briefly. False once the budget is spent.
   bool spin() noexcept;
 
  private:
-  std::chrono::nanoseconds budget_;
+  std::chrono::nanoseconds budget_, before_yielding_;
   std::chrono::steady_clock::time_point start_;
   unsigned turns_ = 0;
 };
