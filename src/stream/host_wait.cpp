@@ -24,8 +24,11 @@ class HostWait {
       if (goal_.deadline.passed()) return WaitResult::timed_out;
       if (turn == Turn::captured) return WaitResult::capturing;
       if (turn == Turn::idle) stream_.monitor.sleep(next_look(), lock_, in_fifo() ? tick() : 0);
-      if (asks_ && base::interrupted(lock_)) return WaitResult::interrupted;
-      if (asks_) stream_.session().check_process();  // the guard's check may have forked
+      if (!asks_) continue;
+      lock_.unlock();
+      if (base::interrupted()) return WaitResult::interrupted;
+      stream_.session().check_process();  // the check may have forked, with the mutex held
+      lock_.lock();
     }
     return WaitResult::reached;
   }

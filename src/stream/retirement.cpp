@@ -76,14 +76,16 @@ void Retirement::finish() {
   const TaskFrame* frame = TaskFrame::current();
   if (frame != nullptr && &frame->stream == &stream_) return;
   StreamLock lock = stream_.monitor.lock();
-  const bool nothing_else_is_left =
-      stream_.fifo.issued() + 1 == tick_ && stream_.completed() + 1 >= tick_;
-  if (!nothing_else_is_left || stream_.foreign.has_releases() || base::exiting()) return;
-  if (stream_.fifo.issuer() != Fifo::Issuer::running) {
-    return stream_.fifo.issue_up_to(tick_, /*may_block=*/true, lock);
+  const auto nothing_else_is_left = [&] {
+    return stream_.fifo.issued() + 1 == tick_ && stream_.completed() + 1 >= tick_;
+  };
+  // Not through LiveStream::wait, which on a seeded device would run other streams' work here.
+  while (nothing_else_is_left() && !stream_.foreign.has_releases() && !base::exiting()) {
+    if (stream_.fifo.issuer() != Fifo::Issuer::running) {
+      return stream_.fifo.issue_up_to(tick_, /*may_block=*/true, lock);
+    }
+    stream_.monitor.sleep({}, lock, 0);
   }
-  lock.unlock();
-  stream_.wait_if_possible({.stage = Goal::Stage::retired});
 }
 
 }  // namespace oarlock::detail
