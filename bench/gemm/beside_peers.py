@@ -64,8 +64,14 @@ class Contest:
         self.pytorch = Contestant("PyTorch", [sys.executable, script])
 
     def seconds(self, turns: Sequence[tuple[Contestant, Case]]) -> list[float]:
+        """The first one's median, and the others by their median ratio to it within a round.
+
+        A shared machine changes speed by the second, which neighbouring turns mostly escape.
+        """
         rounds = [[who.turn(case) for who, case in turns] for _ in range(self.options.rounds)]
-        return [statistics.median(column) for column in zip(*rounds, strict=True)]
+        first = statistics.median(times[0] for times in rounds)
+        ratios = [[seconds / times[0] for seconds in times] for times in rounds]
+        return [first * statistics.median(column) for column in zip(*ratios, strict=True)]
 
     def ratio(self, case: Case) -> float:
         """Our rate over the fastest peer's."""

@@ -11,7 +11,7 @@ namespace {
 Run prepare(const Case& work) {
   static const Stream stream(Device("cpu"), {.threads = cpu::ThreadPool({.threads = 2})});
   const auto filled = [&](std::size_t bytes) {
-    const auto buffer = std::make_shared<Buffer>(stream.allocate(bytes));
+    auto buffer = std::make_shared<Buffer>(stream.allocate(bytes));
     stream.synchronize();
     work.fill(buffer->data<std::byte>(), bytes);
     return buffer;

@@ -22,20 +22,19 @@ struct F16 {
   }
 
   OARLOCK_CODEC F16 narrow(float value) {
-    constexpr std::uint32_t least_normal = 0x38800000, infinity = 0x7f800000;
+    constexpr std::uint32_t least_normal = 0x38800000, one_half = 0x3f000000, infinity = 0x7f800000;
     const auto wide = __builtin_bit_cast(std::uint32_t, value);
     const std::uint32_t size = wide & 0x7fffffff;
     const std::uint32_t normal = (size - 0x38000000 + 0xfff + (size >> 13 & 1)) >> 13;
-    // A subnormal counts steps of 2^-24. Each operation here is exact.
-    const float steps = __builtin_bit_cast(float, size < least_normal ? size : 0) * 0x1p24F;
+    // A subnormal counts steps of 2^-24. Each operation here is exact, but for the sign of a zero.
+    const std::uint32_t small = -static_cast<std::uint32_t>(size < least_normal);
+    const float steps = __builtin_bit_cast(float, size& small) * 0x1p24F;
     const auto whole = static_cast<std::int32_t>(steps);
-    const float rest = steps - static_cast<float>(whole);
-    const std::uint32_t subnormal = whole + ((rest > 0.5F) | ((rest == 0.5F) & whole));
-    const std::uint32_t number = size < least_normal ? subnormal
-                                 : normal < 0x7c00   ? normal
-                                                     : 0x7c00;
-    return {
-        static_cast<std::uint16_t>((size > infinity ? 0x7e00 : number) | (wide >> 16 & 0x8000))};
+    const auto rest =
+        __builtin_bit_cast(std::uint32_t, steps - static_cast<float>(whole)) & 0x7fffffff;
+    const std::uint32_t subnormal = whole + (rest + (whole & 1) > one_half ? 1 : 0);
+    const std::uint32_t large = (normal < 0x7c00 ? normal : 0x7c00) | (size > infinity ? 0x200 : 0);
+    return {static_cast<std::uint16_t>(subnormal | (large & ~small) | (wide >> 16 & 0x8000))};
   }
 };
 

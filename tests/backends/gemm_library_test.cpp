@@ -2,6 +2,8 @@
 #include <dlfcn.h>
 #include <sched.h>
 
+#include <future>
+
 #include "support.hpp"
 
 namespace oarlock::test {
@@ -67,6 +69,26 @@ TEST(GemmLibrary, OneDnnStartsNoThreadAndLeavesTheCallersOpenMpSettingAndCores) 
     ::sched_getaffinity(0, sizeof after, &after);
     EXPECT_TRUE(CPU_EQUAL(&before, &after));
   });
+}
+
+TEST(GemmLibrary, ExitingWhileOneDnnMakesPrimitivesIsClean) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto exit_in_the_middle = [](std::int64_t awaited) {
+    const Stream stream{Device("cpu")};
+    const Buffer input = stream.allocate(mib), c = stream.allocate(4 * mib);
+    stream.zero(input);
+    std::promise<void> reached;
+    for (std::int64_t index = 0; index < 200; ++index) {
+      const std::int64_t m = 512 + index, k = 8 + index;
+      gemm(stream, {c, m, 512}, {input, m, k}, {input, k, 512});
+      if (index == awaited) stream.call({}, [&] { reached.set_value(); });
+    }
+    reached.get_future().wait();
+    std::exit(0);
+  };
+  for (const std::int64_t awaited : {0, 1, 2, 3, 5, 8}) {
+    EXPECT_EXIT(exit_in_the_middle(awaited), testing::ExitedWithCode(0), "");
+  }
 }
 
 TEST(GemmLibrary, AOneDnnThatIsHeldToNarrowVectorsIsPassedOver) {

@@ -104,6 +104,12 @@ TEST(CpuGemm, MatchesAPlainLoopWithFewRowsOrColumns) {
                                           {70, 2, 40}});
 }
 
+TEST(CpuGemm, MatchesAPlainLoopWithFewColumnsAndAVeryLongSum) {
+  const Stream stream{Device("cpu")};
+  expect_product<float>(stream, {5, 2, 65536}, 0);
+  expect_product<double>(stream, {2, 3, 40000}, 3);
+}
+
 TEST(CpuGemm, MatchesAPlainLoopOnAnyNumberOfThreads) {
   for (const int threads : {1, 3, 6}) {
     const Stream stream = stream_with_threads(threads);

@@ -114,7 +114,7 @@ ProductShape draw_shape(Random& random) {
     case 4:
       return {1020 + up_to(10), up_to(9), up_to(70)};
     case 5:
-      return {up_to(19), up_to(9), one_of(random, {16380, 65530}) + up_to(10)};
+      return {up_to(one_of(random, {4, 19})), up_to(9), one_of(random, {16380, 65530}) + up_to(10)};
     default:
       return shape;
   }

@@ -57,8 +57,13 @@ class Block {
     const std::int64_t pitch = spread_pitch(panels_ * panel_pitch_);
     std::byte* const sums = scratch_.sums();
     std::byte* const mixed = sums + product_.m * pitch;
+    // Scattered rows are gathered in the panel's memory first.
+    const std::int64_t room =
+        product_.a.rows_are_contiguous()
+            ? Scratch::rows_bytes / product_.m
+            : std::min(Scratch::rows_bytes / product_.m, Scratch::panel_bytes / 2);
     const std::int64_t most_packed =
-        (Scratch::rows_bytes / product_.m - 2 * line_bytes) / bytes_of_words(long_span) * long_span;
+        (room - 2 * line_bytes) / bytes_of_words(long_span) * long_span;
     tile_.in_pitch = tile_.out_pitch = pitch;
     for (std::int64_t first = 0; first < product_.k; first += most_packed) {
       const std::int64_t count = pack_a(first, most_packed);
@@ -78,9 +83,11 @@ class Block {
 
   /// One tile of rows, and b's rows are contiguous: reads a few of those at a time, end to end.
   void by_rows() {
-    // Memory does best with few runs at once, asked for well ahead. The caches need neither.
+    // Memory does best with few runs at once, asked for well ahead. From the caches, more rows at
+    // once spare the loading and storing of sums.
     const bool tall = product_.m > most_tile_rows;
-    const std::int64_t span = b_is_cached() ? (tall ? 128 : 16) : (product_.m <= 2 ? 8 : 16);
+    const std::int64_t span =
+        b_is_cached() ? std::min(16 << (product_.m - 1) / 2, 128) : (product_.m <= 2 ? 8 : 16);
     const std::int64_t lead_bytes = b_is_cached() ? 256 : 1024;
     const std::int64_t width = kernels_.panel_columns, strip_bytes = width * b_.element_bytes;
     const std::int64_t lead_panels = std::min(panels_, divide_up(lead_bytes, strip_bytes));
@@ -192,37 +199,26 @@ class Block {
 
   /// Over elements [first, first + count) of k, which are packed. Writes tile after tile.
   void add_dots(std::byte* sums, DotColumns columns, std::int64_t first, std::int64_t count) {
-    constexpr std::int64_t words_in_first_cache = 1024, dot_lead_bytes = 2048;
-    const std::int64_t width = kernels_.dot_columns,
-                       tiles = divide_up(product_.m, kernels_.dot_rows);
-    const std::int64_t span = (tiles == 1 ? long_span : words_in_first_cache) * kernels_.group;
-    const std::int64_t step_elements = kernels_.vector_bytes / kernels_.word_bytes * kernels_.group;
-    const std::int64_t steps = count / step_elements, span_steps = span / step_elements;
-    const std::int64_t span_bytes = bytes_of_words(span);
-    tile_.b_pitch = columns.apart * b_.column_step;
+    const std::int64_t width = kernels_.dot_columns, span = long_span * kernels_.group;
     // The processor's own prefetching keeps up with a single row.
-    tile_.lead = tiles == 1 && product_.m > 1 ? dot_lead_bytes : 0;
-    NextLines next(tiles == 1 ? 0 : width, tile_.b_pitch, std::min(span, count) * b_.element_bytes);
-    const std::byte* b = b_.at(first, columns.first);
-    for (std::int64_t left = columns.count; left > 0; left -= width) {
-      for (std::int64_t piece = 0, inner = 0; inner < count; ++piece, inner += span) {
-        tile_.b = b + inner * b_.row_step;
-        next.aim(
-            b,
-            inner + span < count ? (inner + span) * b_.row_step : columns.advance * b_.column_step,
-            tiles);
+    const std::int64_t lead_bytes = product_.m > 1 ? 2048 : 0;
+    tile_.b_pitch = columns.apart * b_.column_step;
+    for (std::int64_t left = columns.count, column = columns.first; left > 0;
+         left -= width, column += columns.advance, sums += width * kernels_.word_bytes) {
+      const std::byte* a = a_words_;
+      for (std::int64_t inner = 0; inner < count;
+           inner += span, a += long_span * kernels_.word_bytes) {
+        tile_.b = b_.at(first + inner, column);
         for (std::int64_t row = 0, rows = 0; row < product_.m; row += rows) {
           rows = next_tile_rows(product_.m - row, kernels_.dot_rows);
-          tile_.a = a_words_ + row * tile_.a_pitch + piece * span_bytes;
+          tile_.a = a + row * tile_.a_pitch;
           tile_.out = sums + row * tile_.out_pitch;
           tile_.in = first + inner == 0 ? nullptr : tile_.out;
           tile_.corrections = inner == 0 ? &corrections_[row] : nullptr;
-          tile_.lookahead = next.share(std::min(span_steps, steps - piece * span_steps));
+          tile_.lead = row == 0 ? lead_bytes : 0;
           kernels_.dots[rows - 1](tile_, std::min(span, count - inner), left);
         }
       }
-      sums += width * kernels_.word_bytes;
-      if (left > width) b += columns.advance * b_.column_step;
     }
   }
 

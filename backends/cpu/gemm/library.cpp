@@ -49,11 +49,15 @@ LoadedLibrary::LoadedLibrary() {
   if (!named && !onednn_serves(Processor::host())) return;
   try {
     const KeepAffinity affinity;
+    // A child would inherit it half loaded. But OpenBLAS registers fork handlers as it loads, which
+    // must run after ours, and so be registered first.
+    std::optional<NoFork> no_fork;
+    if (!named) no_fork.emplace();
     const auto file = base::DynamicLibrary::open({.variable = library_variable,
                                                   .names = {"libdnnl.so.3", "libdnnl.so.2"},
                                                   .remedy = "install oneDNN"});
     base::arm_exit_hook();
-    const NoFork no_fork;
+    if (named) no_fork.emplace();
     const bool is_onednn = file.find("dnnl_version") != nullptr;
     library = (is_onednn ? use_onednn : use_cblas)(file, Processor::host());
   } catch (const Error& error) {

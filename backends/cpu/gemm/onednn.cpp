@@ -4,7 +4,10 @@
 #include <array>
 #include <list>
 #include <mutex>
+#include <set>
+#include <tuple>
 
+#include "base/process.hpp"
 #include "common/host_pages.hpp"
 #include "cpu/gemm/library.hpp"
 #include "cpu/gemm/onednn_matmul.hpp"
@@ -162,6 +165,17 @@ int widest_isa([[maybe_unused]] const Processor& processor) {
   return 0;
 }
 
+/// All that may lead oneDNN to code that it has not run before.
+using Kind = std::tuple<int, int, bool, bool, bool, bool, bool>;
+
+Kind kind_of(const Layouts& layouts, bool done) {
+  const auto& [a, b, c] = layouts;
+  const bool dense = std::ranges::all_of(layouts, [](const dnnl::Layout& one) {
+    return one.strides[1] == one.sizes[2] || one.strides[2] == one.sizes[1];
+  });
+  return {a.type, c.type, a.strides[2] == 1, b.strides[2] == 1, c.sizes[0] == 1, dense, done};
+}
+
 class OneDnn final : public GemmLibrary {
  public:
   OneDnn(const base::DynamicLibrary& file, const dnnl::Api& api, const Processor& processor)
@@ -189,6 +203,14 @@ class OneDnn final : public GemmLibrary {
         api.primitive_attr_set_fpmath_mode(attributes_.get(), dnnl::math_strict) != 0) {
       base::fail(ErrorCode::unsupported, "{} did not start", title);
     }
+    // So that its main statics exist before any work is queued.
+    constexpr std::int64_t side = 2;
+    float values[2][side * side] = {};
+    const auto matrix = [&](int index) {
+      return HostMatrix::row_major(reinterpret_cast<std::byte*>(values[index]), DataType::f32,
+                                   side);
+    };
+    static_cast<void>(run({{matrix(0), matrix(1), matrix(1), side, side, side, 1, 0}}));
   }
 
   // With vectors alone it draws level with our kernels only once packing b is a small share of the
@@ -208,9 +230,14 @@ class OneDnn final : public GemmLibrary {
   bool multiply(const HostBatch& batch) const override {
     // Before VNNI, its sums of i8 saturate.
     if (batch.first.a.type == DataType::i8 && !uses(dnnl::isa_avx512_vnni)) return false;
+    const NoFork no_fork;
+    return run(batch) && is_surely_exact(batch);
+  }
+
+ private:
+  bool run(const HostBatch& batch) const {
     const Layouts layouts = dnnl::layouts_of(batch);
     if (!std::ranges::all_of(layouts, &dnnl::Layout::fits)) return false;
-    const NoFork no_fork;
     const OnThisThread own(openmp_[0]), global(openmp_[1]);
     std::list<Desk> held = take_desk();
     const Matmul& matmul = held.front().matmul(api_, engine_.get(), attributes_.get(), layouts);
@@ -218,11 +245,14 @@ class OneDnn final : public GemmLibrary {
                       matmul.run(batch.first, held.front().scratchpad(matmul.scratchpad_bytes));
     std::unique_lock lock(mutex_);
     desks_.splice(desks_.begin(), held);
+    const bool first_of_its_kind = kinds_run_.insert(kind_of(layouts, done)).second;
     lock.unlock();
-    return done && is_surely_exact(batch);
+    // oneDNN makes its statics as it first needs them, and at exit our threads must stop before
+    // those are destroyed.
+    if (first_of_its_kind) base::arm_exit_hook();
+    return done;
   }
 
- private:
   [[nodiscard]] bool uses(int isa) const { return (isa_ & isa) == isa; }
 
   std::list<Desk> take_desk() const {
@@ -239,6 +269,7 @@ class OneDnn final : public GemmLibrary {
   const int isa_;
   dnnl::Owned engine_, attributes_;
   mutable std::mutex mutex_;
+  mutable std::set<Kind> kinds_run_;
   mutable std::list<Desk> desks_;  // those that no thread holds
 };
 

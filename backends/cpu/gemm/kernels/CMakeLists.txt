@@ -23,5 +23,4 @@ set_target_properties(oarlock_cpu_kernels_objects PROPERTIES UNITY_BUILD OFF)
 # They rely on inlining and unrolling in every build type. A sanitizer would undo that, so their
 # tests put the operands against inaccessible pages instead.
 target_compile_options(oarlock_cpu_kernels_objects PRIVATE -O2 -g0 -fno-sanitize=all
-  -ffp-contract=fast -fno-trapping-math -ftree-vectorize
-  $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
+  -ffp-contract=fast -fno-trapping-math -fopenmp-simd)

@@ -16,8 +16,10 @@ void finish(std::byte* c, std::int64_t c_pitch, const std::byte* sums, std::int6
     auto* __restrict to = reinterpret_cast<Result*>(c + row * c_pitch);
     const auto* __restrict from = reinterpret_cast<const Sum*>(sums + row * sums_pitch);
     if (beta == 0) {
+#pragma omp simd
       for (std::int64_t j = 0; j < columns; ++j) to[j] = base::narrow<Result>(scale * from[j]);
     } else {
+#pragma omp simd
       for (std::int64_t j = 0; j < columns; ++j) {
         to[j] = base::narrow<Result>(scale * from[j] + kept * base::widen(to[j]));
       }

@@ -18,7 +18,7 @@ inline constexpr int most_tile_rows = 6;
 inline constexpr int most_tall_rows = 2 * most_tile_rows;
 inline constexpr std::int64_t tall_a_pitch = 16384 + 64;
 
-/// Cache lines that a kernel asks for at each step along k. They need not exist.
+/// Cache lines that a kernel for panels asks for at each step along k. They need not exist.
 struct Lookahead {
   std::uintptr_t base = 0;
   const std::int64_t* offsets = nullptr;
@@ -58,7 +58,7 @@ using Finish = void (*)(std::byte* c, std::int64_t c_pitch, const std::byte* sum
 
 /// For one stored type and one kind of arithmetic. Arrays are indexed by the rows, less one.
 struct Kernels {
-  int group, word_bytes, vector_bytes;
+  int group, word_bytes;
   int panel_columns, in_place_rows, dot_rows, dot_columns;
   bool stored_as_words;  ///< Whole groups of a need no packing.
 

@@ -163,10 +163,8 @@ class Loops {
       }
     };
     const std::int64_t steps = count / read_elements, end = steps * read_bytes;
-    Lookahead lookahead = tile.lookahead;
     const std::int64_t lead = tile.lead;
     for (std::int64_t at = 0; at != end; at += read_bytes, a += vector_bytes) {
-      step(lookahead);
       if (lead != 0) {
         OARLOCK_UNROLLED for (const std::byte* column : b) prefetch(column + at, lead);
       }
@@ -269,7 +267,6 @@ class Loops {
   static constexpr Kernels table(std::integer_sequence<int, Less...>) {
     return {.group = group,
             .word_bytes = sizeof(Sum),
-            .vector_bytes = vector_bytes,
             .panel_columns = panel_vectors * lanes,
             .in_place_rows = in_place_rows,
             .dot_rows = dot_rows,
