@@ -78,5 +78,7 @@ add_library(oarlock_internal_headers INTERFACE)
 target_include_directories(oarlock_internal_headers INTERFACE
   ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 target_include_directories(oarlock_internal_headers SYSTEM INTERFACE ${OARLOCK_FMT_INCLUDE_DIR})
-target_compile_definitions(oarlock_internal_headers INTERFACE
-  $<$<OR:$<CONFIG:Debug>,$<BOOL:${OARLOCK_SANITIZE}>>:OARLOCK_ASSERTIONS>)
+target_compile_definitions(oarlock_internal_headers INTERFACE $<$<CONFIG:Debug>:OARLOCK_ASSERTIONS>)
+if(OARLOCK_SANITIZE)
+  target_compile_definitions(oarlock_internal_headers INTERFACE OARLOCK_ASSERTIONS)
+endif()
