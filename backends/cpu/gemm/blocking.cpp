@@ -87,8 +87,8 @@ class Block {
     // once spare the loading and storing of sums.
     const bool tall = product_.m > most_tile_rows;
     const std::int64_t span =
-        b_is_cached() ? std::min(16 << (product_.m - 1) / 2, 128) : (product_.m <= 2 ? 8 : 16);
-    const std::int64_t lead_bytes = b_is_cached() ? 256 : 1024;
+        b_is_cached() ? std::min(16 << (product_.m - 1) / 2, 128) : (product_.m <= 4 ? 8 : 16);
+    const std::int64_t lead_bytes = b_is_cached() ? 256 : product_.m <= 4 ? 2048 : 1024;
     const std::int64_t width = kernels_.panel_columns, strip_bytes = width * b_.element_bytes;
     const std::int64_t lead_panels = std::min(panels_, divide_up(lead_bytes, strip_bytes));
     const std::int64_t whole_panels = product_.n / width, span_bytes = bytes_of_words(span);
@@ -317,8 +317,9 @@ void multiply_in_blocks(const ChosenKernels& kernels, const HostProduct& product
   product.for_each_piece({rows, columns, product.k}, [&](const HostProduct& piece) {
     Block block(kernels, piece, scratch);
     if (dots) return block.by_dots();
-    if (piece.b.rows_are_contiguous() && piece.m <= kernels.b->in_place_rows)
+    if (piece.b.rows_are_contiguous() && piece.m <= kernels.b->in_place_rows) {
       return block.by_rows();
+    }
     block.by_panels();
   });
 }

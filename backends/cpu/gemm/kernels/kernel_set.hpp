@@ -18,11 +18,11 @@ void finish(std::byte* c, std::int64_t c_pitch, const std::byte* sums, std::int6
     if (beta == 0) {
 #pragma omp simd
       for (std::int64_t j = 0; j < columns; ++j) to[j] = base::narrow<Result>(scale * from[j]);
-    } else {
+      continue;
+    }
 #pragma omp simd
-      for (std::int64_t j = 0; j < columns; ++j) {
-        to[j] = base::narrow<Result>(scale * from[j] + kept * base::widen(to[j]));
-      }
+    for (std::int64_t j = 0; j < columns; ++j) {
+      to[j] = base::narrow<Result>(scale * from[j] + kept * base::widen(to[j]));
     }
   }
 }
