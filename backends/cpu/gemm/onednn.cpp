@@ -105,12 +105,15 @@ class Desk {
   ~Desk() { give_back_pages(scratchpad_, scratchpad_bytes_); }
 
   const Matmul& matmul(const dnnl::Api& api, void* engine, const void* attributes,
-                       const Layouts& layouts) {
+                       const Layouts& layouts, std::mutex& making) {
     const auto found = std::find_if(latest_.begin(), latest_.end(),
                                     [&](const Matmul& one) { return one.layouts == layouts; });
     if (found != latest_.end()) {
       latest_.splice(latest_.begin(), latest_, found);
     } else {
+      // Threads mostly want the same one, and wait for each other inside oneDNN anyway. There,
+      // ThreadSanitizer cannot see them do so, and reports races.
+      const std::lock_guard lock(making);
       if (latest_.size() == most_primitives) latest_.pop_back();
       latest_.emplace_front(api, engine, attributes, layouts);
     }
@@ -240,7 +243,8 @@ class OneDnn final : public GemmLibrary {
     if (!std::ranges::all_of(layouts, &dnnl::Layout::fits)) return false;
     const OnThisThread own(openmp_[0]), global(openmp_[1]);
     std::list<Desk> held = take_desk();
-    const Matmul& matmul = held.front().matmul(api_, engine_.get(), attributes_.get(), layouts);
+    const Matmul& matmul =
+        held.front().matmul(api_, engine_.get(), attributes_.get(), layouts, making_);
     const bool done = matmul.usable() &&
                       matmul.run(batch.first, held.front().scratchpad(matmul.scratchpad_bytes));
     std::unique_lock lock(mutex_);
@@ -268,7 +272,7 @@ class OneDnn final : public GemmLibrary {
   const std::array<OpenMp, 2> openmp_;
   const int isa_;
   dnnl::Owned engine_, attributes_;
-  mutable std::mutex mutex_;
+  mutable std::mutex making_, mutex_;
   mutable std::set<Kind> kinds_run_;
   mutable std::list<Desk> desks_;  // those that no thread holds
 };
