@@ -7,17 +7,41 @@
 
 namespace oarlock::backend {
 
+void Mappings::open(std::byte* address, Piece& piece) {
+  attach(address, piece.bytes, piece.physical);
+  piece.attached = true;
+  grant_owner(address, piece.bytes);
+  for (const int peer : peers_) share_piece(address, piece, peer);
+}
+
+void Mappings::move(std::byte* to, std::byte* from) {
+  const std::lock_guard lock(mutex_);
+  Piece& old = pieces_.at(from);
+  const std::uint64_t bytes = old.bytes;
+  remove(to, bytes);
+  // Not every vendor lets one piece be at two addresses, even for a moment.
+  detach(from, bytes);
+  old.attached = false;
+  Piece& piece = pieces_.emplace(to, Piece{bytes, old.physical}).first->second;
+  try {
+    open(to, piece);
+  } catch (...) {
+    remove(to, bytes);
+    throw;
+  }
+  piece.created = true;
+  pieces_.erase(from);
+}
+
 void Mappings::map(std::byte* start, std::uint64_t bytes, std::uint64_t piece_bytes) {
   std::unique_lock lock(mutex_);
+  remove(start, bytes);  // what an earlier attempt could not undo
   try {
     for (std::byte* address = start; address != start + bytes; address += piece_bytes) {
       Piece& piece = pieces_.emplace(address, Piece{piece_bytes}).first->second;
       piece.physical = create(piece_bytes);
       piece.created = true;
-      attach(address, piece_bytes, piece.physical);
-      piece.attached = true;
-      grant_owner(address, piece_bytes);
-      for (const int peer : peers_) share_piece(address, piece, peer);
+      open(address, piece);
     }
   } catch (...) {
     try {
@@ -40,16 +64,18 @@ void Mappings::remove(std::byte* start, std::uint64_t bytes) {
   const auto attempt = [&](const auto& step) {
     try {
       step();
+      return true;
     } catch (...) {
       if (!failure) failure = std::current_exception();
+      return false;
     }
   };
   auto next = pieces_.lower_bound(start);
   while (next != pieces_.end() && next->first < start + bytes) {
-    const Piece& piece = next->second;
-    if (piece.attached) attempt([&] { detach(next->first, piece.bytes); });
-    if (piece.created) attempt([&] { release(piece.physical); });
-    next = pieces_.erase(next);
+    Piece& piece = next->second;
+    if (piece.attached) piece.attached = !attempt([&] { detach(next->first, piece.bytes); });
+    if (piece.created) piece.created = !attempt([&] { release(piece.physical); });
+    next = piece.attached || piece.created ? std::next(next) : pieces_.erase(next);
   }
   if (failure) std::rethrow_exception(failure);
 }
@@ -67,7 +93,7 @@ bool Mappings::holds(const std::byte* address) const {
 }
 
 void Mappings::share_piece(std::byte* address, Piece& piece, int peer) {
-  if (std::count(piece.peers.begin(), piece.peers.end(), peer) != 0) return;
+  if (!piece.attached || std::count(piece.peers.begin(), piece.peers.end(), peer) != 0) return;
   grant(address, piece.bytes, peer);
   piece.peers.push_back(peer);
 }

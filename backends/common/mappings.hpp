@@ -19,8 +19,11 @@ class Mappings {
 
   /// All or nothing.
   void map(std::byte* start, std::uint64_t bytes, std::uint64_t piece_bytes);
-  /// Gives back every piece, even if one fails; then throws the first failure.
+  /// Gives back every piece, even if one fails; then throws the first failure. A second call gives
+  /// back what the first could not.
   void unmap(std::byte* start, std::uint64_t bytes);
+  /// One piece. If this throws, what is left of it is at `from`, for unmap.
+  void move(std::byte* to, std::byte* from);
 
   [[nodiscard]] bool holds(const std::byte* address) const;
   /// Lets device `peer` use the pieces under one range.
@@ -47,6 +50,7 @@ class Mappings {
   using Pieces = std::map<std::byte*, Piece, std::less<>>;
 
   [[nodiscard]] Pieces::const_iterator piece_at(const std::byte* address) const;
+  void open(std::byte* address, Piece& piece);
   void share_piece(std::byte* address, Piece& piece, int peer);
   void remove(std::byte* start, std::uint64_t bytes);
 

@@ -156,6 +156,7 @@ struct PointerEntries {
     full.unreserve = entry<&Device::unreserve>;
     full.map = entry<&map>;
     full.unmap = entry<&unmap>;
+    full.move = entry<&move>;
     full.is_capturing = entry<&Device::is_capturing>;
     full.elapsed_time = entry<&Device::elapsed_time>;
     full.fill = entry<&Device::fill>;
@@ -170,6 +171,11 @@ struct PointerEntries {
   static void unmap(Device* device, void* allocation, std::uint64_t offset, std::uint64_t bytes) {
     const Bound bound(device);
     device->mappings().unmap(pointer_at(allocation, offset), bytes);
+  }
+  static void move(Device* device, void* to, std::uint64_t to_offset, void* from,
+                   std::uint64_t from_offset, std::uint64_t /*bytes*/) {
+    const Bound bound(device);
+    device->mappings().move(pointer_at(to, to_offset), pointer_at(from, from_offset));
   }
 };
 

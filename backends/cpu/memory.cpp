@@ -1,5 +1,8 @@
 #include "memory.hpp"
 
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
@@ -14,6 +17,13 @@ namespace {
 
 void describe(OarlockAllocation* allocation, void* start) {
   allocation->handle = allocation->address = allocation->native = start;
+}
+
+void empty_out(std::byte* start, std::uint64_t bytes) {
+  // A fresh mapping also returns the commit charge, but needs a map entry that may not be there.
+  constexpr int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED;
+  const bool replaced = ::mmap(start, bytes, PROT_NONE, flags, -1, 0) != MAP_FAILED;
+  ::madvise(start, bytes, replaced ? MADV_HUGEPAGE : MADV_DONTNEED);
 }
 
 }  // namespace
@@ -68,10 +78,7 @@ void Memory::map(std::byte* start, std::uint64_t offset, std::uint64_t bytes, st
 }
 
 void Memory::unmap(std::byte* start, std::uint64_t offset, std::uint64_t bytes) {
-  // A fresh mapping also returns the commit charge, but needs a map entry that may not be there.
-  constexpr int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED;
-  const bool replaced = ::mmap(start + offset, bytes, PROT_NONE, flags, -1, 0) != MAP_FAILED;
-  ::madvise(start + offset, bytes, replaced ? MADV_HUGEPAGE : MADV_DONTNEED);
+  empty_out(start + offset, bytes);
   held_bytes_ -= bytes;
 }
 
@@ -82,6 +89,28 @@ bool reserve(void*, std::uint64_t bytes, OarlockAllocation* allocation) {
 }
 
 void unreserve(void*, void* start, std::uint64_t bytes) { give_back_pages(start, bytes); }
+
+bool move_piece(void*, std::byte* to, std::uint64_t to_offset, std::byte* from,
+                std::uint64_t from_offset, std::uint64_t bytes) {
+  // MREMAP_DONTUNMAP, of Linux 5.7. Without it the source would be a hole in its reservation for a
+  // moment, which any thread's mmap could take.
+  constexpr int keep_source = 4;
+  // A failed mremap may leave such a hole at the destination. A limit on addresses, which counts
+  // the piece twice, is the one cause that can be foreseen.
+  rlimit limit{};
+  if (::getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur != RLIM_INFINITY) return false;
+  to += to_offset;
+  from += from_offset;
+  if (::syscall(SYS_mremap, from, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED | keep_source, to) !=
+      -1) {
+    empty_out(from, bytes);
+    return true;
+  }
+  // As a mere hint, this fills a hole and disturbs nothing else.
+  void* const plug = ::mmap(to, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (plug != to && plug != MAP_FAILED) ::munmap(plug, bytes);
+  return false;
+}
 
 void adopt(void*, void* data, std::uint64_t, OarlockAllocation* allocation) {
   describe(allocation, data);

@@ -28,6 +28,9 @@ class Memory {
 
 bool reserve(void* device, std::uint64_t bytes, OarlockAllocation* allocation);
 void unreserve(void* device, void* start, std::uint64_t bytes);
+/// The pages stay resident, so their next use has no faults to pay for.
+bool move_piece(void* device, std::byte* to, std::uint64_t to_offset, std::byte* from,
+                std::uint64_t from_offset, std::uint64_t bytes);
 void adopt(void* device, void* data, std::uint64_t bytes, OarlockAllocation* allocation);
 void write(void* device, std::byte* start, std::uint64_t offset, const void* source,
            std::uint64_t bytes);

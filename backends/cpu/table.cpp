@@ -90,6 +90,7 @@ OarlockBackend make_table() {
   table.unreserve = entry<&unreserve>;
   table.map = entry<&Memory::map>;
   table.unmap = entry<&Memory::unmap>;
+  table.move = entry<&move_piece>;
   add_gemm(table);
   return table;
 }

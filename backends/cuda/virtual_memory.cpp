@@ -42,6 +42,12 @@ void unmap_range(Device* device, void* allocation, std::uint64_t offset, std::ui
   device->virtual_memory.unmap(to_address(allocation) + offset, bytes);
 }
 
+void move_piece(Device* device, void* to, std::uint64_t to_offset, void* from,
+                std::uint64_t from_offset, std::uint64_t /*bytes*/) {
+  const RelaxedScope scope(*device);
+  device->virtual_memory.move(to_address(to) + to_offset, to_address(from) + from_offset);
+}
+
 }  // namespace
 
 VirtualMemory::VirtualMemory(CUdevice device) {
@@ -53,39 +59,74 @@ VirtualMemory::VirtualMemory(CUdevice device) {
   }
 }
 
-// The handle is released at once: the mapping keeps the memory, which then goes with it.
-void VirtualMemory::map_piece(CUdeviceptr start, std::uint64_t bytes) const {
-  PhysicalHandle memory = 0;
-  driver.cuMemCreate(&memory, bytes, &physical_, 0);
-  const int status = driver.cuMemMap.unchecked(start, bytes, 0, memory, 0);
-  driver.cuMemRelease.unchecked(memory);
-  driver.cuMemMap.check(status);
-}
-
-void VirtualMemory::map(CUdeviceptr start, std::uint64_t bytes, std::uint64_t piece_bytes) {
-  const std::lock_guard lock(mapping_mutex_);
+void VirtualMemory::grant_all(CUdeviceptr start, std::uint64_t bytes) const {
   std::vector<Grant> grants{grant_to(physical_.location.id)};
   for (const auto& peer : peers_) {
     if (const auto open = peer.lock()) grants.push_back(grant_to(*open));
   }
-  std::uint64_t mapped = 0;
-  try {
-    for (; mapped < bytes; mapped += piece_bytes) {
-      pieces_[start + mapped] = piece_bytes;
-      map_piece(start + mapped, piece_bytes);
+  driver.cuMemSetAccess(start, bytes, grants.data(), grants.size());
+}
+
+int VirtualMemory::remove(CUdeviceptr start, std::uint64_t bytes) {
+  int failure = 0;
+  auto next = pieces_.lower_bound(start);
+  while (next != pieces_.end() && next->first < start + bytes) {
+    Piece& piece = next->second;
+    int status = piece.mapped ? driver.cuMemUnmap.unchecked(next->first, piece.bytes) : 0;
+    piece.mapped = status != 0;
+    if (piece.memory != 0) {
+      const int released = driver.cuMemRelease.unchecked(piece.memory);
+      if (released == 0) piece.memory = 0;
+      if (status == 0) status = released;
     }
-    driver.cuMemSetAccess(start, bytes, grants.data(), grants.size());
+    if (failure == 0) failure = status;
+    next = status == 0 ? pieces_.erase(next) : std::next(next);
+  }
+  return failure;
+}
+
+void VirtualMemory::map(CUdeviceptr start, std::uint64_t bytes, std::uint64_t piece_bytes) {
+  const std::lock_guard lock(mapping_mutex_);
+  driver.cuMemUnmap.check(remove(start, bytes));  // what an earlier attempt could not undo
+  try {
+    for (CUdeviceptr at = start; at != start + bytes; at += piece_bytes) {
+      Piece& piece = pieces_[at] = {piece_bytes};
+      PhysicalHandle memory = 0;
+      driver.cuMemCreate(&memory, piece_bytes, &physical_, 0);
+      piece.memory = memory;
+      driver.cuMemMap(at, piece_bytes, 0, memory, 0);
+      piece.mapped = true;
+    }
+    grant_all(start, bytes);
   } catch (...) {
-    if (mapped != 0) driver.cuMemUnmap.unchecked(start, mapped);
-    pieces_.erase(pieces_.lower_bound(start), pieces_.lower_bound(start + bytes));
+    remove(start, bytes);
     throw;
   }
 }
 
 void VirtualMemory::unmap(CUdeviceptr start, std::uint64_t bytes) {
   const std::lock_guard lock(mapping_mutex_);
-  pieces_.erase(pieces_.lower_bound(start), pieces_.lower_bound(start + bytes));
-  driver.cuMemUnmap(start, bytes);
+  driver.cuMemUnmap.check(remove(start, bytes));
+}
+
+void VirtualMemory::move(CUdeviceptr to, CUdeviceptr from) {
+  const std::lock_guard lock(mapping_mutex_);
+  Piece& old = pieces_.at(from);
+  const std::uint64_t bytes = old.bytes;
+  driver.cuMemUnmap.check(remove(to, bytes));
+  driver.cuMemUnmap(from, bytes);
+  old.mapped = false;
+  Piece& piece = pieces_[to] = {bytes};
+  try {
+    driver.cuMemMap(to, bytes, 0, old.memory, 0);
+    piece.mapped = true;
+    grant_all(to, bytes);
+  } catch (...) {
+    remove(to, bytes);
+    throw;
+  }
+  piece.memory = old.memory;
+  pieces_.erase(from);
 }
 
 void VirtualMemory::share_with(const std::shared_ptr<const CUdevice>& peer) {
@@ -93,7 +134,9 @@ void VirtualMemory::share_with(const std::shared_ptr<const CUdevice>& peer) {
   if (is_shared_with(*peer)) return;
   const Grant grant = grant_to(*peer);
   // Piece by piece, because neighbours may belong to different reservations.
-  for (const auto& [start, bytes] : pieces_) driver.cuMemSetAccess(start, bytes, &grant, 1);
+  for (const auto& [start, piece] : pieces_) {
+    if (piece.mapped) driver.cuMemSetAccess(start, piece.bytes, &grant, 1);
+  }
   const std::lock_guard peers_lock(peers_mutex_);
   std::erase_if(peers_, [](const auto& known) { return known.expired(); });
   peers_.push_back(peer);
@@ -112,6 +155,7 @@ void add_virtual_memory(OarlockBackend& table) {
   table.unreserve = entry<&unreserve>;
   table.map = entry<&map_range>;
   table.unmap = entry<&unmap_range>;
+  table.move = entry<&move_piece>;
 }
 
 }  // namespace oarlock::backend::cuda

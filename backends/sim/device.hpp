@@ -45,6 +45,8 @@ class Device {
   void unreserve(void* allocation, std::uint64_t bytes);
   void map(void* allocation, std::uint64_t offset, std::uint64_t bytes, std::uint64_t piece_bytes);
   void unmap(void* allocation, std::uint64_t offset, std::uint64_t bytes);
+  void move(void* to, std::uint64_t to_offset, void* from, std::uint64_t from_offset,
+            std::uint64_t bytes);
   void task_address(void* allocation, std::uint64_t offset, std::uint64_t bytes, void** address);
   void write(void* allocation, std::uint64_t offset, const void* source, std::uint64_t bytes);
   void read(void* allocation, std::uint64_t offset, void* destination, std::uint64_t bytes);

@@ -156,6 +156,24 @@ void Device::unmap(void* allocation, std::uint64_t offset, std::uint64_t bytes) 
   used_bytes_ -= bytes;
 }
 
+void Device::move(void* to, std::uint64_t to_offset, void* from, std::uint64_t from_offset,
+                  std::uint64_t bytes) {
+  driver_call("move");
+  require_whole("a mapping's offset", to_offset, page_bytes);
+  const Region::Range piece{from_offset, from_offset + bytes};
+  const Region::Range place{to_offset, to_offset + bytes};
+  const std::shared_ptr<Region> source = reservation(from).region;
+  const std::shared_ptr<Region> destination = reservation(to).region;
+  source->check_one_piece(piece);
+  destination->map(place, bytes);
+  try {
+    source->unmap(piece);
+  } catch (...) {
+    destination->unmap(place);
+    throw;
+  }
+}
+
 Claim Device::claim(void* allocation, std::uint64_t offset, std::uint64_t bytes) const {
   Allocation found = allocations_.get(allocation);
   const auto [begin, end] = found.range;

@@ -85,8 +85,6 @@ void Region::split(Runs& runs, std::uint64_t offset) {
 }
 
 void Region::erase(Runs& runs, Range range) {
-  split(runs, range.begin);
-  split(runs, range.end);
   runs.erase(runs.lower_bound(range.begin), runs.lower_bound(range.end));
 }
 
@@ -128,6 +126,10 @@ void Region::unmap(Range range) {
       refuse(range, "cannot be unmapped: queued work uses them");
     }
   }
+  for (const std::uint64_t edge : {range.begin, range.end}) {  // all that can fail for want of `new`
+    split(backed_, edge);
+    split(mapped_, edge);
+  }
   const std::uint64_t bytes = range.end - range.begin;
   if (backing_ != nullptr && ::mmap(backing_ + range.begin, bytes, PROT_NONE,
                                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == MAP_FAILED) {
@@ -140,6 +142,17 @@ void Region::unmap(Range range) {
 void Region::check_mapped(Range range) {
   const std::lock_guard lock(mutex_);
   require_mapped(range);
+}
+
+void Region::check_one_piece(Range range) {
+  const std::lock_guard lock(mutex_);
+  require_mapped(range);
+  const auto run = run_at(mapped_, range.begin);
+  const std::uint64_t bytes = range.end - range.begin;
+  if (run == mapped_.end() || run->second.piece_bytes != bytes ||
+      (range.begin - run->first) % bytes != 0) {
+    refuse(range, "cannot be moved: they are not one whole piece");
+  }
 }
 
 std::byte* Region::back(Range range) {

@@ -36,6 +36,7 @@ class Region {
   void map(Range range, std::uint64_t piece_bytes);
   void unmap(Range range);
   void check_mapped(Range range);
+  void check_one_piece(Range range);
   /// Where the range's bytes really are.
   std::byte* bytes_of(Range range);
 

@@ -67,6 +67,7 @@ constexpr OarlockBackend make_table() {
   table.unreserve = entry<&Device::unreserve>;
   table.map = entry<&Device::map>;
   table.unmap = entry<&Device::unmap>;
+  table.move = entry<&Device::move>;
   table.task_address = entry<&Device::task_address>;
 
   table.create_queue = entry<&Device::create_queue>;

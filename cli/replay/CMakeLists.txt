@@ -1,6 +1,6 @@
 oarlock_find_zlib(zlib)
 
 # A library, because the memory tests and benchmarks replay traces too.
-add_library(oarlock_replay STATIC csv.cpp lines.cpp plot.cpp replayer.cpp trace.cpp)
+add_library(oarlock_replay STATIC csv.cpp lag.cpp lines.cpp plot.cpp replayer.cpp trace.cpp)
 target_link_libraries(oarlock_replay PUBLIC oarlock::oarlock PRIVATE ${zlib})
 target_include_directories(oarlock_replay PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}/..)

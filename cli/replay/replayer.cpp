@@ -6,6 +6,7 @@
 #include <oarlock/sim.hpp>
 #include <oarlock/stream.hpp>
 
+#include "replay/lag.hpp"
 #include "replay/trace.hpp"
 
 namespace oarlock::replay {
@@ -29,7 +30,7 @@ std::string why_not_live(const std::string& path, const Row& bad) {
 
 class Replayer {
  public:
-  Replayer(const std::string& path, const Pool& pool) : reader(path), path_(path), pool_(pool) {}
+  Replayer(const std::string& path, const Pool& pool, Options options) : reader(path), path_(path), pool_(pool), lag_(options.ahead) {}
 
   void allocate(const Row& row) {
     if (const auto same = live_.find(row.id); same != live_.end()) {
@@ -40,7 +41,7 @@ class Replayer {
     auto user = streams_.find(number);
     if (user == streams_.end()) user = streams_.emplace(number, User{Stream(pool_.device())}).first;
     const std::string label = "line " + std::to_string(row.line);
-    live_[row.id] = {pool_.allocate(user->second.stream, row.bytes.value_or(0), {.label = label}),
+    live_[row.id] = {lag_.allocate(pool_, user->second.stream, row.bytes.value_or(0), {.label = label}),
                      number, row.line};
     ++user->second.buffers;
   }
@@ -58,6 +59,7 @@ class Replayer {
     check("bytes", row.bytes, live.buffer.size());
     check("stream", row.stream, live.stream);
     const auto user = streams_.find(live.stream);
+    lag_.free(std::move(found->second.buffer), user->second.stream);
     live_.erase(found);
     // A program with thousands of streams dropped most of them, which a trace does not show.
     if (--user->second.buffers == 0 && streams_.size() > 64) streams_.erase(user);
@@ -83,6 +85,7 @@ class Replayer {
   const Pool& pool_;
   std::unordered_map<std::uint64_t, User> streams_;
   std::unordered_map<std::string, Live> live_;
+  Lag lag_;
 };
 
 }  // namespace
@@ -94,8 +97,8 @@ double Result::waste() const {
 
 Device unbounded_device() { return sim::add_device({.memory_bytes = std::uint64_t{16} << 40}); }
 
-Result run(const std::string& path, const Pool& pool, Function<void(Step)> observe) {
-  Replayer replayer(path, pool);
+Result run(const std::string& path, const Pool& pool, Function<void(Step)> observe, Options options) {
+  Replayer replayer(path, pool, options);
   Result result;
   Step step;
   for (Row row; replayer.reader.next(row);) {

@@ -27,9 +27,15 @@ struct Step {
 /// A simulated device that no trace outgrows.
 [[nodiscard]] Device unbounded_device();
 
+struct Options {
+  /// A free completes only after this many later frees, or when the pool waits for it.
+  std::uint64_t ahead = 0;
+};
+
 /// Runs the trace in the file through `pool`, and frees what it leaves allocated. `observe` is
 /// called after each event. A malformed trace throws ErrorCode::invalid_argument.
 [[nodiscard]] Result run(
-    const std::string& path, const Pool& pool, Function<void(Step)> observe = [](Step) {});
+    const std::string& path, const Pool& pool, Function<void(Step)> observe = [](Step) {},
+    Options options = {});
 
 }  // namespace oarlock::replay

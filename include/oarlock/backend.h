@@ -270,7 +270,8 @@ typedef struct OarlockBackend {
   void (*forget_memory)(void* device, void* allocation);
   /* Virtual memory, in multiples of page_bytes. `reserve` may decline. `map` backs a range, all or
    * nothing, with pieces of `piece_bytes`, which divides `bytes`; `unmap` takes adjacent whole
-   * pieces. A reservation has nothing mapped when it is given back. */
+   * pieces, and is called again if it fails. A reservation has nothing mapped when it is given
+   * back. See also `move`. */
   OarlockStatus (*reserve)(void* device, uint64_t bytes, OarlockAllocation* allocation);
   void (*unreserve)(void* device, void* allocation, uint64_t bytes);
   OarlockStatus (*map)(void* device, void* allocation, uint64_t offset, uint64_t bytes,
@@ -380,6 +381,12 @@ typedef struct OarlockBackend {
    * calls `gemm` for each, with the same queue. */
   OarlockStatus (*gemm_batch)(void* device, const OarlockWork* work,
                               const OarlockBackendGemmBatch* batch);
+
+  /* Unmaps one whole piece and maps it in a reservation of the same device, where nothing is. Its
+   * bytes may change. May decline; the runtime then unmaps it and maps a new one. After a failure
+   * nothing is at the destination, and `unmap` is called for whatever is left at the source. */
+  OarlockStatus (*move)(void* device, void* to_allocation, uint64_t to_offset,
+                        void* from_allocation, uint64_t from_offset, uint64_t bytes);
 } OarlockBackend;
 
 /* What a plugin exports. It starts no driver; `host` and the table last for ever. */

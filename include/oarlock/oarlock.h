@@ -221,6 +221,7 @@ typedef struct OarlockPoolStats {
   size_t struct_size;
   uint64_t in_use_bytes, peak_in_use_bytes, reserved_bytes, peak_reserved_bytes;
   uint64_t largest_free_bytes, allocations, driver_allocations;
+  uint64_t pending_bytes, refusals, driver_pieces;
 } OarlockPoolStats;
 
 OARLOCK_API OarlockStatus oarlock_pool_create(OarlockDevice* device,

@@ -29,6 +29,9 @@ struct PoolStats {
   std::uint64_t reserved_bytes = 0, peak_reserved_bytes = 0;
   std::uint64_t largest_free_bytes = 0;
   std::uint64_t allocations = 0, driver_allocations = 0;
+  std::uint64_t pending_bytes = 0;  ///< Freed, but still used by queued work.
+  std::uint64_t refusals = 0;       ///< Requests that failed for lack of memory.
+  std::uint64_t driver_pieces = 0;  ///< Physical allocations ever asked of the driver.
 };
 
 /// A caching, stream-ordered allocator for one device and one kind of memory.
@@ -41,7 +44,8 @@ class OARLOCK_API Pool : public detail::Handle<detail::PoolState> {
 
   /// Usable at once by any work on `stream`, and by work on any stream that declares it. The
   /// contents are unspecified. The buffer keeps the pool alive. Zero bytes gives a valid empty
-  /// buffer. Throws ErrorCode::out_of_memory, with a report, and stays usable.
+  /// buffer. Blocks when it needs memory that queued work still uses, or when too much of that has
+  /// piled up. Throws ErrorCode::out_of_memory, with a report, and stays usable.
   [[nodiscard]] Buffer allocate(const Stream& stream, std::size_t bytes,
                                 AllocateOptions options = {}) const;
   /// As allocate, but nullopt in place of ErrorCode::out_of_memory.

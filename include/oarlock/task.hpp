@@ -37,7 +37,8 @@ class OARLOCK_API Task {
   [[nodiscard]] void* native_memory(View view) const;
   [[nodiscard]] std::size_t native_offset(View view) const;
 
-  /// Scratch memory from the device's pool; each lasts until the task's work ends.
+  /// Scratch memory from the device's pool; each lasts until the task's work ends. At a limit it
+  /// waits for frees that do not depend on this task.
   [[nodiscard]] View workspace(std::size_t bytes) const;
   /// The stream's thread pool, for devices whose tasks do the work themselves.
   [[nodiscard]] const cpu::ThreadPool& threads() const;

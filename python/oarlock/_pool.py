@@ -30,6 +30,9 @@ class PoolStats(NamedTuple):
     largest_free_bytes: int
     allocations: int
     driver_allocations: int
+    pending_bytes: int
+    refusals: int
+    driver_pieces: int
 
 
 class Pool(Handle[_core.Pool]):

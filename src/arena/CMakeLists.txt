@@ -1,2 +1,2 @@
 oarlock_add_layer(arena USES base SOURCES
-  arena.cpp growth.cpp heap.cpp policy.cpp regions.cpp survey.cpp)
+  arena.cpp errand.cpp growth.cpp heap.cpp plan.cpp policy.cpp regions.cpp survey.cpp)

@@ -2,64 +2,82 @@
 
 namespace oarlock::arena {
 
-void Arena::add_spares() {
-  const std::size_t count = std::size_t{16} << std::min<std::size_t>(slabs_.size(), 8);
-  for (Block& block : slabs_.emplace_back(count)) push_spare(&block);
+void Arena::prepare(std::size_t blocks) {
+  if (!own_bins_) {
+    own_bins_ = std::make_unique<Bins>();
+    bins_ = own_bins_.get();
+  }
+  if (spare_count_ >= blocks) return;
+  const std::size_t usual = std::size_t{8} << std::min<std::size_t>(slabs_.size(), 9);
+  for (Block& block : slabs_.emplace_back(std::max(usual, blocks - spare_count_))) {
+    push_spare(&block);
+  }
+}
+
+void Arena::shed() noexcept {
+  if (has_free()) return;
+  bins_ = &no_bins;
+  own_bins_.reset();
 }
 
 Taken Arena::carve(Block* block, Range part) {
-  if (spare_count_ < 2) add_spares();
-  bins_.erase(block);
+  prepare(blocks_to_carve);
+  bins_->erase(block);
   if (part.begin > block->address) {
     Block* const front = block;
     const Range busy = front->busy();
     block = split(front, part.begin - front->address);
     inherit(block, busy, front->tick);
     inherit(front, busy, front->tick);
-    bins_.insert(front);
+    bins_->insert(front);
   }
   return take_front(block, part.size());
 }
 
-Block* Arena::add(Range range, Tick tick, Tick completed) {
-  if (spare_count_ == 0) add_spares();
-  const auto left = ends_.find(range.begin);
-  const auto right = starts_.find(range.end);
-  const bool joins_left = left != ends_.end();
-  const bool joins_right = right != starts_.end();
-  Block* const before = joins_left ? left->second.before : nullptr;
-  Block* const after = joins_right ? right->second.after : nullptr;
-  if (joins_left) ends_.erase(left);
-  if (joins_right) starts_.erase(right);
+Block* Arena::make_edge(std::uint64_t address) noexcept {
+  Block* const edge = pop_spare();
+  *edge = {};
+  edge->address = address;
+  edges_.insert(edge);
+  return edge;
+}
 
+Block* Arena::add(Range range, Tick tick, Tick completed) {
+  prepare(blocks_to_add);
+  // An edge that is there already ends or starts a stretch, which the range then joins.
+  const auto neighbour_at = [&](std::uint64_t address, Block* Block::*side) {
+    Block* const edge = edges_.extract(address);
+    if (edge == nullptr) return make_edge(address);
+    push_spare(edge);
+    return edge->*side;
+  };
   Block* const block = pop_spare();
   block->address = range.begin;
   block->size = range.size();
-  block->before = joins_left ? before : &starts_[range.begin];
-  block->after = joins_right ? after : &ends_[range.end];
+  block->before = neighbour_at(range.begin, &Block::before);
+  block->after = neighbour_at(range.end, &Block::after);
   block->before->after = block;
   block->after->before = block;
   return free(block, tick, completed);
 }
 
-void Arena::remove(Block* block, Range part) { remove(carve(block, part).block); }
+void Arena::remove(Block* block, Range part) {
+  prepare(blocks_to_remove);
+  remove(carve(block, part).block);
+}
 
 Range Arena::remove(Block* block) {
+  prepare(blocks_to_remove - blocks_to_carve);
   const Range part = block->range();
-  if (block->before->is_edge()) {
-    starts_.erase(part.begin);
-  } else {
-    Block& edge = ends_[part.begin];
-    edge.before = block->before;
-    edge.before->after = &edge;
-  }
-  if (block->after->is_edge()) {
-    ends_.erase(part.end);
-  } else {
-    Block& edge = starts_[part.end];
-    edge.after = block->after;
-    edge.after->before = &edge;
-  }
+  const auto cut_at = [&](std::uint64_t address, Block* Block::*side, Block* Block::*back) {
+    Block* const neighbour = block->*side;
+    if (neighbour->is_edge()) return push_spare(edges_.extract(address));
+    Block* const edge = make_edge(address);
+    edge->*side = neighbour;
+    neighbour->*back = edge;
+  };
+  cut_at(part.begin, &Block::before, &Block::after);
+  cut_at(part.end, &Block::after, &Block::before);
   push_spare(block);
   return part;
 }

@@ -1,10 +1,11 @@
 #pragma once
 
-#include <unordered_map>
+#include <memory>
 #include <vector>
 
 #include "arena/bins.hpp"
 #include "arena/block.hpp"
+#include "arena/edges.hpp"
 
 namespace oarlock::arena {
 
@@ -18,16 +19,25 @@ struct Taken {
 };
 
 /// Splits and merges the ranges that it is given, in constant time. All its ticks are of one
-/// timeline. It does not lock.
+/// timeline. It does not lock. A call that throws std::bad_alloc has changed nothing.
 class Arena {
  public:
+  /// The most spare blocks that each call uses up.
+  static constexpr std::size_t blocks_to_add = 3, blocks_to_carve = 2, blocks_to_remove = 4;
+  class Spares;
+
+  /// Calls that use up no more than `blocks` cannot fail after this.
+  void prepare(std::size_t blocks);
+  /// If nothing is free, gives up most of its own memory. No block may then be freed until prepare.
+  void shed() noexcept;
+
   /// The free block that an allocation would be cut from, or null.
   Block* find(std::uint64_t size, std::uint64_t alignment) const noexcept {
-    Block* block = bins_.find(size);
+    Block* block = bins_->find(size);
     if (block == nullptr || align_up(block->address, alignment) + size <= block->end()) {
       return block;
     }
-    return size + alignment < size_bound ? bins_.find(size + alignment - unit) : nullptr;
+    return size + alignment < size_bound ? bins_->find(size + alignment - unit) : nullptr;
   }
 
   /// A wholly free stretch longer than `max_shared` is not split: it is given whole to a request
@@ -45,9 +55,9 @@ class Arena {
       return carve(block, {begin, begin + size});
     }
     if (spare_count_ == 0) [[unlikely]] {
-      add_spares();
+      prepare(1);
     }
-    bins_.erase(block);
+    bins_->erase(block);
     return take_front(block, size);
   }
 
@@ -56,7 +66,7 @@ class Arena {
     last_tick_ = std::max(last_tick_, tick);
     Range busy = tick > completed ? block->range() : Range{unbounded, 0};
     const auto absorb = [&](Block* neighbour) {
-      bins_.erase(neighbour);
+      bins_->erase(neighbour);
       if (neighbour->tick <= completed) return;
       busy = {std::min(busy.begin, neighbour->busy().begin),
               std::max(busy.end, neighbour->busy().end)};
@@ -75,7 +85,7 @@ class Arena {
     if (block->before->is_edge()) block->before->tick = frees_;
     block->tick = busy.empty() ? 0 : tick;
     block->set_busy(busy);
-    bins_.insert(block);
+    bins_->insert(block);
     return block;
   }
 
@@ -94,32 +104,39 @@ class Arena {
   std::uint64_t age_of(const Block& block) const noexcept {
     return block.before->is_edge() ? frees_ - block.before->tick : 0;
   }
-  bool empty() const noexcept { return starts_.empty(); }
-  std::uint64_t largest_free() const noexcept { return bins_.largest(); }
+  bool empty() const noexcept { return edges_.empty(); }
+  bool has_free() const noexcept { return !bins_->empty(); }
+  std::uint64_t largest_free() const noexcept { return bins_->largest(); }
 
   /// Visits the free blocks that could help to find `size` bytes in one piece: those that are large
   /// enough, and those that touch memory outside this arena.
   template <class Visit>
   void for_each_candidate(std::uint64_t size, Visit&& visit) const {
-    bins_.for_each(size, visit);
-    for (const auto& [address, edge] : starts_) {
-      if (edge.after->is_free() && edge.after->size < size) visit(edge.after);
-    }
-    for (const auto& [address, edge] : ends_) {
-      Block* last = edge.before;
-      if (last->is_free() && last->size < size && !last->before->is_edge()) visit(last);
-    }
+    bins_->for_each(size, visit);
+    edges_.for_each([&](const Block& edge) {
+      Block* const block = edge.after != nullptr ? edge.after : edge.before;
+      const bool seen_from_start = edge.after == nullptr && block->before->is_edge();
+      if (block->is_free() && block->size < size && !seen_from_start) visit(block);
+    });
+  }
+
+  template <class Visit>
+  void for_each_free(Visit&& visit) const {
+    bins_->for_each(unit, visit);
   }
 
   template <class Visit>
   void for_each_block(Visit&& visit) const {
-    for (const auto& [address, edge] : starts_) {
+    edges_.for_each([&](const Block& edge) {
+      if (edge.after == nullptr) return;
       for (Block* block = edge.after; !block->is_edge(); block = block->after) visit(block);
-    }
+    });
   }
 
  private:
-  void add_spares();
+  static inline constinit Bins no_bins;  // never written
+
+  Block* make_edge(std::uint64_t address) noexcept;
 
   Block* pop_spare() noexcept {
     Block* block = spares_;
@@ -169,7 +186,7 @@ class Arena {
       Block* const rest = split(block, size);
       rest->tick = 0;
       if (block->tick != 0) inherit(rest, busy, block->tick);
-      bins_.insert(rest);
+      bins_->insert(rest);
     }
     block->owner = nullptr;
     return {block, busy.begin < block->end() ? block->tick : 0};
@@ -179,9 +196,27 @@ class Arena {
   std::uint64_t frees_ = 0;  // the `tick` of a starting edge is this count when it last saw one
   Block* spares_ = nullptr;
   std::size_t spare_count_ = 0;
-  Bins bins_;
-  std::unordered_map<std::uint64_t, Block> starts_, ends_;  // the edge blocks, by address
+  Bins* bins_ = &no_bins;
+  std::unique_ptr<Bins> own_bins_;
+  Edges edges_;  // one that starts a stretch has no `before`, and one that ends it no `after`
   std::vector<std::vector<Block>> slabs_;
+};
+
+/// Keeps spare blocks from an arena's other users, so that calls just after its end cannot fail.
+/// Hold the arena's lock as it begins and ends.
+class Arena::Spares {
+ public:
+  Spares(Arena& arena, std::size_t count) : arena_(arena), count_(count) {
+    arena.prepare(count);
+    arena.spare_count_ -= count;
+  }
+  Spares(Spares&& other) noexcept : arena_(other.arena_), count_(std::exchange(other.count_, 0)) {}
+  Spares& operator=(Spares&&) = delete;
+  ~Spares() { arena_.spare_count_ += count_; }
+
+ private:
+  Arena& arena_;
+  std::size_t count_;
 };
 
 }  // namespace oarlock::arena

@@ -17,6 +17,8 @@ class Bins {
   Bins(const Bins&) = delete;
   Bins& operator=(const Bins&) = delete;
 
+  bool empty() const noexcept { return filled_words_ == 0; }
+
   void insert(Block* block) noexcept {
     const std::size_t bin = bin_of(block->size);
     Block* const first = heads_[bin];

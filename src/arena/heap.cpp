@@ -1,51 +1,54 @@
 #include "arena/heap.hpp"
 
 namespace oarlock::arena {
-Heap::Heap(Source& source, const Shape& shape)
-    : source_(source), policy_(shape), lanes_{&unowned_} {}
-
-void Heap::add_lane(Lane& lane, const Stop& /*stop*/) {
-  lanes_.push_back(&lane);
-  lane.lock.lock();  // the stop now knows of it
-}
 
 void Heap::remove_lane(Lane& lane, const Stop& /*stop*/) {
+  sweep(lane, unbounded, false);
+  roster_.remove(lane);
+}
+
+void Heap::sweep(Lane& lane, Tick completed, bool busy) {
+  lane.settle();
   for (const SizeClass size_class : {SizeClass::small, SizeClass::large}) {
-    std::vector<Block*> blocks;
-    lane.arena(size_class).for_each_block([&](Block* block) { blocks.push_back(block); });
-    for (Block* block : blocks) {
+    Arena& from = lane.arena(size_class);
+    Arena& to = unowned_.arena(size_class);
+    std::vector<Block*> idle;
+    from.for_each_free([&](Block* block) {
+      if (block->tick <= completed) idle.push_back(block);
+    });
+    for (Block* block : idle) {
       const Range range = block->range();
-      lane.arena(size_class).remove(block, range);
-      unowned_.arena(size_class).add(range, 0, 0);
+      to.prepare(Arena::blocks_to_add);
+      from.remove(block, range);
+      to.add(range, 0, 0);
     }
   }
-  std::erase(lanes_, &lane);
-  lane.lock.unlock();  // the stop no longer knows of it
+  roster_.put_away(lane, busy || lane.has_free());
 }
 
-std::uint64_t Heap::largest_free(const Stop& /*stop*/) const {
+std::uint64_t Heap::largest_free(const Stop& stop) {
+  const auto for_each_arena = [&](auto visit) {
+    std::ranges::for_each(unowned_.arenas, visit);
+    stop.for_each_lane([&](Lane& lane) { std::ranges::for_each(lane.arenas, visit); });
+  };
   std::uint64_t largest = 0;
-  int lanes_with_memory = 0;
-  for (const Lane* lane : lanes_) {
-    for (const Arena& arena : lane->arenas) largest = std::max(largest, arena.largest_free());
-    if (!lane->arenas[0].empty() || !lane->arenas[1].empty()) ++lanes_with_memory;
-  }
+  for_each_arena([&](const Arena& arena) { largest = std::max(largest, arena.largest_free()); });
   const bool classes_mix = policy_.shape().initial_bytes != 0 || policy_.shape().growth_bytes != 0;
-  if (lanes_with_memory < 2 && !classes_mix) return largest;
+  const bool all_owned = std::ranges::all_of(unowned_.arenas, &Arena::empty);
+  if (stop.lane_count() + (all_owned ? 0 : 1) < 2 && !classes_mix) return largest;
 
-  std::vector<Piece> pieces;
-  for (Lane* lane : lanes_) {
-    for (Arena& arena : lane->arenas) {
-      arena.for_each_candidate(size_bound - unit, [&](Block* block) {
-        pieces.push_back({block->range(), &arena, block});
-      });
-    }
-  }
-  return std::max(largest, Survey(regions_, 0, std::move(pieces)).longest_run());
+  std::vector<Part> parts;
+  for_each_arena([&](Arena& arena) {
+    arena.for_each_candidate(size_bound - unit,
+                             [&](Block* block) { parts.push_back({block->range(), &arena, block}); });
+  });
+  return std::max(largest, Survey(regions_, 0, std::move(parts)).longest_run());
 }
 
-Horizon Heap::horizon_of(const Lane& lane, const Viewpoint& viewpoint) const {
-  return &lane == &unowned_ ? Horizon{} : viewpoint.horizon(lane);
+template <class Visit>
+void Heap::for_each_lane(const Stop& stop, const Viewpoint& viewpoint, Visit&& visit) {
+  visit(unowned_, Horizon{});
+  stop.for_each_lane([&](Lane& lane) { visit(lane, viewpoint.horizon(lane)); });
 }
 
 /// Where `request` goes in a run of free memory.
@@ -56,48 +59,50 @@ Range Heap::place_in(Range run, Request request) const {
   return {begin, alone ? run.end : begin + request.size};
 }
 
-Survey Heap::survey(std::uint64_t size, const Viewpoint& viewpoint) const {
-  std::vector<Piece> pieces;
-  for (Lane* lane : lanes_) {
-    const Horizon horizon = horizon_of(*lane, viewpoint);
-    for (Arena& arena : lane->arenas) {
+Survey Heap::survey(std::uint64_t size, const Viewpoint& viewpoint, const Stop& stop) {
+  std::vector<Part> parts;
+  for_each_lane(stop, viewpoint, [&](Lane& lane, Horizon horizon) {
+    for (Arena& arena : lane.arenas) {
       arena.for_each_candidate(
-          size, [&](Block* block) { add_usable_pieces(arena, block, horizon, pieces); });
+          size, [&](Block* block) { add_usable_parts(arena, block, horizon, parts); });
     }
-  }
-  return {regions_, policy_.shape().page_bytes, std::move(pieces)};
+  });
+  return {regions_, policy_.shape().page_bytes, std::move(parts)};
 }
 
 Taken Heap::borrow(Lane& lane, Request request, const Viewpoint& viewpoint) {
-  const Stop stop(*this);
-  if (const Taken taken = borrow_block(lane, request, viewpoint); taken.block) return taken;
-  Survey found = survey(request.size, viewpoint);
-  return borrow_run(lane, request, viewpoint, found, false);
+  const Stop stop(*this, Stop::Reach::near, &lane);
+  if (const Taken taken = borrow_block(lane, request, viewpoint, stop); taken.block) return taken;
+  return borrow_run(lane, request, viewpoint, survey(request.size, viewpoint, stop), false);
 }
 
 /// Looks at one block of each lane, which spares most borrowings a survey of all free memory.
-Taken Heap::borrow_block(Lane& lane, Request request, const Viewpoint& viewpoint) {
-  std::vector<Piece> pieces;
-  for (Lane* other : lanes_) {
-    Arena& arena = other->arena(request.size_class());
-    Block* block = other == &lane ? nullptr : arena.find(request.size, request.alignment);
-    if (block == nullptr) continue;
-    add_usable_pieces(arena, block, horizon_of(*other, viewpoint), pieces);
-  }
-  Survey found(regions_, 0, std::move(pieces));
-  return borrow_run(lane, request, viewpoint, found, false);
+Taken Heap::borrow_block(Lane& lane, Request request, const Viewpoint& viewpoint,
+                         const Stop& stop) {
+  std::vector<Part> parts;
+  for_each_lane(stop, viewpoint, [&](Lane& other, Horizon horizon) {
+    Arena& arena = other.arena(request.size_class());
+    Block* block = arena.find(request.size, request.alignment);
+    if (block != nullptr) add_usable_parts(arena, block, horizon, parts);
+  });
+  return borrow_run(lane, request, viewpoint, Survey(regions_, 0, std::move(parts)), false);
 }
 
-Taken Heap::borrow_run(Lane& lane, Request request, const Viewpoint& viewpoint, Survey& found,
+Taken Heap::borrow_run(Lane& lane, Request request, const Viewpoint& viewpoint, const Survey& found,
                        bool any_region) {
   const auto run = found.best_run(request, max_shared_.load(), any_region);
   if (!run) return {};
   const Range place = place_in(*run, request);
   // The rest of a step comes along, so that the next small requests stay within the lane.
   const Region& region = regions_.at(run->begin);
-  const Range share = pages_around(region, place, Policy::least_step).within(*run);
-  return allocate_from(lane.arena(request.size_class()), found.take({share}), place,
-                       viewpoint.horizon(lane).completed);
+  const std::vector<Part> share =
+      found.parts_in({pages_around(region, place, Policy::least_step).within(*run)});
+  Arena& arena = lane.arena(request.size_class());
+  {
+    const Arena::Spares spares(arena, blocks_for(share.size()));
+    remove_parts(share);
+  }
+  return allocate_from(arena, share, place, viewpoint.horizon(lane).completed);
 }
 
 }  // namespace oarlock::arena

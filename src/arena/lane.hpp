@@ -1,6 +1,8 @@
 #pragma once
 
 #include <array>
+#include <atomic>
+#include <list>
 #include <utility>
 
 #include "arena/arena.hpp"
@@ -38,6 +40,7 @@ class Lane {
   /// `live_blocks` tells whether the lane's blocks still fit in the processor's caches.
   void free(Block* block, Tick tick, Tick completed, std::uint64_t live_blocks) noexcept {
     completed_ = completed;
+    stir();
     if (block == last_taken_) {
       undone_ = {block, tick};
       return;
@@ -51,15 +54,29 @@ class Lane {
     finish(freed);
   }
 
+  /// Tells the heap, if it has stopped looking at this lane, that memory has been freed here.
+  void stir() noexcept {
+    if (stirred_ == nullptr) [[likely]] {
+      return;
+    }
+    std::atomic<Lane*>& first = *std::exchange(stirred_, nullptr);
+    next_stirred_ = first.load();
+    while (!first.compare_exchange_weak(next_stirred_, this)) {
+    }
+  }
+
   void settle() noexcept {
     finish(undone_);
     last_taken_ = nullptr;
     for (Freed& freed : prefetching_) finish(freed);
   }
 
+  bool has_free() const noexcept { return arenas[0].has_free() || arenas[1].has_free(); }
   Arena& arena(SizeClass size_class) { return arenas[static_cast<int>(size_class)]; }
 
  private:
+  friend class Roster;
+
   struct Freed {
     Block* block = nullptr;
     Tick tick = 0;
@@ -97,7 +114,13 @@ class Lane {
   Block* last_taken_ = nullptr;
   Tick completed_ = 0;
   std::uint64_t last_alignment_ = 0;
+  std::atomic<Lane*>* stirred_ = nullptr;  // the roster's stack, while the lane is quiet
   std::array<Freed, 3> prefetching_{};
+
+  // The roster's.
+  Lane* next_stirred_ = nullptr;
+  std::list<Lane*>* list_ = nullptr;
+  std::list<Lane*>::iterator place_{};
 
  public:
   std::array<Arena, 2> arenas;

@@ -37,6 +37,7 @@ struct Demand {
 struct Headroom {
   std::uint64_t bytes = 0;
   bool set_by_user = false;  // a limit is what bounds it, and not the device
+  std::uint64_t address_limit = unbounded;  // of the whole process
 };
 
 /// The numbers behind a heap's choices: how much to grow by, and when to give memory back first.
@@ -73,8 +74,13 @@ class Policy {
   std::uint64_t exact_segment(Request request) const;
   std::uint64_t preferred_segment(Request request) const;
   std::uint64_t whole_granules(std::uint64_t bytes) const;
-  /// How many addresses to reserve at a time.
-  std::uint64_t reservation(SizeClass size_class) const;
+  /// How many addresses to reserve beyond the `bytes` that are needed now.
+  std::uint64_t spare_addresses(SizeClass size_class, std::uint64_t bytes) const;
+  /// The size of new pieces. Large ones cost fewer calls to the driver.
+  std::uint64_t piece_bytes(Request request) const;
+  /// A block pins each piece that it touches. So once live bytes have come near the capacity, the
+  /// heap replaces the pieces that are larger than this as it finds them idle.
+  std::uint64_t largest_piece() const;
 
   /// How much idle memory to give back, with no need to, before growing by `bytes`.
   std::uint64_t surplus(std::uint64_t bytes) const;
@@ -86,7 +92,9 @@ class Policy {
   /// fail, so a segment larger than this holds a single block that nearly fills it.
   std::uint64_t max_shared() const;
 
+  std::uint64_t made_=0; bool loading_=true;
  private:
+
   Shape shape_;
   bool paging_;
   std::array<std::uint64_t, 2> reserved_{};
@@ -94,6 +102,7 @@ class Policy {
   std::uint64_t peak_live_ = 0;
   std::uint64_t capacity_ = unbounded;
   bool limited_ = false;
+  std::uint64_t address_limit_ = unbounded;
   std::unordered_set<std::uint64_t> situations_;  // a hash of size and live bytes at each growth
   std::uint64_t repeats_ = 0;  // growths in a known situation since the last record
 };

@@ -26,6 +26,7 @@ struct Region {
   bool paged = false;
   SizeClass size_class = SizeClass::large;
   std::uint64_t shared_bytes = 0;  // this much at the start is open to both size classes
+  std::uint64_t mapped_bytes = 0;  // of a paged one, with those that are being mapped
 
   std::uint64_t offset_of(std::uint64_t address) const { return address - range.begin; }
   bool admits(SizeClass wanted, std::uint64_t address) const {
@@ -43,30 +44,54 @@ class Regions {
 
   /// Needs no lock while `address` is allocated.
   const Region& at(std::uint64_t address) const noexcept {
-    const std::uint64_t slot = address / size_bound;
-    return (*chunks_[slot / chunk_slots])[slot % chunk_slots];
+    return in_slot(address / size_bound);
   }
 
-  /// Sets the region's range. All of a paged region starts as a gap.
-  const Region& add(Region region, std::uint64_t bytes);
-  void remove(const Region& region);
-  /// A caller must leave room for the threads that are adding regions at the same time.
-  bool nearly_full() const { return slots_ - vacant_.size() + 4096 > chunks_.size() * chunk_slots; }
+  /// The ends of ranges, by their beginnings.
+  using Ranges = std::map<std::uint64_t, std::uint64_t>;
+  /// Entries made beforehand for the calls below, which then cannot fail. Each uses at most one.
+  class Stock {
+   public:
+    explicit Stock(std::size_t count);
+    void put(Ranges& ranges, Range range) noexcept;
 
-  /// The unmapped parts of paged regions: their ends, by their beginnings.
-  const std::map<std::uint64_t, std::uint64_t>& gaps() const { return gaps_; }
+   private:
+    Ranges entries_;
+  };
+
+  /// Room for one region: add() it, or vacate() it.
+  std::size_t claim_slot();
+  void vacate(std::size_t slot) noexcept { vacant_.push_back(slot); }
+  /// Sets the region's range. All of a paged region starts as a gap.
+  const Region& add(std::size_t slot, Region region, std::uint64_t bytes, Stock& stock) noexcept;
+  void remove(const Region& region) noexcept;
+  bool full() const { return vacant_.empty() && slots_ == chunks_.size() * chunk_slots; }
+  /// The paged regions in which nothing is mapped.
+  std::vector<Region> unused() const;
+
+  /// The unmapped parts of paged regions.
+  const Ranges& gaps() const { return gaps_; }
   /// `range` lies inside one gap.
-  void close_gap(Range range);
-  void open_gap(Range range);
+  void close_gap(Range range, Stock& stock) noexcept;
+  /// Forgets the pieces in `range`. Unless it is `usable`, nothing is ever mapped there again.
+  void open_gap(Range range, Stock& stock, bool usable = true) noexcept;
+
+  /// The mapped parts. Each is one physical allocation, which is moved or given back only whole.
+  const Ranges& pieces() const { return pieces_; }
+  void add_piece(Range range, Stock& stock) noexcept { stock.put(pieces_, range); }
 
  private:
   static constexpr std::size_t chunk_slots = 256;
   using Chunk = std::array<Region, chunk_slots>;
 
+  Region& in_slot(std::size_t slot) const noexcept {
+    return (*chunks_[slot / chunk_slots])[slot % chunk_slots];
+  }
+
   std::array<std::unique_ptr<Chunk>, 1024> chunks_;
   std::size_t slots_ = 0;
-  std::vector<std::size_t> vacant_;
-  std::map<std::uint64_t, std::uint64_t> gaps_;
+  std::vector<std::size_t> vacant_;  // has room for every slot
+  Ranges gaps_, pieces_;
 };
 
 }  // namespace oarlock::arena

@@ -17,21 +17,21 @@ struct Horizon {
 };
 
 /// Free memory in some arena that the asking stream may use, or a gap that it could map.
-struct Piece {
+struct Part {
   Range range{};
   Arena* arena = nullptr;  // null for a gap
   Block* block = nullptr;
-  Tick fence = 0;  // on the asking stream; 0 when no work can still touch the piece
+  Tick fence = 0;  // on the asking stream; 0 when no work can still touch the part
 
   bool is_gap() const { return arena == nullptr; }
 };
 
 /// A view across all arenas of a heap, in which neighbours count as one even when different
-/// streams hold them. It is valid while the arenas change only through take().
+/// streams hold them. It is valid until an arena changes.
 class Survey {
  public:
   /// With `page_bytes` 0 it leaves the gaps out.
-  Survey(const Regions& regions, std::uint64_t page_bytes, std::vector<Piece> pieces);
+  Survey(const Regions& regions, std::uint64_t page_bytes, std::vector<Part> parts);
 
   /// The smallest run of free memory that holds `request`. With `any_region` the size classes
   /// and `max_shared` are set aside.
@@ -49,37 +49,47 @@ class Survey {
   /// Makes idle_ranges() leave shorter runs of pages alone.
   void overlook_pages_below(std::uint64_t bytes) { least_idle_run_ = bytes; }
 
-  /// Idle whole segments and runs of whole pages outside `keep` that add up to `bytes`, or all
-  /// there are. Segments that have been idle longest go first.
-  std::vector<Range> idle_ranges(std::uint64_t bytes, Range keep) const;
+  /// The idle segments and pieces outside `keep`. Segments that have been idle longest come first.
+  std::vector<Range> idle_ranges(Range keep = {}) const;
 
-  /// Removes `ranges` from the arenas that hold them. Returns their pieces, gaps included.
-  std::vector<Piece> take(std::vector<Range> ranges);
+  /// The parts, gaps included, cut to `ranges`, from the highest address down.
+  std::vector<Part> parts_in(std::vector<Range> ranges) const;
 
  private:
-  using Iterator = std::vector<Piece>::const_iterator;
+  using Iterator = std::vector<Part>::const_iterator;
   template <class Admit, class Visit>
   void for_each_run(Admit&& admit, Visit&& visit) const;
 
   const Regions& regions_;
   std::uint64_t page_bytes_;
   std::uint64_t least_idle_run_ = 0;
-  std::vector<Piece> pieces_;  // by address
+  std::vector<Part> parts_;  // by address
 };
 
 /// Appends the parts of a free block that a stream with `horizon` on its lane may use.
-void add_usable_pieces(Arena& arena, Block* block, Horizon horizon, std::vector<Piece>& pieces);
+void add_usable_parts(Arena& arena, Block* block, Horizon horizon, std::vector<Part>& parts);
 
-/// Puts adjacent pieces into `arena`, and returns the free block that holds them all.
-Block* add_pieces(Arena& arena, const std::vector<Piece>& pieces, Tick completed);
-/// Adds the pieces and allocates `place` from them. Its fence comes from the pieces alone, since
+/// Removes what parts_in() gave from the arenas that hold it: all, or none if it throws.
+void remove_parts(const std::vector<Part>& parts);
+
+/// Puts adjacent parts into `arena`, and returns the free block that holds them all.
+Block* add_parts(Arena& arena, const std::vector<Part>& parts, Tick completed);
+/// Adds the parts and allocates `place` from them. Its fence comes from the parts alone, since
 /// merging can make memory look busier than it is.
-Taken allocate_from(Arena& arena, const std::vector<Piece>& pieces, Range place, Tick completed);
+Taken allocate_from(Arena& arena, const std::vector<Part>& parts, Range place, Tick completed);
+
+/// The spare blocks that allocate_from() needs.
+inline std::size_t blocks_for(std::size_t parts) {
+  return parts * Arena::blocks_to_add + Arena::blocks_to_carve;
+}
 
 std::uint64_t total_size(const std::vector<Range>& ranges);
+/// In order, with neighbours made one.
+std::vector<Range> joined(std::vector<Range> ranges);
+/// The first of `ranges` that add up to `bytes`, or all.
+std::vector<Range> first_bytes(std::vector<Range> ranges, std::uint64_t bytes);
 
-/// The whole pages that `range` touches, and those that lie inside it.
+/// The whole pages that `range` touches.
 Range pages_around(const Region& region, Range range, std::uint64_t page_bytes);
-Range pages_inside(const Region& region, Range range, std::uint64_t page_bytes);
 
 }  // namespace oarlock::arena

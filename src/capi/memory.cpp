@@ -131,7 +131,7 @@ OarlockStatus oarlock_pool_stats(OarlockPool* pool, OarlockPoolStats* stats) {
     const PoolStats from = OARLOCK_OF(pool).stats();
     write(OARLOCK_NEED(stats), {0, from.in_use_bytes, from.peak_in_use_bytes, from.reserved_bytes,
                                 from.peak_reserved_bytes, from.largest_free_bytes, from.allocations,
-                                from.driver_allocations});
+                                from.driver_allocations, from.pending_bytes, from.refusals, from.driver_pieces});
   });
 }
 

@@ -55,6 +55,7 @@ class Command {
   const Role role;
   bool host_only = false;     ///< issue() is not to be asked.
   bool skips_itself = false;  ///< It is issued on a failed stream too, since peers wait for it.
+  bool may_ask_for_workspace = false;
   std::optional<base::FloatMode> float_mode;  ///< The caller's, for work that computes on the host.
   std::uint64_t bytes = 0;                    ///< What it moves; if 0, all that it declares.
 

@@ -26,6 +26,7 @@ View Work::workspace(std::size_t bytes) {
       spares.erase(best);
     } else {
       equipment.drop_spare_workspaces(tick - 1);
+      spares.reserve(workspaces_.size() + 1);  // for the destructor
       workspaces_.push_back(allocate_workspace(stream, bytes, tick));
     }
     own = workspaces_.end() - 1;

@@ -88,6 +88,11 @@ class Progress : public order::Timeline, public std::enable_shared_from_this<Pro
   /// For a caller that can go on with the work still pending. Throws an interruption.
   bool wait_if_possible(const Goal& goal);
 
+  /// Whether its FIFO holds a command that may ask for a workspace.
+  virtual bool may_ask_for_workspace() noexcept = 0;
+  /// Whether another library is capturing its queue into a graph.
+  virtual bool is_captured() noexcept = 0;
+
   /// Later work waits until `owner` completes `tick`. If that work fails, this stream's still runs:
   /// the program never asked for the dependence, so it should not inherit the error.
   virtual void wait_for_reuse(Progress& owner, order::Tick tick) = 0;
@@ -99,6 +104,8 @@ class Progress : public order::Timeline, public std::enable_shared_from_this<Pro
   // What later folders keep for each stream. The fields from here on are mostly read, so they keep
   // off the cache line of the counts, which the caller and the issuer both write.
   alignas(64) std::atomic<PoolLane*> lanes{nullptr};  ///< The first of the pools' list.
+  PoolLane* vacant_lanes = nullptr;
+  base::SpinMutex<base::Rank::fields> lanes_lock;     ///< For changes to those two.
   std::shared_ptr<order::Actor> actor;                ///< The race checker's, under its lock.
 
  protected:

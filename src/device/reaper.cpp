@@ -7,65 +7,98 @@
 
 namespace oarlock::detail {
 
-class Reaper::Trigger final : public Listener {
+class Reaper::Trigger final : public Listener,
+                              public Job,
+                              public std::enable_shared_from_this<Trigger> {
  public:
   explicit Trigger(Session& session) : session_(session.shared_from_this()) {}
 
   void wake() noexcept override {
-    post([session = session_] { session->reaper.destroy_finished(); });
+    Reaper& reaper = session_->reaper;
+    std::unique_lock lock(reaper.mutex_);
+    const auto entry = reaper.waiting_.find(number);
+    if (entry == reaper.waiting_.end() || !reaper.promote(entry)) return;
+    if (std::exchange(reaper.posted_, true)) return;
+    lock.unlock();
+    post(std::shared_ptr<Job>(shared_from_this()));
   }
 
+  std::uint64_t number = 0;
+
  private:
+  void run_job() noexcept override {
+    Reaper& reaper = session_->reaper;
+    for (bool more = true; more;) {
+      reaper.destroy_ready();
+      const std::lock_guard lock(reaper.mutex_);
+      more = reaper.posted_ = !reaper.ready_.empty() && !base::exiting();
+    }
+  }
+
   std::shared_ptr<Session> session_;
 };
 
-void Reaper::add(std::vector<order::Point> after, Function<void()> destroy) noexcept {
+bool Reaper::add(std::vector<order::Point> after, Function<void()> destroy) noexcept {
   if (session_.inherited()) {
     static std::atomic<Entry*> abandoned;  // the parent's objects are not ours to destroy
     abandoned = new (std::nothrow) Entry{std::move(after), std::move(destroy)};
-    return;
+    return true;
   }
-  {
-    const std::lock_guard lock(mutex_);
-    entries_.push_back({after, std::move(destroy)});
+  bool noted = false;
+  try {
+    const auto trigger = std::make_shared<Trigger>(session_);
+    Entries fresh;
+    fresh.emplace(0, Entry{after, std::move(destroy)});
+    auto entry = fresh.extract(0);
+    {
+      const std::lock_guard lock(mutex_);
+      trigger->number = entry.key() = added_++;
+      waiting_.insert(std::move(entry));
+    }
+    noted = true;  // if the rest fails, the next drain finds it
+    for (const order::Point& point : after) Progress::of(point).notify(point.tick, trigger);
+    trigger->wake();
+  } catch (const std::bad_alloc&) {
   }
-  const auto trigger = std::make_shared<Trigger>(session_);
-  bool pending = false;
-  for (const order::Point& point : after) {
-    pending |= Progress::of(point).notify(point.tick, trigger);
-  }
-  if (!pending) trigger->wake();
+  return noted;
 }
 
 std::vector<order::Point> Reaper::awaited() {
   std::vector<order::Point> points;
   const std::lock_guard lock(mutex_);
-  for (const Entry& entry : entries_) {
+  for (const auto& [number, entry] : waiting_) {
     points.insert(points.end(), entry.after.begin(), entry.after.end());
   }
   return points;
 }
 
-void Reaper::destroy_finished() {
+bool Reaper::promote(Entries::iterator entry) noexcept {
+  std::vector<order::Point>& after = entry->second.after;
+  if (!std::ranges::all_of(after, &order::Point::complete)) return false;
+  ready_.insert(waiting_.extract(entry));
+  return true;
+}
+
+void Reaper::destroy_ready() noexcept {
   const base::HeldLog held_log;
   const std::lock_guard one_at_a_time(destroying_);
-  std::vector<Entry> finished;
+  Entries finished;
   {
     const std::lock_guard lock(mutex_);
-    const auto first = std::stable_partition(entries_.begin(), entries_.end(), [](Entry& entry) {
-      return !std::ranges::all_of(entry.after, &order::Point::complete);
-    });
-    std::move(first, entries_.end(), std::back_inserter(finished));
-    entries_.erase(first, entries_.end());
+    finished.swap(ready_);
   }
-  for (Entry& entry : finished) entry.destroy();
+  for (auto& [number, entry] : finished) entry.destroy();
 }
 
 void Reaper::drain_finished() {
   if (stranded::any(&session_.device.backend)) return;  // destroying may wait for that work
   for (const auto& stream : session_.dropped_streams()) stream->finish_retiring();
   for (const order::Point& point : awaited()) Progress::of(point).poll(point.tick);
-  destroy_finished();
+  {
+    const std::lock_guard lock(mutex_);
+    for (auto entry = waiting_.begin(); entry != waiting_.end();) promote(entry++);
+  }
+  destroy_ready();
 }
 
 void Reaper::drain() {

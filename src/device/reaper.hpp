@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -18,8 +19,9 @@ class Reaper {
   explicit Reaper(Session& session) : session_(session) {}
 
   /// Runs `destroy` once the points are complete. It may call the driver, but no user code, and
-  /// must not wait for a stream or drain a reaper. Never blocks.
-  void add(std::vector<order::Point> after, Function<void()> destroy) noexcept;
+  /// must not wait for a stream or drain a reaper. Never blocks. False, with nothing done, if the
+  /// host has no memory to note it.
+  bool add(std::vector<order::Point> after, Function<void()> destroy) noexcept;
 
   /// Returns once everything whose work is over has been destroyed, dropped streams included.
   void drain_finished();
@@ -33,12 +35,18 @@ class Reaper {
   };
   class Trigger;
 
+  using Entries = std::map<std::uint64_t, Entry>;  // numbered as they came
+
   std::vector<order::Point> awaited();
-  void destroy_finished();
+  /// Hold the mutex. Moves the entry to those that are ready, if it is.
+  bool promote(Entries::iterator entry) noexcept;
+  void destroy_ready() noexcept;
 
   Session& session_;
   base::Mutex<base::Rank::fields> mutex_;
-  std::vector<Entry> entries_;
+  Entries waiting_, ready_;
+  std::uint64_t added_ = 0;
+  bool posted_ = false;  // one job serves all, since a second would only block a worker
   base::Mutex<base::Rank::reaping> destroying_;
 };
 

@@ -18,10 +18,11 @@ using UseWatcher = void (*)(const DeviceState& device, std::string_view pool, st
 inline std::atomic<UseWatcher> use_watcher{nullptr};
 
 /// From the device's default pool, for the command with the tick `running`, which is being
-/// issued: later work may already be enqueued, so the fence must be below that tick. Never waits.
+/// issued: later work may already be enqueued, so the fence must be below that tick. It waits only
+/// for frees that do not depend on that command.
 Buffer allocate_workspace(Progress& stream, std::size_t bytes, order::Tick running);
 
-/// Stream::allocate_host, for the runtime's own staging.
+/// Host memory for the runtime's own staging, from a pool that the program cannot fill or replace.
 Buffer allocate_staging(Progress& stream, std::size_t bytes);
 
 /// Gives back the idle memory of the device's pools, without waiting. False if there was none.

@@ -61,6 +61,7 @@ class GemmCommand final : public Command {
         name_(options.label.empty() ? "gemm" : options.label) {
     // Kernels compute in lanes that they throw away, which must not trap.
     float_mode = base::FloatMode::current().without_traps();
+    may_ask_for_workspace = true;
   }
 
   std::string_view name() const noexcept override { return {name_.data(), name_.size()}; }

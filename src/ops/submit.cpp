@@ -27,6 +27,7 @@ class TaskCommand final : public UserCommand {
   TaskCommand(Function<void(Task&)>&& body, const Claims& claims, std::string_view label,
               bool on_host)
       : UserCommand("task", label), body_(std::move(body)) {
+    may_ask_for_workspace = true;
     host_only = on_host;
     for (const Claim& claim : claims.items())
       declared_.push_back({claim.access.view, claim.location});

@@ -12,6 +12,7 @@ void Fifo::link(EntryPtr&& entry) noexcept {
   OARLOCK_ASSERT(stream_.monitor.held());
   OARLOCK_ASSERT(entry->run.tick == stream_.enqueued());
   OARLOCK_ASSERT(head_ == nullptr || tail_->run.tick < entry->run.tick);
+  if (entry->command->may_ask_for_workspace) last_asker_ = entry->run.tick;
   tail_ = (head_ != nullptr ? tail_->next : head_) = entry.release();
 }
 

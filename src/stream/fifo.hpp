@@ -32,6 +32,8 @@ class Fifo final : public Listener, public Job {
   /// Every tick up to this one has left the FIFO.
   [[nodiscard]] order::Tick issued() const noexcept;
 
+  [[nodiscard]] bool may_ask_for_workspace() const noexcept { return last_asker_ > issued(); }
+
   /// Adds an entry that has its tick. An append must follow before the lock is released.
   void link(EntryPtr&& entry) noexcept;
   /// Links the entry, lets go of the claims, and sees that it is issued. `may_block` lets the
@@ -60,6 +62,7 @@ class Fifo final : public Listener, public Job {
   alignas(64) Entry* head_ = nullptr;
   Entry* tail_ = nullptr;
   order::Tick issued_ = 0;  // while there is an issuer
+  order::Tick last_asker_ = 0;  // of the last command that may ask for a workspace
   Issuer issuer_ = Issuer::none;
   bool posted_ = false;  // a worker is on its way
   bool woken_ = false;   // since the running command began

@@ -95,6 +95,11 @@ class LiveStream final : public Sink {
  private:
   void lose(const Failure& fault) noexcept override { failures.lose(fault); }
   void finish_retiring() override { retirement.finish(); }
+  bool may_ask_for_workspace() noexcept override {
+    const StreamLock lock = monitor.lock();
+    return fifo.may_ask_for_workspace();
+  }
+  bool is_captured() noexcept override { return !foreign.borrow() && handle_count() > 0; }
   order::Tick tick_for_foreign_work() noexcept override { return foreign.tick_for_their_work(); }
 
   order::Tick append(EntryPtr& entry, Claims* claims, MarkerPtr* marker, bool may_block,

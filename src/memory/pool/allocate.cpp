@@ -1,11 +1,8 @@
-// Allocation, from the cached case to the last resort.
+// Allocation. What a stream's own lane cannot serve at once goes to a Search.
 
-#include <bit>
-#include <chrono>
-
-#include "base/log.hpp"
 #include "memory/pool/pool.hpp"
 #include "memory/pool/recorder.hpp"
+#include "memory/pool/search.hpp"
 
 namespace oarlock::detail {
 namespace {
@@ -29,52 +26,11 @@ bool valid_alignment(std::uint64_t alignment) {
   return (alignment & (alignment - 1)) == 0 && alignment <= arena::Regions::max_alignment;
 }
 
-/// Waits until any of the streams comes further, and drops the points that need no more waiting
-/// for. It takes them in turn, since one may be held up by the very thread that is waiting.
-void await_progress(std::vector<order::Point>& pending) {
-  using namespace std::chrono_literals;
-  const auto progress = [&] {
-    order::Tick sum = 0;
-    for (const order::Point& point : pending) sum += point.timeline->completed();
-    return sum;
-  };
-  const auto complete = &order::Point::complete;
-  const order::Tick before = progress();
-  for (std::chrono::nanoseconds turn = 1ms;
-       progress() == before && std::ranges::none_of(pending, complete);
-       turn = std::min<std::chrono::nanoseconds>(2 * turn, 16ms)) {
-    for (order::Point& point : pending) {
-      Progress& stream = Progress::of(point);
-      const WaitResult result = stream.wait({.tick = point.tick,
-                                             .deadline = base::Deadline(turn),
-                                             .ends_on_loss = true,
-                                             .interruptible = true});
-      if (result == WaitResult::timed_out) continue;
-      if (result == WaitResult::interrupted) base::throw_interrupted(stream.describe());
-      point.tick = 0;  // it is reached, or no amount of waiting here will reach it
-      break;
-    }
-  }
-  std::erase_if(pending, std::mem_fn(complete));
-}
-
 }  // namespace
 
 inline arena::Request PoolState::request_for(const Wish& wish) const {
   return {arena::align_up(wish.bytes + geometry_.padding, geometry_.alignment),
           std::max<std::uint64_t>(wish.options.alignment, geometry_.alignment)};
-}
-
-/// Hold the lane's lock.
-[[gnu::always_inline]] inline arena::Taken PoolState::take_cached(PoolLane& lane,
-                                                                  arena::Request request,
-                                                                  order::Tick fence_bound) {
-  const arena::Taken taken = heap_.allocate(lane, request);
-  if (taken.fence < fence_bound) [[likely]] {
-    return taken;
-  }
-  lane.free(taken.block, taken.fence, lane.stream->completed(), 0);
-  return {};
 }
 
 /// Hold the lane's lock.
@@ -99,7 +55,7 @@ BufferRecord* PoolState::allocate_cached(std::uint64_t pool_id, const Wish& wish
   if (!lane->serves(pool_id)) return nullptr;
   PoolState& pool = *lane->pool;
   const bool ordinary_size = wish.bytes - 1 < pool.geometry_.max_bytes;
-  if (!ordinary_size || pool.recorder != nullptr || pool.memory_->overdrawn()) return nullptr;
+  if (!ordinary_size || pool.recorder != nullptr || !pool.memory_->at_ease()) return nullptr;
   if (tracing() || !pool.meter.can_add(lane->share, wish.bytes)) return nullptr;
   if (lane->spare == nullptr) lane->spare = &BufferRecord::take();
   describe_wish(*lane->spare, wish);
@@ -124,7 +80,7 @@ BufferRecord* PoolState::allocate(const Wish& wish) {
                wish.options.alignment);
   }
   if (const Error* fault = session->driver.lost()) throw Error(*fault);
-  if (wish.bytes > geometry_.max_bytes) return nullptr;
+  if (wish.bytes > geometry_.max_bytes) return refuse();
   if (recorder != nullptr) recorder->open();
   if (memory_->overdrawn()) memory_->repay();
 
@@ -133,8 +89,8 @@ BufferRecord* PoolState::allocate(const Wish& wish) {
   describe_wish(*record, wish);
   arena::Taken taken;
   if (wish.bytes != 0) {
-    taken = find_by_any_means(lane, request_for(wish), wish);
-    if (taken.block == nullptr) return nullptr;
+    taken = Search(*this, lane, request_for(wish), wish).run();
+    if (taken.block == nullptr) return refuse();
   }
   std::unique_lock lock(lane.lock);
   hand_out(lane, *record, taken);
@@ -142,90 +98,35 @@ BufferRecord* PoolState::allocate(const Wish& wish) {
   if (counted) meter.add(lane.share, wish.bytes);
   lock.unlock();
   if (!counted) {
-    const arena::Heap::Stop stop(heap_);
+    const Stop stop(heap_);
     meter.add_and_review(lane.share, wish.bytes);
   }
-  if (recorder != nullptr) recorder->allocated(*record);
+  try {
+    if (recorder != nullptr) recorder->allocated(*record);
+  } catch (...) {
+    const Buffer dropped = record.release()->own();
+    throw;
+  }
   if (tracing()) trace_use();
   return record.release();
 }
 
-/// Everything that neither waits nor touches another pool.
-arena::Taken PoolState::find_or_grow(PoolLane& lane, arena::Request request, const Wish& wish) {
-  arena::Taken taken;
-  const auto from_own_lane = [&] {
-    RecordQueue done;
-    const std::lock_guard lock(lane.lock);
-    lane.collect(done);
-    taken = take_cached(lane, request, wish.fence_bound);
-    return taken.block != nullptr;
-  };
-  if (from_own_lane()) return taken;
-
-  const Outlook outlook(wish);
-  const auto from_any_lane = [&] {
-    collect(&lane);
-    taken = heap_.borrow(lane, request, outlook);
-    return taken.block != nullptr;
-  };
-  if (from_any_lane() || (poll_pending() && from_any_lane())) return taken;
-  if (request.size > std::min(source_.budget.cap(), device_cap())) return {};
-  const arena::Demand before = demand();
-  const std::uint64_t live = before.live + wish.bytes;
-  const base::HeldLog held_log;
-  return heap_.grow(lane, request, outlook, {live, std::max(live, before.peak_live)});
-}
-
-arena::Taken PoolState::grow_at_others_expense(PoolLane& lane, arena::Request request,
-                                               const Wish& wish) {
-  session->reaper.drain_finished();
-  const std::uint64_t enough = request.size + request.alignment + 2 * arena::Policy::least_step;
-  for (const std::uint64_t bytes : {enough, arena::unbounded}) {
-    for (const auto& sibling : siblings()) sibling->shrink(bytes);
-    if (const auto taken = find_or_grow(lane, request, wish); taken.block != nullptr) return taken;
-  }
-  return {};
-}
-
-std::uint64_t PoolState::device_cap() const {
-  return options.kind == MemoryKind::device ? memory_->budget.cap() : arena::unbounded;
+BufferRecord* PoolState::refuse() noexcept {
+  ++refusals_;
+  return nullptr;
 }
 
 /// Whether the limits leave room for `bytes` beside the buffers that are live now.
 bool PoolState::could_ever_fit(std::uint64_t bytes) {
-  std::uint64_t held = demand().live;
-  if (bytes > minus_or_zero(source_.budget.cap(), held)) return false;
-  for (const auto& sibling : siblings()) held += sibling->demand().live;
-  return bytes <= minus_or_zero(device_cap(), held);
-}
-
-arena::Taken PoolState::find_by_any_means(PoolLane& lane, arena::Request request,
-                                          const Wish& wish) {
-  const bool may_wait = !inside_task() && wish.fence_bound == order::never;
-  std::vector<order::Point> pending;
-  // Other threads may take what this one waited for, so it tries a few times, but not for ever.
-  for (int rounds_left = 8;;) {
-    const std::uint64_t refusals = source_.device_refusals;
-    const std::uint64_t moves = heap_.moves();
-    arena::Taken taken = find_or_grow(lane, request, wish);
-    if (taken.block != nullptr || !could_ever_fit(wish.bytes)) return taken;
-    const bool device_is_short = source_.device_refusals != refusals;
-    if (device_is_short) taken = grow_at_others_expense(lane, request, wish);
-    if (taken.block != nullptr) return taken;
-
-    if (pending.empty()) {
-      if (rounds_left-- == 0) return {};
-      if (may_wait) add_pending(pending);
-      if (may_wait && device_is_short) {
-        for (const auto& sibling : siblings()) sibling->add_pending(pending);
-      }
-    }
-    if (!pending.empty()) {
-      await_progress(pending);
-    } else if (!heap_.await_moves(moves)) {
-      rounds_left = 0;  // one more look, for what completed since the last
-    }
+  std::uint64_t same_kind = demand().live;
+  if (bytes > minus_or_zero(source_.budget.cap(), same_kind)) return false;
+  std::uint64_t other_kind = 0;
+  for (const auto& sibling : siblings()) {
+    if (sibling->is_staging) continue;
+    (sibling->options.kind == options.kind ? same_kind : other_kind) += sibling->demand().live;
   }
+  return bytes <= minus_or_zero(source_.device_cap(), same_kind) &&
+         bytes <= minus_or_zero(source_.machine_cap(), same_kind + other_kind);
 }
 
 Buffer allocate_or_throw(PoolState& pool, const Wish& wish) {
@@ -235,12 +136,14 @@ Buffer allocate_or_throw(PoolState& pool, const Wish& wish) {
 }
 
 Buffer allocate_workspace(Progress& stream, std::size_t bytes, order::Tick running) {
-  return allocate_from_default(MemoryKind::device,
-                               {stream, bytes, {.label = "workspace"}, running});
+  Buffer buffer =
+      allocate_from_default(MemoryKind::device, {stream, bytes, {.label = "workspace"}, running});
+  raise_to(DeviceMemory::of(stream.session()).largest_workspace, bytes);
+  return buffer;
 }
 
 Buffer allocate_staging(Progress& stream, std::size_t bytes) {
-  return allocate_from_default(MemoryKind::host, {stream, bytes, {.label = "staging"}});
+  return allocate_from_default(DeviceMemory::staging, {stream, bytes, {.label = "staging"}});
 }
 
 }  // namespace oarlock::detail

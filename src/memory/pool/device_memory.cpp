@@ -11,6 +11,9 @@ DeviceMemory::DeviceMemory(Session& session)
   if (!settings_.record_path.empty()) {
     recorder = &Recorder::of(settings_.record_path, session.device.id);
   }
+  if (session.device.host_memory && session.limits.total_bytes != 0) {
+    machine.set_cap(session.limits.total_bytes);
+  }
   apply_rules();
 }
 
@@ -58,7 +61,15 @@ std::optional<std::uint64_t> DeviceMemory::driver_free() {
   return minus_or_zero(session_.limits.total_bytes, budget.charged());
 }
 
+void DeviceMemory::resume_departures() {
+  if (!has_put_off) return;
+  const auto all = pools();
+  has_put_off = false;
+  for (const auto& pool : all) pool->resume_departures();
+}
+
 MemoryInfo DeviceMemory::info() {
+  resume_departures();
   session_.reaper.drain_finished();
   const OarlockBackendMemoryInfo& limits = session_.limits;
   const std::optional<std::uint64_t> free = driver_free();
@@ -66,7 +77,7 @@ MemoryInfo DeviceMemory::info() {
                   .driver_free_bytes = free.value_or(0),
                   .reserved_bytes = budget.charged()};
   if (const std::uint64_t cap = budget.cap(); cap != arena::unbounded) info.total_bytes = cap;
-  info.available_bytes = minus_or_zero(info.total_bytes, info.reserved_bytes);
+  info.available_bytes = std::min(minus_or_zero(info.total_bytes, info.reserved_bytes), machine.room());
   if (free) info.available_bytes = std::min(info.available_bytes, minus_or_zero(*free, reserve_));
   info.max_allocation_bytes = limits.max_allocation_bytes != 0
                                   ? Geometry::of(session_, {.virtual_memory = false}).max_bytes
@@ -76,53 +87,62 @@ MemoryInfo DeviceMemory::info() {
   return info;
 }
 
-std::optional<Pool> DeviceMemory::existing_default(MemoryKind kind) {
+std::optional<Pool> DeviceMemory::existing_default(Use use) {
   const std::lock_guard lock(mutex_);
-  return defaults_[static_cast<int>(kind)];
+  return defaults_[use.index];
 }
 
-Pool DeviceMemory::default_pool(MemoryKind kind) {
-  if (const auto pool = existing_default(kind)) return *pool;
+Pool DeviceMemory::default_pool(Use use) {
+  if (const auto pool = existing_default(use)) return *pool;
   const base::HeldLog held_log;
   std::unique_lock creating(creation_mutex_);
-  if (const auto pool = existing_default(kind)) return *pool;
-  PoolOptions options{.name = "default host", .kind = kind};
-  if (kind == MemoryKind::device) {
+  if (const auto pool = existing_default(use)) return *pool;
+  const bool is_staging = use.index == staging.index;
+  PoolOptions options{.name = is_staging ? "staging" : "default host", .kind = MemoryKind::host};
+  if (use.index == Use(MemoryKind::device).index) {
     options = {.name = "default",
                .initial_bytes = settings_.initial_bytes,
                .growth_bytes = settings_.growth_bytes};
   }
   try {
-    const Pool made = Internal::wrap<Pool>(PoolState::create(session_, options, &creating));
+    const Pool made = Internal::wrap<Pool>(PoolState::create(session_, options, &creating, is_staging));
     const std::lock_guard lock(mutex_);
-    std::optional<Pool>& pool = defaults_[static_cast<int>(kind)];
+    std::optional<Pool>& pool = defaults_[use.index];
     if (!pool) {  // another thread may have made or set one meanwhile
       pool = made;
-      default_ids_[static_cast<int>(kind)] = Internal::state(made)->id;
+      default_ids_[use.index] = Internal::state(made)->id;
     }
     return *pool;
   } catch (const Error& error) {
     if (error.code() != ErrorCode::out_of_memory) throw;
-    if (const auto pool = existing_default(kind)) return *pool;
+    if (const auto pool = existing_default(use)) return *pool;
     base::fail(error.code(), "OARLOCK_POOL: initial: {}", error.what());
   }
 }
 
-void DeviceMemory::set_default_pool(MemoryKind kind, std::optional<Pool> pool) {
+void DeviceMemory::set_default_pool(Use use, std::optional<Pool> pool) {
   const std::lock_guard lock(mutex_);
-  default_ids_[static_cast<int>(kind)] = pool ? Internal::state(*pool)->id : arena::unbounded;
-  defaults_[static_cast<int>(kind)].swap(pool);  // the old one is dropped after the lock
+  default_ids_[use.index] = pool ? Internal::state(*pool)->id : arena::unbounded;
+  defaults_[use.index].swap(pool);  // the old one is dropped after the lock
+}
+
+void DeviceMemory::shrink_staging() {
+  if (const auto pool = existing_default(staging)) Internal::state(*pool)->shrink(arena::unbounded);
 }
 
 void DeviceMemory::add_pool(const std::shared_ptr<PoolState>& pool) {
   const std::lock_guard lock(mutex_);
-  std::erase_if(pools_, [](const auto& known) { return known.expired(); });
+  if (pools_.size() == pools_.capacity()) {
+    std::erase_if(pools_, [](const auto& known) { return known.expired(); });
+    pools_.reserve(2 * pools_.size());
+  }
   pools_.push_back(pool);
 }
 
 std::vector<std::shared_ptr<PoolState>> DeviceMemory::pools() {
   std::vector<std::shared_ptr<PoolState>> alive;
   const std::lock_guard lock(mutex_);
+  alive.reserve(pools_.size());
   for (const auto& known : pools_) {
     if (auto pool = known.lock()) alive.push_back(std::move(pool));
   }
@@ -136,7 +156,7 @@ std::shared_ptr<SessionMemory> open_memory(Session& session) {
 std::vector<std::string> DeviceMemory::held() {
   std::vector<std::string> held;
   for (const auto& pool : pools()) {
-    const long own_handles = default_id(pool->options.kind) == pool->id ? 1 : 0;
+    const long own_handles = pool->is_staging || default_id(pool->options.kind) == pool->id ? 1 : 0;
     if (const std::uint64_t buffers = pool->live_buffers(); buffers != 0) {
       held.push_back(
           base::format("{} buffer{} from {}", buffers, buffers == 1 ? "" : "s", pool->describe()));
@@ -160,8 +180,11 @@ void DeviceMemory::trim() {
   for (const auto& pool : pools()) pool->trim(0);
 }
 
-bool DeviceMemory::close() noexcept {
-  for (const auto kind : {MemoryKind::device, MemoryKind::host}) set_default_pool(kind, {});
+bool DeviceMemory::close() noexcept try {
+  for (const Use use : {Use(MemoryKind::device), Use(MemoryKind::host), staging}) {
+    set_default_pool(use, {});
+  }
+  resume_departures();
   for (const auto& pool : pools()) {
     while (const int departures = pool->departures) pool->departures.wait(departures);
     session_.reaper.drain_finished();
@@ -169,6 +192,8 @@ bool DeviceMemory::close() noexcept {
     pool->give_back_idle(0);
   }
   return true;
+} catch (const std::bad_alloc&) {
+  return false;
 }
 
 }  // namespace oarlock::detail

@@ -10,6 +10,7 @@
 
 #include "memory/pool/budget.hpp"
 #include "memory/pool/settings.hpp"
+#include "memory/pool/waiting_line.hpp"
 #include "memory/pools.hpp"
 
 namespace oarlock::detail {
@@ -27,7 +28,19 @@ class DeviceMemory final : public SessionMemory {
   }
   explicit DeviceMemory(Session& session);
 
+  /// What a default pool is for: one kind of the program's memory, or the runtime's staging.
+  struct Use {
+    constexpr Use(MemoryKind kind) noexcept : index(static_cast<int>(kind)) {}
+    explicit constexpr Use(int other) noexcept : index(other) {}
+    int index;
+  };
+  static const Use staging;
+
   Budget budget;
+  /// Where device memory is the host's: pools of both kinds together.
+  Budget machine;
+  WaitingLine line;
+  std::atomic<std::uint64_t> largest_workspace{0};
   /// Null unless allocations are recorded.
   Recorder* recorder = nullptr;
 
@@ -43,13 +56,19 @@ class DeviceMemory final : public SessionMemory {
   /// Whether a lowered limit has left more reserved than it allows. Allocation then calls repay().
   bool overdrawn() const noexcept { return overdrawn_.load(std::memory_order_relaxed); }
   void repay();
+  /// Whether an allocation may take cached memory without more ado.
+  bool at_ease() const noexcept { return !overdrawn() && line.empty(); }
 
   /// The default pool's PoolState::id, or an id that no pool has.
-  std::uint64_t default_id(MemoryKind kind) const noexcept {
-    return default_ids_[static_cast<int>(kind)].load(std::memory_order_acquire);
+  std::uint64_t default_id(Use use) const noexcept {
+    return default_ids_[use.index].load(std::memory_order_acquire);
   }
-  Pool default_pool(MemoryKind kind);
-  void set_default_pool(MemoryKind kind, std::optional<Pool> pool);
+  Pool default_pool(Use use);
+  void set_default_pool(Use use, std::optional<Pool> pool);
+  void shrink_staging();
+
+  /// Some pool has put a departure off.
+  std::atomic<bool> has_put_off{false};
 
   void add_pool(const std::shared_ptr<PoolState>& pool);
   /// Dropped pools that still hold memory included.
@@ -61,9 +80,10 @@ class DeviceMemory final : public SessionMemory {
   bool close() noexcept override;
 
   void apply_rules();
-  std::optional<Pool> existing_default(MemoryKind kind);
+  void resume_departures();
+  std::optional<Pool> existing_default(Use use);
 
-  std::array<std::atomic<std::uint64_t>, 2> default_ids_{arena::unbounded, arena::unbounded};
+  std::array<std::atomic<std::uint64_t>, 3> default_ids_{arena::unbounded, arena::unbounded, arena::unbounded};
   std::atomic<bool> overdrawn_{false};
   Session& session_;
   const MemorySettings settings_;
@@ -71,8 +91,10 @@ class DeviceMemory final : public SessionMemory {
 
   CreationLock::mutex_type creation_mutex_;  // so that only one thread takes the initial bytes
   base::Mutex<base::Rank::fields> mutex_;
-  std::array<std::optional<Pool>, 2> defaults_;
+  std::array<std::optional<Pool>, 3> defaults_;
   std::vector<std::weak_ptr<PoolState>> pools_;
 };
+
+inline constexpr DeviceMemory::Use DeviceMemory::staging{2};
 
 }  // namespace oarlock::detail

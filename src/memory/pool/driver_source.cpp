@@ -1,6 +1,7 @@
 #include "memory/pool/driver_source.hpp"
 
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include <bit>
 
@@ -53,6 +54,10 @@ struct DriverSource::Allocation : Region {
   std::uint64_t bytes = 0;
   std::uint64_t slack =
       0;  ///< Of those, for alignment. Not charged, so a limit can be met exactly.
+  /// Of a reservation: the offsets that the driver failed to unmap. While it has any, or may have,
+  /// the reservation cannot be given back.
+  std::vector<arena::Range> stuck{};
+  bool lost_track = false;
 
   void fill_from(const OarlockAllocation& given) {
     handle = given.handle;
@@ -66,32 +71,47 @@ struct DriverSource::Allocation : Region {
 };
 
 DriverSource::DriverSource(Session& session, DeviceMemory& memory, const PoolOptions& options,
-                           const Geometry& geometry)
+                           const Geometry& geometry, bool staging)
     : session_(session),
       memory_(memory),
       geometry_(geometry),
       blank_{.session = &session,
              .kind = options.kind,
-             .on_host = options.kind == MemoryKind::host || session.device.host_memory} {
+             .on_host = options.kind == MemoryKind::host || session.device.host_memory},
+      staging_(staging),
+      device_budget_(on_device() ? &memory.budget : nullptr),
+      machine_budget_(session.device.host_memory && !staging ? &memory.machine : nullptr) {
   budget.set_cap(options.limit_bytes.value_or(arena::unbounded));
 }
 
 std::string DriverSource::last_refusal() {
-  const std::lock_guard lock(refusal_mutex_);
+  const std::lock_guard lock(mutex_);
   return refusal_;
 }
 
-arena::Headroom DriverSource::headroom() {
-  arena::Headroom limited{budget.room(), budget.cap() != arena::unbounded};
-  if (!on_device()) return limited;
-  if (memory_.limit() != arena::unbounded) {
-    limited = {std::min(limited.bytes, memory_.budget.room()), true};
+std::uint64_t DriverSource::shared_room() const noexcept {
+  std::uint64_t room = arena::unbounded;
+  for (const Budget* shared : {device_budget_, machine_budget_}) {
+    if (cap_of(shared) != arena::unbounded) room = std::min(room, shared->room());
   }
-  std::optional<std::uint64_t> free;
-  unless_refused([&] { free = memory_.driver_free(); });
-  const std::uint64_t physical = std::min(
-      memory_.budget.room(), minus_or_zero(free.value_or(arena::unbounded), memory_.reserve()));
-  return limited.bytes <= physical ? limited : arena::Headroom{physical, false};
+  return room;
+}
+
+arena::Headroom DriverSource::headroom() {
+  arena::Headroom headroom{budget.room(), budget.cap() != arena::unbounded};
+  std::uint64_t physical = shared_room();
+  if (on_device()) {
+    if (memory_.limit() != arena::unbounded) {
+      headroom = {std::min(headroom.bytes, memory_.budget.room()), true};
+    }
+    std::optional<std::uint64_t> free;
+    unless_refused([&] { free = memory_.driver_free(); });
+    physical =
+        std::min(physical, minus_or_zero(free.value_or(arena::unbounded), memory_.reserve()));
+  }
+  if (physical < headroom.bytes) headroom = {physical, false};
+  if (rlimit limit{}; ::getrlimit(RLIMIT_AS, &limit) == 0) headroom.address_limit = limit.rlim_cur;
+  return headroom;
 }
 
 template <class Call>
@@ -103,20 +123,26 @@ bool DriverSource::unless_refused(Call&& call) {
     if (error.code() != ErrorCode::out_of_memory) throw;
     refusal = error.what();
   }
-  const std::lock_guard lock(refusal_mutex_);
-  refusal_ = refusal;
-  return refusal.empty();
+  const std::lock_guard lock(mutex_);
+  refusal_.swap(refusal);
+  return refusal_.empty();
 }
 
-/// Charges both budgets for what `call` takes from the driver. False if any of the three refuses.
+bool DriverSource::charge(std::uint64_t bytes) noexcept {
+  if (!budget.charge(bytes)) return false;
+  if (device_budget_ == nullptr || device_budget_->charge(bytes)) {
+    if (machine_budget_ == nullptr || machine_budget_->charge(bytes)) return true;
+    if (device_budget_ != nullptr) device_budget_->refund(bytes);
+  }
+  budget.refund(bytes);
+  ++device_refusals;
+  return false;
+}
+
+/// Charges the budgets for what `call` takes from the driver. False if any of them refuses.
 template <class Call>
 bool DriverSource::grow_by(std::uint64_t bytes, Call&& call) {
-  if (!budget.charge(bytes)) return false;
-  if (on_device() && !memory_.budget.charge(bytes)) {
-    budget.refund(bytes);
-    ++device_refusals;
-    return false;
-  }
+  if (!charge(bytes)) return false;
   bool granted = false;
   try {
     granted = keeps_reserve(bytes) && unless_refused(call);
@@ -142,14 +168,23 @@ bool DriverSource::keeps_reserve(std::uint64_t bytes) {
 
 void DriverSource::refund(std::uint64_t bytes) noexcept {
   budget.refund(bytes);
-  if (on_device()) memory_.budget.refund(bytes);
+  if (device_budget_ != nullptr) device_budget_->refund(bytes);
+  if (machine_budget_ != nullptr) machine_budget_->refund(bytes);
 }
 
 void DriverSource::allocate(Allocation& allocation) {
   auto given = driver::sized<OarlockAllocation>();
+  const auto pin = [&] {
+    try {
+      return session_.driver.try_call(&OarlockBackend::allocate_host, allocation.bytes, &given);
+    } catch (const Error& error) {  // the program may have pinned all that the driver allows
+      if (!staging_ || error.code() != ErrorCode::out_of_memory) throw;
+      return false;
+    }
+  };
   if (on_device()) {
     session_.driver.call(&OarlockBackend::allocate, allocation.bytes, &given);
-  } else if (!session_.driver.try_call(&OarlockBackend::allocate_host, allocation.bytes, &given)) {
+  } else if (!pin()) {
     given = {};
     given.address = ::mmap(nullptr, allocation.bytes, PROT_READ | PROT_WRITE,
                            MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -167,6 +202,7 @@ std::optional<arena::Origin> DriverSource::take_segment(std::uint64_t bytes) {
   const std::uint64_t slack = slack_;
   auto allocation = std::make_unique<Allocation>(Allocation{blank_, bytes + slack, slack});
   if (!grow_by(bytes, [&] { allocate(*allocation); })) return std::nullopt;
+  ++driver_pieces;
   const std::uint64_t aligned = arena::align_up(allocation->start(), geometry_.alignment);
   const std::uint64_t offset = aligned - allocation->start();
   if (offset <= slack) {
@@ -201,39 +237,83 @@ std::optional<arena::Origin> DriverSource::reserve(std::uint64_t bytes) {
   return arena::Origin{static_cast<Region*>(allocation.release()), start};
 }
 
-bool DriverSource::map(const arena::Region& region, arena::Range pages) {
-  // Each page is a piece of its own, since a driver unmaps only whole pieces.
+bool DriverSource::map(const arena::Region& region, arena::Range pages, std::uint64_t piece_bytes) {
+  Allocation& allocation = *Allocation::of(region);
+  const std::uint64_t offset = region.offset_of(pages.begin);
+  const std::uint64_t whole = base::round_down(pages.size(), piece_bytes);
+  const auto map_at = [&](std::uint64_t at, std::uint64_t bytes, std::uint64_t each) {
+    if (bytes == 0) return;
+    session_.driver.call(&OarlockBackend::map, allocation.handle, at, bytes, each);
+    driver_pieces += bytes / each;
+  };
   return grow_by(pages.size(), [&] {
-    session_.driver.call(&OarlockBackend::map, Allocation::of(region)->handle,
-                         region.offset_of(pages.begin), pages.size(), geometry_.shape.page_bytes);
+    map_at(offset, whole, piece_bytes);
+    try {
+      map_at(offset + whole, pages.size() - whole, pages.size() - whole);
+    } catch (...) {
+      if (whole != 0) unmap(allocation, {offset, offset + whole});
+      throw;
+    }
   });
 }
 
-bool DriverSource::unmap(const arena::Region& region, arena::Range pages) noexcept {
-  const OarlockStatus status =
-      session_.driver.call_if_possible(&OarlockBackend::unmap, Allocation::of(region)->handle,
-                                       region.offset_of(pages.begin), pages.size());
-  if (status != OARLOCK_OK) {
-    const Error error = driver::take_failure(status, session_.device.id);
-    // Any of the pages may have gone even so, and none can be handed out again without mapping it.
-    if (error.code() != ErrorCode::device_lost && session_.driver.lost() == nullptr) {
-      base::log(LogLevel::warning, "{}; the driver may still hold {}", error.what(),
-                format_bytes(pages.size()));
-    }
+bool DriverSource::move(const arena::Region& to, std::uint64_t address, const arena::Region& from,
+                        arena::Range piece) {
+  bool moved = false;
+  unless_refused([&] {
+    moved = session_.driver.try_call(&OarlockBackend::move, Allocation::of(to)->handle,
+                                     to.offset_of(address), Allocation::of(from)->handle,
+                                     from.offset_of(piece.begin), piece.size());
+  });
+  if (moved) ++driver_allocations;
+  return moved;
+}
+
+bool DriverSource::try_unmap(const Allocation& allocation, arena::Range offsets,
+                             bool warn) noexcept try {
+  const OarlockStatus status = session_.driver.call_if_possible(
+      &OarlockBackend::unmap, allocation.handle, offsets.begin, offsets.size());
+  if (status == OARLOCK_OK) return true;
+  const Error error = driver::take_failure(status, session_.device.id);
+  // A lost device is only ever closed, which needs its reservations gone.
+  if (error.code() == ErrorCode::device_lost || session_.driver.lost() != nullptr) return true;
+  if (warn) {
+    base::log(LogLevel::warning, "{}; the driver may still hold {}", error.what(),
+              format_bytes(offsets.size()));
   }
+  return false;
+} catch (const std::bad_alloc&) {
+  return false;
+}
+
+bool DriverSource::unmap(Allocation& allocation, arena::Range offsets) noexcept {
+  if (try_unmap(allocation, offsets, false) || try_unmap(allocation, offsets, true)) return true;
+  const std::lock_guard lock(mutex_);
+  try {
+    allocation.stuck.push_back(offsets);
+  } catch (const std::bad_alloc&) {
+    allocation.lost_track = true;
+  }
+  return false;
+}
+
+bool DriverSource::unmap(const arena::Region& region, arena::Range pages) noexcept {
+  const std::uint64_t offset = region.offset_of(pages.begin);
+  const bool gone = unmap(*Allocation::of(region), {offset, offset + pages.size()});
+  // Any of the pages may have gone even after a failure, so none counts as the pool's any more.
   reserved -= pages.size();
   refund(pages.size());
-  return true;
+  return gone;
 }
 
 void DriverSource::release(const arena::Region& region) noexcept {
   const std::unique_ptr<Allocation> allocation(Allocation::of(region));
-  if (region.paged) {
-    session_.driver.call_if_possible(&OarlockBackend::unreserve, allocation->handle,
-                                     allocation->bytes);
-  } else {
-    deallocate(*allocation);
-  }
+  if (!region.paged) return deallocate(*allocation);
+  std::erase_if(allocation->stuck,
+                [&](arena::Range offsets) { return try_unmap(*allocation, offsets, false); });
+  if (!allocation->stuck.empty() || allocation->lost_track) return;
+  session_.driver.call_if_possible(&OarlockBackend::unreserve, allocation->handle,
+                                   allocation->bytes);
 }
 
 }  // namespace oarlock::detail

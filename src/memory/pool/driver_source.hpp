@@ -29,7 +29,7 @@ struct Geometry {
 class DriverSource final : public arena::Source {
  public:
   DriverSource(Session& session, DeviceMemory& memory, const PoolOptions& options,
-               const Geometry& geometry);
+               const Geometry& geometry, bool staging);
 
   static Location locate(const arena::Region& region, std::uint64_t address) noexcept {
     return {static_cast<const Region*>(region.origin.handle),
@@ -39,16 +39,32 @@ class DriverSource final : public arena::Source {
   Location nowhere() const noexcept { return {&blank_, 0}; }
 
   Budget budget;
-  std::atomic<std::uint64_t> reserved{0}, peak_reserved{0}, driver_allocations{0};
+  std::atomic<std::uint64_t> reserved{0}, peak_reserved{0}, driver_allocations{0}, driver_pieces{0};
   /// Those refusals that were not for the pool's own limit.
   std::atomic<std::uint64_t> device_refusals{0};
   /// The driver's words when it last refused, unless it has obliged since.
   std::string last_refusal();
 
+  /// The caps that this pool shares with others; arena::unbounded where one does not apply.
+  std::uint64_t device_cap() const noexcept { return cap_of(device_budget_); }
+  std::uint64_t machine_cap() const noexcept { return cap_of(machine_budget_); }
+  std::uint64_t tightest_cap() const noexcept {
+    return std::min({budget.cap(), device_cap(), machine_cap()});
+  }
+  /// What is left under those two.
+  std::uint64_t shared_room() const noexcept;
+  /// The same for pools that compete for the device's memory.
+  const void* shared_budget() const noexcept {
+    if (staging_) return this;
+    return machine_budget_ != nullptr ? machine_budget_ : device_budget_;
+  }
+
   arena::Headroom headroom() override;
   std::optional<arena::Origin> take_segment(std::uint64_t bytes) override;
   std::optional<arena::Origin> reserve(std::uint64_t bytes) override;
-  bool map(const arena::Region& region, arena::Range pages) override;
+  bool map(const arena::Region& region, arena::Range pages, std::uint64_t piece_bytes) override;
+  bool move(const arena::Region& to, std::uint64_t address, const arena::Region& from,
+            arena::Range piece) override;
   bool unmap(const arena::Region& region, arena::Range pages) noexcept override;
   void release(const arena::Region& region) noexcept override;
 
@@ -60,7 +76,13 @@ class DriverSource final : public arena::Source {
   bool unless_refused(Call&& call);
   template <class Call>
   bool grow_by(std::uint64_t bytes, Call&& call);
+  static std::uint64_t cap_of(const Budget* shared) noexcept {
+    return shared != nullptr ? shared->cap() : arena::unbounded;
+  }
+  bool charge(std::uint64_t bytes) noexcept;
   bool keeps_reserve(std::uint64_t bytes);
+  bool try_unmap(const Allocation& allocation, arena::Range offsets, bool warn) noexcept;
+  bool unmap(Allocation& allocation, arena::Range offsets) noexcept;
   void refund(std::uint64_t bytes) noexcept;
   void allocate(Allocation& allocation);
   void deallocate(const Allocation& allocation) noexcept;
@@ -69,8 +91,11 @@ class DriverSource final : public arena::Source {
   DeviceMemory& memory_;
   const Geometry& geometry_;
   const Region blank_;
+  const bool staging_;
+  Budget* const device_budget_;
+  Budget* const machine_budget_;
   std::atomic<std::uint64_t> slack_{0};  // added to each segment once one has come misaligned
-  base::Mutex<base::Rank::fields> refusal_mutex_;
+  base::Mutex<base::Rank::fields> mutex_;  // guards the next, and what is stuck in each reservation
   std::string refusal_;
 };
 

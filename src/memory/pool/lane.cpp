@@ -10,111 +10,189 @@ arena::Block* block_of(const BufferRecord& record) {
   return static_cast<arena::Block*>(record.block);
 }
 
+std::size_t most_streams(Look look) { return look == Look::quick ? 32 : SIZE_MAX; }
+
 }  // namespace
 
 void delete_lanes(Progress& stream) noexcept {
-  for (PoolLane* lane = stream.lanes; lane != nullptr;) delete std::exchange(lane, lane->next);
+  for (PoolLane* lane = stream.lanes; lane != nullptr;) delete std::exchange(lane, lane->next_);
 }
 
 PoolLane& PoolLane::claim(Progress& stream) {
-  std::atomic<PoolLane*>& first = stream.lanes;
-  for (PoolLane* lane = first; lane != nullptr; lane = lane->next) {
-    if (!lane->claimed.exchange(true)) return *lane;
-  }
-  auto* lane = new PoolLane;
-  lane->next = first;
-  while (!first.compare_exchange_weak(lane->next, lane)) {
-  }
+  std::unique_lock held(stream.lanes_lock);
+  PoolLane* lane = stream.vacant_lanes;
+  if (lane != nullptr) stream.vacant_lanes = lane->next_vacant_;
+  held.unlock();
+  if (lane == nullptr) lane = new PoolLane;
+  lane->move_to_front(stream);
   return *lane;
 }
 
-/// The tick of this lane's stream from which it may use a freed buffer's memory, if there is one.
-std::optional<order::Tick> PoolLane::reusable_from(const BufferRecord& freed) const noexcept {
+void PoolLane::vacate(Progress& owner) noexcept {
+  const std::lock_guard held(owner.lanes_lock);
+  next_vacant_ = std::exchange(owner.vacant_lanes, this);
+}
+
+void PoolLane::move_to_front(Progress& owner) noexcept {
+  const std::lock_guard held(owner.lanes_lock);
+  PoolLane* const first = owner.lanes;
+  if (first == this) return;
+  PoolLane* const next = next_;
+  if (previous_ != nullptr) previous_->next_ = next;
+  if (next != nullptr) next->previous_ = previous_;
+  if (first != nullptr) first->previous_ = this;
+  previous_ = nullptr;
+  next_ = first;
+  owner.lanes = this;
+}
+
+/// The tick from which this lane's stream comes after that one of `other`.
+std::optional<order::Tick> PoolLane::follows(Progress& other, order::Tick tick) const noexcept {
+  if (other.completed() >= tick) return 0;
   // The host writes to host memory at once, so no order among streams makes that safe.
-  const bool by_order = pool->options.kind == MemoryKind::device;
-  order::Tick from = 0;
-  const auto follows = [&](const order::Point& point) {
-    if (point.complete()) return true;
-    if (!by_order) return false;
-    const auto since = point.timeline == stream ? point.tick : stream->follows(point);
-    from = std::max(from, since.value_or(0));
-    return since.has_value();
-  };
-  if (freed.stream->completed() < freed.fence) {
-    if (freed.stream != stream.get() && freed.stream->adopted()) return std::nullopt;
-    // The point borrows the stream, which the buffer's lane keeps alive.
-    if (!follows({{std::shared_ptr<void>(), freed.stream}, freed.fence})) return std::nullopt;
-  }
-  if (!std::all_of(freed.uses.begin(), freed.uses.end(), follows)) return std::nullopt;
-  return from;
+  if (pool->options.kind != MemoryKind::device) return std::nullopt;
+  // The point borrows the stream, which the caller keeps alive.
+  return stream->follows({{std::shared_ptr<void>(), &other}, tick});
 }
 
-inline void PoolLane::free_block(const BufferRecord& freed, order::Tick tick) noexcept {
-  free(block_of(freed), tick, stream->completed(), live);
+PoolLane::Verdict PoolLane::judge(const BufferRecord& freed) const noexcept {
+  std::optional<order::Tick> from = follows(*freed.stream, freed.fence);
+  // The clocks know nothing of what an adopted stream's owner puts in its queue.
+  const bool foreign = freed.stream != stream.get() && freed.stream->adopted();
+  if (!from || (foreign && *from != 0)) return {freed.fence, freed.stream};
+  for (const order::Point& use : freed.uses) {
+    const auto since = follows(Progress::of(use), use.tick);
+    if (!since) return {use.tick, &Progress::of(use)};
+    from = std::max(*from, *since);
+  }
+  return {*from};
 }
 
-void PoolLane::release(BufferRecord& record, order::Tick tick) noexcept {
-  if (pool->recorder != nullptr) [[unlikely]] {
-    pool->recorder->freed(record);
-  }
-  if (tracing()) [[unlikely]] {
-    pool->trace_use(record.size);
-  }
-  std::optional<order::Tick> from = tick;
-  if (!record.uses.empty() || pool->options.kind != MemoryKind::device) {
-    record.fence = tick;
-    from = reusable_from(record);
-  }
-  const bool waits = !from && record.block != nullptr;
-  if (!waits) record.clear();
-
-  lock.lock();
-  pool->meter.remove(share, record.size);
-  if (waits) {
-    block_of(record)->owner = nullptr;
-    waiting_.push(record);
-  } else if (record.block != nullptr) {
-    free_block(record, *from);
-  }
-  BufferRecord* const surplus = waits ? nullptr : std::exchange(spare, &record);
+/// The end of each free. It lets go of the lock.
+inline void PoolLane::count_out(std::unique_lock<decltype(lock)>& held,
+                                BufferRecord* surplus) noexcept {
   const bool was_last = --live == 0 && serves(0);
   if (was_last) ++pool->departures;
-  lock.unlock();
-
+  held.unlock();
   if (surplus != nullptr) surplus->recycle();
   if (was_last) depart();
 }
 
-void PoolLane::collect(RecordQueue& done, PoolLane* asker) {
-  if (waiting_.empty()) return;
-  for (std::size_t left = waiting_.size(); left != 0; --left) {
-    BufferRecord& freed = waiting_.pop();
-    if (const auto own_tick = reusable_from(freed)) {
-      free_block(freed, *own_tick);
-    } else if (const auto tick = asker != nullptr ? asker->reusable_from(freed) : std::nullopt) {
-      const arena::SizeClass size_class = arena::Request{block_of(freed)->size}.size_class();
-      asker->arena(size_class)
-          .add(arena(size_class).remove(block_of(freed)), *tick, asker->stream->completed());
-    } else {
-      waiting_.push(freed);
-      continue;
-    }
-    done.push(freed);
+void PoolLane::release(BufferRecord& record, order::Tick tick) noexcept {
+  if (!record.uses.empty() || !pool->frees_are_plain || tracing()) [[unlikely]] {
+    return release_with_care(record, tick);
   }
-  settle();
+  std::unique_lock held(lock);
+  if (serves(0) || record.block == nullptr) [[unlikely]] {
+    held.unlock();
+    return release_with_care(record, tick);
+  }
+  record.clear();
+  pool->meter.remove(share, record.size);
+  free(block_of(record), tick, stream->completed(), live);
+  count_out(held, std::exchange(spare, &record));
 }
 
-void PoolLane::add_pending(std::vector<order::Point>& points) {
+void PoolLane::release_with_care(BufferRecord& record, order::Tick tick) noexcept {
+  if (pool->recorder != nullptr) pool->recorder->freed(record);
+  if (tracing()) pool->trace_use(record.size);
+  record.fence = tick;
+  const Verdict verdict = judge(record);
+  if (verdict.awaited == nullptr || record.block == nullptr) {
+    record.clear();
+    record.fence = verdict.tick;
+  }
+
+  std::unique_lock held(lock);
+  pool->meter.remove(share, record.size);
+  if (record.block != nullptr && (verdict.awaited != nullptr || serves(0))) {
+    block_of(record)->owner = nullptr;
+    unfiled_.push(record);
+    stir();
+    return count_out(held, nullptr);
+  }
+  if (record.block != nullptr) free(block_of(record), verdict.tick, stream->completed(), live);
+  count_out(held, std::exchange(spare, &record));
+}
+
+/// Frees a waiting block into `destination`, if that lane's stream may reuse it.
+bool PoolLane::place(BufferRecord& freed, PoolLane& destination, RecordQueue& done) {
+  const Verdict verdict = destination.judge(freed);
+  if (verdict.awaited != nullptr) return false;
+  const arena::SizeClass size_class = arena::Request{block_of(freed)->size}.size_class();
+  arena::Arena& to = destination.arena(size_class);
+  const order::Tick completed = destination.stream->completed();
+  if (&destination == this) {
+    to.prepare(0);
+    to.free(block_of(freed), verdict.tick, completed);
+  } else {
+    to.prepare(arena::Arena::blocks_to_add);
+    to.add(arena(size_class).remove(block_of(freed)), verdict.tick, completed);
+  }
+  done.push(freed);
+  return true;
+}
+
+void PoolLane::collect(RecordQueue& done, Look look, PoolLane* asker) {
+  if (!has_waiting()) return;
   settle();
-  const auto add = [&](const order::Point& point) {
-    if (point.complete()) return;
-    order::note_use(points, *point.timeline, point.tick, [&] { return point.timeline; });
+  const auto file_all = [&] {
+    while (!unfiled_.empty()) {
+      BufferRecord& freed = unfiled_.front();
+      const Verdict verdict = judge(freed);
+      if (verdict.awaited != nullptr) {
+        filed_.file(*verdict.awaited, {verdict.tick, &freed, block_of(freed)->size});
+        unfiled_.pop();
+      } else {
+        arena(arena::Request{block_of(freed)->size}.size_class()).prepare(0);
+        place(unfiled_.pop(), *this, done);
+      }
+    }
   };
-  for (const arena::Arena& each : arenas) add({stream, each.last_tick()});
-  waiting_.for_each([&](const BufferRecord& freed) {
-    add({stream, freed.fence});
-    std::for_each(freed.uses.begin(), freed.uses.end(), add);
+  file_all();
+  filed_.offer(most_streams(look), [&](Progress& awaited, const PendingFrees::Free& free) {
+    if (!follows(awaited, free.tick)) {
+      return asker != nullptr && asker != this && place(*free.record, *asker, done);
+    }
+    unfiled_.push(*free.record);  // it may still wait for another stream
+    return true;
   });
+  file_all();
+}
+
+void PoolLane::add_to(Backlog& backlog, Look look) {
+  filed_.add_to(backlog, most_streams(look));
+  const order::Tick completed = stream->completed();
+  for (const arena::Arena& each : arenas) {
+    if (each.last_tick() <= completed) continue;
+    if (look == Look::quick) {
+      backlog.add(*stream, each.last_tick(), each.last_tick());
+      continue;
+    }
+    order::Tick first = order::never, last = 0;
+    std::uint64_t bytes = 0;
+    each.for_each_free([&](const arena::Block* block) {
+      if (block->tick <= completed) return;
+      first = std::min(first, block->tick);
+      last = std::max(last, block->tick);
+      bytes += block->busy().size();
+    });
+    if (bytes != 0) backlog.add(*stream, first, last, bytes);
+  }
+}
+
+void PoolLane::add_all_to(Backlog& backlog) {
+  settle();
+  const auto add = [&](Progress& awaited, order::Tick tick) {
+    if (awaited.completed() < tick) backlog.add(awaited, tick, tick);
+  };
+  for (const arena::Arena& each : arenas) add(*stream, each.last_tick());
+  const auto add_record = [&](const BufferRecord& freed) {
+    add(*stream, freed.fence);
+    for (const order::Point& use : freed.uses) add(Progress::of(use), use.tick);
+  };
+  unfiled_.for_each(add_record);
+  filed_.for_each(add_record);
 }
 
 bool PoolLane::close() noexcept {
@@ -124,24 +202,34 @@ bool PoolLane::close() noexcept {
 }
 
 void PoolLane::depart() noexcept {
-  std::vector<order::Point> pending;
-  {
-    const std::lock_guard held(lock);
-    add_pending(pending);
-  }
   // The copies keep the pool, this lane and the reaper alive, however soon the lane is detached.
   const std::shared_ptr<PoolState> leaving = pool;
-  leaving->session->reaper.add(std::move(pending),
-                               [this, leaving, owner = stream] { leaving->detach(*this); });
+  bool handed_over = false;
+  try {
+    Backlog backlog;
+    {
+      const std::lock_guard held(lock);
+      add_all_to(backlog);
+    }
+    handed_over = leaving->session->reaper.add(
+        backlog.last_points(), [this, leaving, owner = stream] { leaving->detach(*this); });
+  } catch (const std::bad_alloc&) {
+  }
+  if (!handed_over) leaving->put_off(this);
   if (--leaving->departures == 0) leaving->departures.notify_all();
 }
 
 void close_lanes(Progress& stream) noexcept {
-  for (PoolLane* lane = stream.lanes; lane != nullptr; lane = lane->next) {
+  for (PoolLane* lane = stream.lanes; lane != nullptr; lane = lane->next_) {
     std::unique_lock lock(lane->lock);
+    const std::shared_ptr<PoolState> pool = lane->serves(0) ? nullptr : lane->pool;
     const bool departs = lane->close();
     lock.unlock();
-    if (departs) lane->depart();
+    if (departs) {
+      lane->depart();
+    } else if (pool) {
+      pool->put_away(*lane);
+    }
   }
 }
 

@@ -2,51 +2,18 @@
 
 #include <atomic>
 #include <memory>
-#include <vector>
 
 #include "arena/heap.hpp"
 #include "device/task_frame.hpp"
-#include "memory/buffer_record.hpp"
+#include "memory/pool/pending_frees.hpp"
 #include "memory/pool/use_meter.hpp"
 
 namespace oarlock::detail {
 
 class PoolState;
 
-/// Freed buffers' records, in order. Those still in it when it ends are recycled, which may destroy
-/// streams, so it must outlive any lock.
-class RecordQueue {
- public:
-  RecordQueue() = default;
-  RecordQueue(const RecordQueue&) = delete;
-  RecordQueue& operator=(const RecordQueue&) = delete;
-  ~RecordQueue() {
-    while (!empty()) pop().recycle();
-  }
-
-  bool empty() const noexcept { return size_ == 0; }
-  std::size_t size() const noexcept { return size_; }
-  void push(BufferRecord& record) noexcept {
-    (size_++ == 0 ? first_ : last_->next_free) = &record;
-    last_ = &record;
-  }
-  BufferRecord& pop() noexcept {
-    --size_;
-    return static_cast<BufferRecord&>(*std::exchange(first_, first_->next_free));
-  }
-  template <class Visit>
-  void for_each(Visit&& visit) const {
-    const base::FreeNode* node = first_;
-    for (std::size_t i = 0; i < size_; ++i, node = node->next_free) {
-      visit(static_cast<const BufferRecord&>(*node));
-    }
-  }
-
- private:
-  base::FreeNode* first_ = nullptr;
-  base::FreeNode* last_ = nullptr;
-  std::size_t size_ = 0;
-};
+/// How much of a pool one look takes in. A `quick` one takes constant time for each free.
+enum class Look { quick, thorough };
 
 /// One stream's part of one pool.
 ///
@@ -55,15 +22,21 @@ class RecordQueue {
 /// it keeps the pool and the stream alive, so that buffers need no reference counts of their own.
 class alignas(64) PoolLane final : public MemorySource, public arena::Lane {
  public:
-  /// The stream's open lane in that pool, or null. This takes no lock, because a stream's list only
-  /// grows: a lane is reused, but not freed while the stream exists.
+  /// The stream's open lane in that pool, if it is one of the first few; the pool knows the rest.
+  /// This takes no lock: a lane is moved and reused, but not freed while the stream exists.
   static PoolLane* find(Progress& stream, std::uint64_t pool_id) noexcept {
     PoolLane* lane = stream.lanes.load(std::memory_order_acquire);
-    while (lane != nullptr && !lane->serves(pool_id)) lane = lane->next;
-    return lane;
+    for (int left = 8; lane != nullptr && left != 0; --left) {
+      if (lane->serves(pool_id)) return lane;
+      lane = lane->next_.load(std::memory_order_acquire);
+    }
+    return nullptr;
   }
-  /// One of the stream's lanes that is in no pool, for the caller alone.
+  /// One of the stream's lanes that is in no pool, for the caller alone until it calls vacate().
   static PoolLane& claim(Progress& stream);
+  void vacate(Progress& owner) noexcept;
+  /// So that find() sees it.
+  void move_to_front(Progress& owner) noexcept;
 
   PoolLane() = default;
   PoolLane(const PoolLane&) = delete;
@@ -77,20 +50,21 @@ class alignas(64) PoolLane final : public MemorySource, public arena::Lane {
   }
   void release(BufferRecord& record, order::Tick tick) noexcept override;
 
-  // Hold the lock for the next three.
+  // Hold the lock for the next five.
 
   /// True if the caller must call depart() once it has let go of the lock.
   [[nodiscard]] bool close() noexcept;
   /// Frees the waiting blocks that this stream may now reuse. With the lock of `asker` held too, it
   /// gives that lane the blocks that its stream may reuse.
-  void collect(RecordQueue& done, PoolLane* asker = nullptr);
-  /// Adds what must complete before all of this lane's free memory is idle.
-  void add_pending(std::vector<order::Point>& points);
+  void collect(RecordQueue& done, Look look, PoolLane* asker = nullptr);
+  [[nodiscard]] bool has_waiting() const noexcept { return !unfiled_.empty() || !filed_.empty(); }
+  /// After collect(), adds what the free memory waits for next. A quick look counts no bytes.
+  void add_to(Backlog& backlog, Look look);
+  /// Adds all that must complete before this lane's free memory is idle.
+  void add_all_to(Backlog& backlog);
 
   void depart() noexcept;
 
-  PoolLane* next = nullptr;  // in the stream's list
-  std::atomic<bool> claimed{true};
   std::atomic<std::uint64_t> open_in{0};  // the pool's id
 
   // Guarded by the lock. The first two are fixed while the lane is attached.
@@ -100,13 +74,32 @@ class alignas(64) PoolLane final : public MemorySource, public arena::Lane {
   UseMeter::Share share;
   BufferRecord* spare = nullptr;  // nearer to hand than the thread's own
 
- private:
-  std::optional<order::Tick> reusable_from(const BufferRecord& freed) const noexcept;
-  void free_block(const BufferRecord& freed, order::Tick tick) noexcept;
+  PoolLane* next_departing = nullptr;  // for whoever is to call depart()
 
-  /// Blocks that other streams may still use, and host memory with work on it. The `fence` of each
-  /// record is the tick of its free.
-  RecordQueue waiting_;
+ private:
+  friend void close_lanes(Progress& stream) noexcept;
+  friend void delete_lanes(Progress& stream) noexcept;
+
+  /// From which tick this lane's stream may use a freed buffer's memory, or what it must wait for.
+  struct Verdict {
+    order::Tick tick = 0;
+    Progress* awaited = nullptr;
+  };
+  Verdict judge(const BufferRecord& freed) const noexcept;
+  std::optional<order::Tick> follows(Progress& other, order::Tick tick) const noexcept;
+  void release_with_care(BufferRecord& record, order::Tick tick) noexcept;
+  void count_out(std::unique_lock<decltype(lock)>& held, BufferRecord* surplus) noexcept;
+  bool place(BufferRecord& freed, PoolLane& destination, RecordQueue& done);
+
+  // Blocks that other streams may still use, host memory with work on it, and all that is freed
+  // after the lane has closed. The `fence` of each record is the tick of its free.
+  RecordQueue unfiled_;  // a free takes no host memory, so collect() does the filing
+  PendingFrees filed_;
+
+  // The stream's list, guarded by its lanes_lock.
+  std::atomic<PoolLane*> next_{nullptr};
+  PoolLane* previous_ = nullptr;
+  PoolLane* next_vacant_ = nullptr;
 };
 
 }  // namespace oarlock::detail

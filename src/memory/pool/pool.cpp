@@ -11,11 +11,6 @@ namespace {
 
 std::atomic<std::uint64_t> last_pool_id{0};
 
-template <class Visit>
-void for_each_lane(const arena::Heap::Stop& stop, Visit&& visit) {
-  for (arena::Lane* lane : stop.lanes()) visit(static_cast<PoolLane&>(*lane));
-}
-
 }  // namespace
 
 void check_kind(MemoryKind kind) {
@@ -39,18 +34,20 @@ arena::Horizon PoolState::Outlook::horizon(const arena::Lane& lane) const {
   return horizon;
 }
 
-PoolState::PoolState(Session& owner, PoolOptions given)
+PoolState::PoolState(Session& owner, PoolOptions given, bool staging)
     : id(++last_pool_id),
       recorder(given.kind == MemoryKind::device ? DeviceMemory::of(owner).recorder : nullptr),
+      frees_are_plain(given.kind == MemoryKind::device && recorder == nullptr),
+      is_staging(staging),
       session(owner.shared_from_this()),
       options(std::move(given)),
       memory_(std::static_pointer_cast<DeviceMemory>(owner.memory)),
       geometry_(Geometry::of(owner, options)),
-      source_(owner, *memory_, options, geometry_),
+      source_(owner, *memory_, options, geometry_, staging),
       heap_(source_, geometry_.shape) {}
 
 std::shared_ptr<PoolState> PoolState::create(Session& session, PoolOptions options,
-                                             CreationLock* held) {
+                                             CreationLock* held, bool staging) {
   check_kind(options.kind);
   const std::uint64_t initial = options.initial_bytes;
   if (options.limit_bytes && initial > *options.limit_bytes) {
@@ -59,7 +56,7 @@ std::shared_ptr<PoolState> PoolState::create(Session& session, PoolOptions optio
                session.device.id, format_bytes(initial), initial,
                format_bytes(*options.limit_bytes), *options.limit_bytes);
   }
-  const auto pool = std::make_shared<PoolState>(session, std::move(options));
+  const auto pool = std::make_shared<PoolState>(session, std::move(options), staging);
   std::shared_ptr<PoolState> handle(
       pool.get(), [kept = pool](PoolState* /*same*/) mutable { std::exchange(kept, {})->drop(); });
   pool->handles_ = handle;
@@ -85,48 +82,6 @@ bool PoolState::reserve_initial(CreationLock* held) {
   return false;
 }
 
-void PoolState::drop() noexcept {
-  if (session->inherited()) return;
-  raw.clear();
-  dropped_ = true;
-  std::vector<PoolLane*> departing;
-  for_each_lane(arena::Heap::Stop(heap_), [&](PoolLane& lane) {
-    if (lane.close()) departing.push_back(&lane);
-  });
-  for (PoolLane* lane : departing) lane->depart();
-  session->reaper.add({}, [self = shared_from_this()] { self->give_back_idle(0); });
-}
-
-PoolLane& PoolState::lane_for(Progress& stream) {
-  if (PoolLane* lane = PoolLane::find(stream, id)) return *lane;
-  const std::lock_guard attaching(attach_mutex_);
-  if (PoolLane* lane = PoolLane::find(stream, id)) return *lane;
-  PoolLane& lane = PoolLane::claim(stream);
-  lane.pool = shared_from_this();
-  lane.stream = stream.shared_from_this();
-  {
-    const arena::Heap::Stop stop(heap_);
-    meter.join(lane.share);
-    heap_.add_lane(lane, stop);
-  }
-  lane.open_in = id;
-  return lane;
-}
-
-void PoolState::detach(PoolLane& lane) {
-  {
-    RecordQueue done;
-    const arena::Heap::Stop stop(heap_);
-    lane.collect(done);
-    meter.leave(lane.share);
-    heap_.remove_lane(lane, stop);
-  }
-  lane.pool = nullptr;
-  lane.stream = nullptr;
-  lane.claimed = false;
-  if (dropped_) give_back_idle(0);
-}
-
 std::string PoolState::describe() const {
   return options.name.empty() ? "an unnamed pool" : "pool " + base::quoted(options.name);
 }
@@ -134,70 +89,68 @@ std::string PoolState::describe() const {
 std::vector<std::shared_ptr<PoolState>> PoolState::siblings() {
   auto pools = memory_->pools();
   std::erase_if(pools, [&](const auto& pool) {
-    return pool.get() == this || pool->options.kind != options.kind;
+    return pool.get() == this || (pool->options.kind != options.kind && !session->device.host_memory);
   });
   return pools;
 }
 
 std::uint64_t PoolState::live_buffers() {
   std::uint64_t count = 0;
-  for_each_lane(arena::Heap::Stop(heap_), [&](const PoolLane& lane) { count += lane.live; });
+  for_each_lane(Stop(heap_), [&](const PoolLane& lane) { count += lane.live; });
   return count;
 }
 
 arena::Demand PoolState::demand() {
-  const arena::Heap::Stop stop(heap_);
+  if (const Stop stop(heap_, Stop::Reach::one); !meter.divided()) {
+    return {meter.in_use(), meter.peak()};
+  }
+  const Stop stop(heap_);
+  if (stop.lane_count() > arena::Roster::most_near) meter.gather();  // so the next is cheap
   return {meter.in_use(), meter.peak()};
 }
 
-bool PoolState::has_lanes() { return !arena::Heap::Stop(heap_).lanes().empty(); }
+bool PoolState::has_lanes() {
+  return Stop(heap_, Stop::Reach::one).lane_count() != 0;
+}
 
 PoolStats PoolState::stats() {
   RecordQueue done;
-  const arena::Heap::Stop stop(heap_);
+  Backlog backlog;
+  const Stop stop(heap_);
   PoolStats stats{.in_use_bytes = meter.in_use(),
                   .peak_in_use_bytes = meter.peak(),
                   .reserved_bytes = source_.reserved,
                   .allocations = meter.additions(),
-                  .driver_allocations = source_.driver_allocations};
+                  .driver_allocations = source_.driver_allocations,
+                  .refusals = refusals_,
+                  .driver_pieces = source_.driver_pieces};
   stats.peak_reserved_bytes = std::max(stats.reserved_bytes, source_.peak_reserved.load());
-  for_each_lane(stop, [&](PoolLane& lane) { lane.collect(done); });
+  for_each_lane(stop, [&](PoolLane& lane) {
+    lane.collect(done, Look::thorough);
+    lane.add_to(backlog, Look::thorough);
+  });
+  stats.pending_bytes = backlog.bytes();
   stats.largest_free_bytes = heap_.largest_free(stop);
   return stats;
 }
 
 void PoolState::reset_peaks() {
-  const arena::Heap::Stop stop(heap_);
+  const Stop stop(heap_);
   meter.reset_peak();
   source_.peak_reserved = source_.reserved.load();
 }
 
-void PoolState::collect(PoolLane* asker) {
-  RecordQueue done;
-  for_each_lane(arena::Heap::Stop(heap_), [&](PoolLane& lane) { lane.collect(done, asker); });
-}
-
-void PoolState::add_pending(std::vector<order::Point>& points) {
-  for_each_lane(arena::Heap::Stop(heap_), [&](PoolLane& lane) { lane.add_pending(points); });
-}
-
-bool PoolState::poll_pending() {
-  std::vector<order::Point> pending;
-  add_pending(pending);
-  for (const order::Point& point : pending) Progress::of(point).poll(point.tick);
-  return !pending.empty();
-}
-
 void PoolState::shrink(std::uint64_t bytes) {
   const base::HeldLog held_log;
-  poll_pending();
-  collect();
+  resume_departures();
+  whole_backlog().poll();
+  collect(Look::thorough);
   heap_.shrink(bytes, Outlook());
 }
 
 void PoolState::give_back_idle(std::uint64_t keep_bytes) {
   const base::HeldLog held_log;
-  collect();
+  collect(Look::thorough);
   heap_.trim(keep_bytes, Outlook());
   if (tracing()) trace_use();
 }
@@ -205,25 +158,30 @@ void PoolState::give_back_idle(std::uint64_t keep_bytes) {
 void PoolState::trace_use(std::uint64_t leaving) noexcept {
   const UseWatcher watcher = use_watcher;
   if (watcher == nullptr) return;
-  watcher(session->device,
-          options.name.empty() ? "pool " + std::to_string(id) : "pool " + options.name,
-          demand().live - leaving, source_.reserved);
+  try {
+    watcher(session->device,
+            options.name.empty() ? "pool " + std::to_string(id) : "pool " + options.name,
+            demand().live - leaving, source_.reserved);
+  } catch (const std::bad_alloc&) {  // the trace lacks one sample
+  }
 }
 
 void PoolState::trim(std::uint64_t keep_bytes) {
+  resume_departures();
   if (inside_task()) {
-    poll_pending();
+    whole_backlog().poll();
   } else {
     session->reaper.drain_finished();
-    std::vector<order::Point> pending;
-    add_pending(pending);
-    for (const order::Point& point : pending) {
+    for (const order::Point& point : whole_backlog().last_points()) {
       Progress::of(point).wait_if_possible({.tick = point.tick, .interruptible = true});
     }
     session->reaper.drain_finished();
   }
   // A driver may wait for all of its work before it takes memory back.
-  if (!stranded::any(&session->device.backend)) give_back_idle(keep_bytes);
+  if (stranded::any(&session->device.backend)) return;
+  give_back_idle(keep_bytes);
+  // The program has no other handle on that pinned memory.
+  if (memory_->default_id(MemoryKind::host) == id) memory_->shrink_staging();
 }
 
 }  // namespace oarlock::detail

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include <oarlock/pool.hpp>
@@ -37,11 +38,13 @@ class PoolState final : public std::enable_shared_from_this<PoolState> {
  public:
   /// The first handle. `held` is let go while it waits for room for the initial bytes.
   static std::shared_ptr<PoolState> create(Session& session, PoolOptions options,
-                                           CreationLock* held = nullptr);
-  PoolState(Session& owner, PoolOptions given);
+                                           CreationLock* held = nullptr, bool staging = false);
+  PoolState(Session& owner, PoolOptions given, bool staging);
 
   const std::uint64_t id;  ///< Never 0, and never reused.
   Recorder* const recorder;
+  const bool frees_are_plain;  ///< It is of device memory, and not recorded.
+  const bool is_staging;       ///< It is the runtime's own, for upload and download.
   const std::shared_ptr<Session> session;
   const PoolOptions options;
   UseMeter meter;
@@ -77,34 +80,60 @@ class PoolState final : public std::enable_shared_from_this<PoolState> {
   void shrink(std::uint64_t bytes);
   void trim(std::uint64_t keep_bytes);
   void give_back_idle(std::uint64_t keep_bytes);
-  void detach(PoolLane& lane);
+
+  // ---- lanes.cpp ----
+
+  /// Takes the idle memory of a lane that has closed, and all that it can do without.
+  void put_away(PoolLane& lane) noexcept;
+  void detach(PoolLane& lane) noexcept;
+  /// For want of host memory the lane, or with null the dropped pool, could not leave. It is tried
+  /// again when the device's memory is next asked about, trimmed or short.
+  void put_off(PoolLane* lane) noexcept;
+  void resume_departures() noexcept;
 
  private:
+  using Stop = arena::Heap::Stop;
   class Outlook;
+  class Search;
   struct Census;
 
   PoolLane& lane_for(Progress& stream);
   bool reserve_initial(CreationLock* held);
   void drop() noexcept;
-  /// PoolLane::collect on every lane.
-  void collect(PoolLane* asker = nullptr);
-  void add_pending(std::vector<order::Point>& points);
-  /// Asks the vendors about pending frees. False if there are none.
-  bool poll_pending();
-  /// The device's other pools of this kind.
+  void give_back_after_drop() noexcept;
+  /// PoolLane::collect on the lanes that the look takes in.
+  void collect(Look look, PoolLane* asker = nullptr);
+  /// Sweeps the lanes that are due, and asks the vendors about pending frees. False if neither
+  /// can have changed anything.
+  bool refresh();
+  void sweep(PoolLane& lane, RecordQueue& done);
+  /// Adds what the pool's free memory waits for next, in a thorough look.
+  void add_to(Backlog& backlog);
+  Backlog measure_backlog();
+  /// All that must complete before the pool's free memory is idle.
+  Backlog whole_backlog();
+  /// The device's other pools that compete with this one for memory.
   std::vector<std::shared_ptr<PoolState>> siblings();
 
   arena::Request request_for(const Wish& wish) const;
-  arena::Taken take_cached(PoolLane& lane, arena::Request request, order::Tick fence_bound);
+  /// Hold the lane's lock.
+  [[gnu::always_inline]] arena::Taken take_cached(PoolLane& lane, arena::Request request,
+                                                  order::Tick fence_bound) {
+    const arena::Taken taken = heap_.allocate(lane, request);
+    if (taken.fence < fence_bound) [[likely]] {
+      return taken;
+    }
+    lane.free(taken.block, taken.fence, lane.stream->completed(), 0);
+    return {};
+  }
   void hand_out(PoolLane& lane, BufferRecord& record, arena::Taken taken) const noexcept;
-  arena::Taken find_or_grow(PoolLane& lane, arena::Request request, const Wish& wish);
-  arena::Taken grow_at_others_expense(PoolLane& lane, arena::Request request, const Wish& wish);
-  arena::Taken find_by_any_means(PoolLane& lane, arena::Request request, const Wish& wish);
-  std::uint64_t device_cap() const;
+  BufferRecord* refuse() noexcept;
   bool could_ever_fit(std::uint64_t bytes);
 
   void add_live_buffers(Census& census);
-  std::string shortage(std::uint64_t bytes, std::uint64_t device_in_use);
+  std::string shortage(std::uint64_t bytes, std::uint64_t device_in_use,
+ std::uint64_t machine_in_use);
+  std::string why_frees_are_pending();
 
   const std::shared_ptr<DeviceMemory> memory_;
   const Geometry geometry_;
@@ -112,17 +141,28 @@ class PoolState final : public std::enable_shared_from_this<PoolState> {
   arena::Heap heap_;
   std::weak_ptr<PoolState> handles_;
   std::atomic<bool> dropped_{false};
-  base::Mutex<base::Rank::pool_attach> attach_mutex_;
+  std::atomic<std::uint64_t> refusals_{0};
+  Stalls stalls_;
+
+  base::Mutex<base::Rank::pool_attach> attach_mutex_;  // guards the rest
+  std::unordered_map<std::uint64_t, PoolLane*> lanes_;  // by the stream's id
+  PoolLane* put_off_ = nullptr;
+  std::shared_ptr<PoolState> kept_;  // this one, while anything is put off
 };
+
+template <class Visit>
+void for_each_lane(const arena::Heap::Stop& stop, Visit&& visit) {
+  stop.for_each_lane([&](arena::Lane& lane) { visit(static_cast<PoolLane&>(lane)); });
+}
 
 /// Throws ErrorCode::out_of_memory.
 Buffer allocate_or_throw(PoolState& pool, const Wish& wish);
 
-inline Buffer allocate_from_default(MemoryKind kind, const Wish& wish) {
+inline Buffer allocate_from_default(DeviceMemory::Use use, const Wish& wish) {
   DeviceMemory& memory = DeviceMemory::of(wish.stream.session());
-  BufferRecord* record = PoolState::allocate_cached(memory.default_id(kind), wish);
+  BufferRecord* record = PoolState::allocate_cached(memory.default_id(use), wish);
   if (record != nullptr) return record->own();
-  return allocate_or_throw(*Internal::state(memory.default_pool(kind)), wish);
+  return allocate_or_throw(*Internal::state(memory.default_pool(use)), wish);
 }
 
 /// How far each lane's stream has come, as one stream sees it.

@@ -1,5 +1,7 @@
 #include "memory/pool/raw.hpp"
 
+#include <bit>
+
 #include "memory/claims.hpp"
 
 namespace oarlock::detail {
@@ -28,6 +30,8 @@ bool RawBuffers::record_stream(void* address, const std::shared_ptr<Progress>& h
   const View view = entry.buffer;
   if (Internal::record(view)->stream == handle.get()) return true;
   if (std::ranges::find(entry.others, handle) != entry.others.end()) return true;
+  // The free notes the uses, and must not need memory for that. Nothing else can name the buffer.
+  Internal::record(view)->uses.reserve(std::bit_ceil(entry.others.size() + 1));
   entry.others.push_back(handle);
   lock.unlock();
   Claims claims;

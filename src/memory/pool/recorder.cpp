@@ -59,18 +59,19 @@ void Recorder::open() {
   write("op,id,bytes,stream\n", lock);
 }
 
-void Recorder::allocated(const BufferRecord& record) noexcept {
+void Recorder::allocated(const BufferRecord& record) {
   std::unique_lock lock(mutex_);
   const std::size_t stream =
       stream_numbers_.try_emplace(record.stream->id(), stream_numbers_.size()).first->second;
-  const std::string& fields = live_[&record] =
-      base::format(",{},{},{}\n", next_id_++, record.size, stream);
-  write("alloc" + fields, lock);
+  const std::string fields = base::format(",{},{},{}\n", next_id_++, record.size, stream);
+  const std::string row = "alloc" + fields;
+  live_.emplace(&record, "free" + fields);
+  write(row, lock);
 }
 
 void Recorder::freed(const BufferRecord& record) noexcept {
   std::unique_lock lock(mutex_);
-  write("free" + live_.extract(&record).mapped(), lock);
+  if (const auto row = live_.extract(&record)) write(row.mapped(), lock);
 }
 
 void Recorder::write(std::string_view row, Lock& lock) {

@@ -20,7 +20,7 @@ class Recorder {
 
   /// Creates the file, if this is the first call. Throws if it cannot.
   void open();
-  void allocated(const BufferRecord& record) noexcept;
+  void allocated(const BufferRecord& record);
   void freed(const BufferRecord& record) noexcept;
 
  private:
@@ -38,7 +38,7 @@ class Recorder {
   int file_ = -1;
   std::uint64_t next_id_ = 0;
   std::unordered_map<std::uint64_t, std::size_t> stream_numbers_;
-  std::unordered_map<const BufferRecord*, std::string> live_;  // each row but for its `op`
+  std::unordered_map<const BufferRecord*, std::string> live_;  // the row of each free
 };
 
 }  // namespace oarlock::detail

@@ -45,9 +45,9 @@ struct PoolState::Census {
 };
 
 void PoolState::add_live_buffers(Census& census) {
-  const arena::Heap::Stop stop(heap_);
-  for (const arena::Lane* lane : stop.lanes()) {
-    for (const arena::Arena& arena : lane->arenas) {
+  const Stop stop(heap_);
+  for_each_lane(stop, [&](const PoolLane& lane) {
+    for (const arena::Arena& arena : lane.arenas) {
       arena.for_each_block([&](const arena::Block* block) {
         if (block->is_free() || block->owner == nullptr) return;
         const auto& record = *static_cast<const BufferRecord*>(block->owner);
@@ -57,11 +57,11 @@ void PoolState::add_live_buffers(Census& census) {
         group.largest = std::max<std::uint64_t>(group.largest, record.size);
       });
     }
-  }
+  });
 }
 
 /// What stands in the way, and what to do about it.
-std::string PoolState::shortage(std::uint64_t bytes, std::uint64_t device_in_use) {
+std::string PoolState::shortage(std::uint64_t bytes, std::uint64_t device_in_use, std::uint64_t machine_in_use) {
   const auto share = [&](std::uint64_t used, std::string_view whose, std::uint64_t cap,
                          std::string_view what) {
     return base::format("{} of {} {}{} is in use", format_bytes(used), whose, format_bytes(cap),
@@ -73,10 +73,16 @@ std::string PoolState::shortage(std::uint64_t bytes, std::uint64_t device_in_use
   const std::uint64_t in_use = demand().live;
   const std::uint64_t pool_cap = source_.budget.cap();
   const std::uint64_t pool_room = minus_or_zero(pool_cap, in_use);
-  const std::uint64_t device_room = minus_or_zero(device_cap(), device_in_use);
-  if (bytes > geometry_.max_bytes && geometry_.max_bytes < std::min(pool_cap, device_cap())) {
+  const std::uint64_t device_room = minus_or_zero(source_.device_cap(), device_in_use);
+  if (bytes > geometry_.max_bytes && geometry_.max_bytes < std::min(pool_cap, source_.device_cap())) {
     return base::format("one buffer can have at most {}; split it",
                         format_bytes(geometry_.max_bytes));
+  }
+  const std::uint64_t machine_cap = source_.machine_cap();
+  if (machine_cap != arena::unbounded &&
+      minus_or_zero(machine_cap, machine_in_use) < std::min(pool_room, device_room)) {
+    return share(machine_in_use, "the machine's", machine_cap, "") +
+           ", in this device's pools and host pools" + remedy(machine_cap, "use a larger machine");
   }
   const std::string refusal = source_.last_refusal();
   if (!refusal.empty() && bytes <= std::min(pool_room, device_room)) {
@@ -86,24 +92,41 @@ std::string PoolState::shortage(std::uint64_t bytes, std::uint64_t device_in_use
   if (options.limit_bytes && pool_room <= device_room) {
     return share(in_use, "its", pool_cap, " limit") + remedy(pool_cap, "raise the limit");
   }
-  if (device_cap() == arena::unbounded) return "there is no room; release buffers";
-  if (device_cap() == memory_->limit()) {
-    return share(device_in_use, "the device's", device_cap(), " limit") +
-           remedy(device_cap(), "raise the limit (OARLOCK_MEMORY_LIMIT, Device::set_memory_limit)");
+  if (source_.device_cap() == arena::unbounded) return "there is no room; release buffers";
+  if (source_.device_cap() == memory_->limit()) {
+    return share(device_in_use, "the device's", source_.device_cap(), " limit") +
+           remedy(source_.device_cap(), "raise the limit (OARLOCK_MEMORY_LIMIT, Device::set_memory_limit)");
   }
   const std::string used = share(device_in_use, "the device's", session->limits.total_bytes, "");
-  if (memory_->reserve() == 0) return used + remedy(device_cap(), "use a larger device");
+  if (memory_->reserve() == 0) return used + remedy(source_.device_cap(), "use a larger device");
   return base::format("{} and {} is its reserve{}", used, format_bytes(memory_->reserve()),
-                      remedy(device_cap(), "lower the reserve"));
+                      remedy(source_.device_cap(), "lower the reserve"));
+}
+
+/// A line for the report, if the allocation could not wait for them.
+std::string PoolState::why_frees_are_pending() {
+  Backlog backlog = measure_backlog();
+  for (const auto& sibling : siblings()) sibling->add_to(backlog);
+  for (const auto& [id, item] : backlog.items) {
+    if (!item.stream().is_captured()) continue;
+    return base::format(
+        "\n  {} was freed on or used by {}, which is being captured into a graph, so nothing can "
+        "wait for its work; end the capture, or synchronize that stream before it begins",
+        format_bytes(item.bytes), item.stream().describe());
+  }
+  if (backlog.empty() || !inside_task()) return {};
+  return "\n  some frees are pending, and a task or callback cannot wait for them; a workspace waits "
+         "only for those that cannot depend on its own operation";
 }
 
 void PoolState::throw_out_of_memory(std::uint64_t bytes, std::string_view label) {
   const PoolStats now = stats();
   Census census;
   add_live_buffers(census);
-  std::uint64_t others_in_use = 0, others_reserved = 0;
+  std::uint64_t others_in_use = 0, other_kind_in_use = 0, others_reserved = 0;
   for (const auto& sibling : siblings()) {
-    others_in_use += sibling->demand().live;
+    if (sibling->is_staging) continue;
+    (sibling->options.kind == options.kind ? others_in_use : other_kind_in_use) += sibling->demand().live;
     others_reserved += sibling->source_.reserved;
     // Another pool's buffers do not count against this pool's limit.
     if (bytes <= minus_or_zero(source_.budget.cap(), now.in_use_bytes)) {
@@ -114,24 +137,20 @@ void PoolState::throw_out_of_memory(std::uint64_t bytes, std::string_view label)
   std::string text =
       base::format("{}: cannot allocate {}{} from {}: {}", session->device.id, format_bytes(bytes),
                    label.empty() ? "" : " for " + base::quoted(label), describe(),
-                   shortage(bytes, now.in_use_bytes + others_in_use));
+                   shortage(bytes, now.in_use_bytes + others_in_use, now.in_use_bytes + others_in_use + other_kind_in_use));
   const auto add_line = [&](std::string_view name, std::uint64_t size,
                             const std::string& more = {}) {
     text += base::format("\n  {:<20}{}{}", name, format_bytes(size), more);
   };
   add_line("asked for:", bytes, base::format(" ({} bytes)", bytes));
   if (options.limit_bytes) add_line("pool limit:", *options.limit_bytes);
-  if (device_cap() != arena::unbounded) add_line("device limit:", device_cap());
+  if (source_.device_cap() != arena::unbounded) add_line("device limit:", source_.device_cap());
   add_line("in use:", now.in_use_bytes, " in " + count_of_buffers(live_buffers()));
   add_line("cached:", minus_or_zero(now.reserved_bytes, now.in_use_bytes));
+  if (now.pending_bytes != 0) add_line("of that, pending:", now.pending_bytes);
   add_line("largest free block:", now.largest_free_bytes);
   if (others_reserved != 0) add_line("in other pools:", others_reserved);
-  std::vector<order::Point> pending;
-  add_pending(pending);
-  if (!pending.empty() && inside_task()) {
-    text += "\n  some frees are pending, and a task or callback cannot wait for them";
-  }
-  throw Error(ErrorCode::out_of_memory, text + census.lines());
+  throw Error(ErrorCode::out_of_memory, text + why_frees_are_pending() + census.lines());
 }
 
 }  // namespace oarlock::detail

@@ -4,11 +4,17 @@
 
 namespace oarlock::detail {
 
+void UseMeter::join(Share& share) {
+  shares_.push_back(&share);
+  share = {.review_at = 4 * worthwhile(), .index = shares_.size() - 1};
+}
+
 void UseMeter::leave(Share& share) noexcept {
   claimed_ -= share.room;
   departed_additions_ += share.additions;
-  share = {};
-  std::erase(shares_, &share);
+  shares_.back()->index = share.index;
+  shares_[share.index] = shares_.back();
+  shares_.pop_back();
 }
 
 void UseMeter::gather() noexcept {
@@ -19,14 +25,12 @@ void UseMeter::gather() noexcept {
 void UseMeter::add_and_review(Share& share, std::uint64_t bytes) noexcept {
   gather();
   add(share, bytes);
-  // A review stops every lane, so it must be paid for by many additions to each.
-  const std::uint64_t worthwhile = 64 * shares_.size();
   const std::uint64_t now = additions();
-  divided_ = now - std::exchange(reviewed_at_, now) >= worthwhile;
+  divided_ = now - std::exchange(reviewed_at_, now) >= worthwhile();
   const std::uint64_t part = divided_ ? (peak_ - claimed_) / shares_.size() : 0;
   for (Share* each : shares_) {
     each->room = part;
-    each->review_at = each->additions + 4 * worthwhile;
+    each->review_at = each->additions + 4 * worthwhile();
   }
   claimed_ += part * shares_.size();
 }
@@ -38,6 +42,7 @@ void UseMeter::reset_peak() noexcept {
 
 std::uint64_t UseMeter::in_use() const noexcept {
   std::uint64_t bytes = claimed_;
+  if (!divided_) return bytes;
   for (const Share* share : shares_) bytes -= share->room;
   return bytes;
 }

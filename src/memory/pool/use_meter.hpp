@@ -20,6 +20,7 @@ class UseMeter {
     std::uint64_t room = 0;       // while divided
     std::uint64_t additions = 0;  // ever
     std::uint64_t review_at = 0;  // while not divided: the addition that asks for a review
+    std::size_t index = 0;        // in the meter's list
   };
 
   // Hold the lane's lock for these three.
@@ -44,18 +45,25 @@ class UseMeter {
     }
   }
 
-  // Hold every lane's lock for the rest.
+  std::uint64_t peak() const noexcept { return peak_; }
 
-  void join(Share& share) { shares_.push_back(&share); }
+  // Hold the heap's lock for the rest, and that of a share's lane.
+
+  void join(Share& share);
   void leave(Share& share) noexcept;
+  bool divided() const noexcept { return divided_; }
+
+  // These need every lane's lock too, but in_use() only while the room is divided.
+
+  void gather() noexcept;
   void add_and_review(Share& share, std::uint64_t bytes) noexcept;
   void reset_peak() noexcept;
   std::uint64_t in_use() const noexcept;
-  std::uint64_t peak() const noexcept { return peak_; }
   std::uint64_t additions() const noexcept;
 
  private:
-  void gather() noexcept;
+  /// A review stops every lane, so it must be paid for by many additions to each.
+  std::uint64_t worthwhile() const noexcept { return 64 * shares_.size(); }
 
   bool divided_ = false;
   std::vector<Share*> shares_;
