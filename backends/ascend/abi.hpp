@@ -7,6 +7,8 @@
 namespace oarlock::backend::ascend {
 
 inline constexpr int already_initialized = 100002, no_context = 107002;
+inline constexpr int no_such_device = 107001, not_supported = 207000;
+inline constexpr int bad_argument = 100000, bad_runtime_argument = 107000;
 inline constexpr int no_timestamp = 107006, timestamps_reversed = 107007;
 
 inline constexpr int host_to_device = 1, device_to_host = 2, device_to_device = 3;
@@ -17,7 +19,8 @@ inline constexpr std::uint32_t event_waitable = 0x1, event_timed = 0x8;
 inline constexpr int event_complete = 1, not_capturing = 0;
 inline constexpr int core_count_capability = 0, core_count_attribute = 101, memory_attribute = 301;
 inline constexpr int cann_package = 0, driver_package = 7;
-inline constexpr int float32_type = 0, float16_type = 1, bfloat16_type = 27, plain_format = 2;
+inline constexpr int float32_type = 0, float16_type = 1, uint8_type = 4, bfloat16_type = 27;
+inline constexpr int plain_format = 2;
 
 struct Location {
   std::uint32_t id;
@@ -60,6 +63,7 @@ struct Uuid {
   X(aclGetDeviceCapability, optional, int(uint32_t, int, int64_t*)) \
   X(aclrtGetDeviceInfo, optional, int(uint32_t, int, int64_t*)) \
   X(aclrtDeviceGetUuid, optional, int(int32_t, Uuid*)) \
+  X(aclrtGetLogicDevIdByUserDevId, optional, int(int32_t, int32_t*)) \
   X(aclrtSetDevice, required, int(int32_t)) \
   X(aclrtResetDevice, required, int(int32_t)) \
   X(aclrtGetCurrentContext, required, int(void**)) \
@@ -88,6 +92,7 @@ struct Uuid {
   X(aclrtMemSetAccess, optional, int(void*, size_t, AccessDescription*, size_t)) \
   X(aclrtCreateStreamWithConfig, required, int(void**, uint32_t, uint32_t)) \
   X(aclrtDestroyStream, required, int(void*)) \
+  X(aclrtStreamQuery, required, int(void*, int*)) \
   X(aclrtSynchronizeStream, required, int(void*)) \
   X(aclmdlRICaptureGetInfo, optional, int(void*, int*, void**)) \
   X(aclrtCreateEvent, required, int(void**)) \

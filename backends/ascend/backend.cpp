@@ -104,6 +104,7 @@ const OarlockBackend* table() {
     table.library_version = entry<&library_version>;
     table.libraries = libraries;
     table.can_access_peer = entry<&kernels_reach_peer>;
+    table.enable_peer = entry<&Npu::enable_peer>;
     table.native_context = entry<&Npu::context>;
     table.describe_gemm = entry<&describe_gemm>;
     table.check_gemm = entry<&check_gemm>;

@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "ascend/device.hpp"
+#include "ascend/hccl_abi.hpp"
 #include "ascend/runtime.hpp"
 #include "base/process.hpp"
 #include "common/collectives.hpp"
@@ -15,37 +16,6 @@
 namespace oarlock::backend::ascend {
 namespace hccl {
 namespace {
-
-struct RootInfo {
-  char bytes[4108];
-};
-
-struct Item {
-  int receives;
-  void* buffer;
-  std::uint64_t count;
-  int type;
-  std::uint32_t peer;
-};
-static_assert(sizeof(Item) == 32);
-
-// clang-format off
-#define OARLOCK_HCCL_FUNCTIONS(X) \
-  X(HcclGetRootInfo, required, int(RootInfo*)) \
-  X(HcclCommInitRootInfo, required, int(uint32_t, const RootInfo*, uint32_t, void**)) \
-  X(HcclCommDestroy, required, int(void*)) \
-  X(HcclGetRankSize, required, int(void*, uint32_t*)) \
-  X(HcclGetRankId, required, int(void*, uint32_t*)) \
-  X(HcclGetCommAsyncError, optional, int(void*, int*)) \
-  X(HcclGetErrorString, optional, const char*(int)) \
-  X(HcclAllReduce, required, int(void*, void*, uint64_t, int, int, void*, void*)) \
-  X(HcclReduceScatter, required, int(void*, void*, uint64_t, int, int, void*, void*)) \
-  X(HcclAllGather, required, int(void*, void*, uint64_t, int, void*, void*)) \
-  X(HcclBroadcast, required, int(void*, uint64_t, int, uint32_t, void*, void*)) \
-  X(HcclSend, required, int(void*, uint64_t, int, uint32_t, void*, void*)) \
-  X(HcclRecv, required, int(void*, uint64_t, int, uint32_t, void*, void*)) \
-  X(HcclBatchSendRecv, required, int(Item*, uint32_t, void*, void*))
-// clang-format on
 
 struct Library {
   OARLOCK_SYMBOLS(OARLOCK_HCCL_FUNCTIONS)
@@ -129,12 +99,12 @@ void destroy(Npu* npu, void* communicator) {
 }
 
 int type_of(const OarlockBackendCollective& call) {
-  constexpr int u8 = 7;
-  if (call.kind > OARLOCK_REDUCE_SCATTER) return u8;
+  if (call.kind > OARLOCK_REDUCE_SCATTER) return uint8_type;
   const Chip& chip = acl().chip;
-  const TypeNumbers numbers{
-      4, chip.family == "950" ? 10 : lacking, 3, chip.bf16 ? 11 : lacking, 0, lacking,
-      2, chip.family == "310p" ? lacking : 5};
+  const TypeNumbers numbers{float32_type, chip.family == "950" ? float64_type : lacking,
+                            float16_type, chip.bf16 ? bfloat16_type : lacking,
+                            int8_type,    lacking,
+                            int32_type,   chip.family == "310p" ? lacking : int64_type};
   return type_number(numbers, call, "HCCL on this chip");
 }
 
@@ -175,8 +145,8 @@ void run(Npu* npu, VendorQueue* queue, const OarlockBackendCollective* call) {
     case OARLOCK_RECEIVE:
       return must(hccl.HcclRecv, to, received, type, call->from, ranks, queue->native);
     default:
-      Item items[] = {{0, from, sent, type, static_cast<std::uint32_t>(call->to)},
-                      {1, to, received, type, static_cast<std::uint32_t>(call->from)}};
+      Item items[] = {{sending, from, sent, type, static_cast<std::uint32_t>(call->to)},
+                      {receiving, to, received, type, static_cast<std::uint32_t>(call->from)}};
       must(hccl.HcclBatchSendRecv, items, 2, ranks, queue->native);
   }
 }

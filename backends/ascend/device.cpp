@@ -4,6 +4,8 @@
 #include <set>
 #include <utility>
 
+#include "ascend/access.hpp"
+#include "ascend/clear.hpp"
 #include "ascend/contexts.hpp"
 #include "ascend/runtime.hpp"
 #include "base/sizes.hpp"
@@ -31,14 +33,12 @@ std::uint64_t page_bytes(std::int32_t index) {
   return succeeded(query(&properties, minimum_granularity, &bytes)) ? bytes : 0;
 }
 
-/// A failed task's error is normally cleared by the wait that reports it. It stays once anyone has
-/// put the context into stop mode, as torch_npu does.
-void wait_through(const Symbol<int(void*)>& wait, void* object) {
-  const int status = wait(object);
-  if (status == 0) return;
-  if (is_task_fault(status) && wait(object) != 0) raise_lost(wait.name, status);
-  raise(wait.name, status);
+/// An event tells of a task's fault only once that has stopped the whole context.
+[[noreturn]] void raise_from_event(const char* call, int status) {
+  if (is_task_fault(status)) raise_lost(call, status);
+  raise(call, status);
 }
+constexpr Checked<raise_from_event> must_of_event;
 
 /// Peer access is never disabled, since another library may rely on it, and enabling it twice may
 /// fail. So once it has worked, a failure means that it is still on.
@@ -71,9 +71,7 @@ class NpuMappings final : public Mappings {
   void detach(std::byte* address, std::uint64_t) override { must(acl().aclrtUnmapMem, address); }
   void grant_owner(std::byte*, std::uint64_t) override {}
   void grant(std::byte* address, std::uint64_t bytes, int peer) override {
-    AccessDescription access{
-        read_and_write, {static_cast<std::uint32_t>(peer), device_location}, {}};
-    must(acl().aclrtMemSetAccess, address, bytes, &access, 1);
+    grant_access(address, bytes, peer);
   }
 
   PhysicalProperties properties_;
@@ -206,19 +204,27 @@ void Npu::destroy_queue(void* stream) const {
 
 void Npu::synchronize_queue(VendorQueue* queue) const {
   const Bound bound(this);
-  wait_through(acl().aclrtSynchronizeStream, queue->native);
+  const auto& wait = acl().aclrtSynchronizeStream;
+  const int status = wait(queue->native);
+  if (status == 0) return;
+  // The wait clears a task's fault, unless someone has put the context into stop mode, as torch_npu
+  // does. A query tells which, and unlike a second wait cannot use up a later task's fault.
+  int state = 0;
+  if (is_task_fault(status) && acl().aclrtStreamQuery(queue->native, &state) != 0) {
+    raise_lost(wait.name, status);
+  }
+  raise(wait.name, status);
 }
 
-void Npu::is_capturing(VendorQueue* queue, std::int32_t* capturing) const {
+void Npu::is_capturing(VendorQueue* queue, std::int32_t* capturing) {
   *capturing = 0;
-  if (!acl().aclmdlRICaptureGetInfo || queue->native == nullptr) return;
+  if (!acl().aclmdlRICaptureGetInfo || !can_capture_ || queue->native == nullptr) return;
   const Bound bound(this);
-  int status = not_capturing;
+  int state = not_capturing;
   void* graph = nullptr;
-  // It fails on chips that cannot capture.
-  if (succeeded(acl().aclmdlRICaptureGetInfo(queue->native, &status, &graph))) {
-    *capturing = status != not_capturing;
-  }
+  const int status = acl().aclmdlRICaptureGetInfo(queue->native, &state, &graph);
+  if (status == not_supported) can_capture_ = false;
+  *capturing = succeeded(status) && state != not_capturing;
 }
 
 void Npu::create_event(std::int32_t timing, void** event) const {
@@ -244,13 +250,13 @@ void Npu::record_event(void* event, VendorQueue* queue) const {
 
 void Npu::query_event(void* event, std::int32_t* done) const {
   int state = 0;
-  const int status = acl().aclrtQueryEventStatus(event, &state);
-  if (is_task_fault(status)) wait_through(acl().aclrtSynchronizeEvent, event);
-  if (status != 0) raise("aclrtQueryEventStatus", status);
+  must_of_event(acl().aclrtQueryEventStatus, event, &state);
   *done = state == event_complete;
 }
 
-void Npu::synchronize_event(void* event) const { wait_through(acl().aclrtSynchronizeEvent, event); }
+void Npu::synchronize_event(void* event) const {
+  must_of_event(acl().aclrtSynchronizeEvent, event);
+}
 
 bool Npu::wait_event(VendorQueue* queue, Npu* event_device, void* event) const {
   // For another device's event, some chips report success and do not wait.
@@ -314,6 +320,8 @@ bool Npu::copy_rows(const OarlockWork* work, const OarlockCopy* copy,
       copy->row_bytes > copy->source_pitch) {
     return false;
   }
+  // CANN 8.5 refuses rows on the default stream.
+  if (work->queue != nullptr && native_queue_of(work) == nullptr) return false;
   const Bound bound(this);
   if (work->queue != nullptr) {
     must(acl().aclrtMemcpy2dAsync, transfer.to, copy->destination_pitch, transfer.from,
@@ -330,12 +338,19 @@ bool Npu::fill(const OarlockWork* work, const OarlockMemory* destination, std::u
   if (period_of(pattern, pattern_bytes) != 1) return false;
   const Bound bound(this);
   const int value = *static_cast<const unsigned char*>(pattern);
-  if (work->queue != nullptr) {
-    must(acl().aclrtMemsetAsync, pointer_to(destination), bytes, value, bytes,
-         native_queue_of(work));
-  } else {
-    must(acl().aclrtMemset, pointer_to(destination), bytes, value, bytes);
+  std::byte* const start = pointer_to(destination);
+  if (work->queue == nullptr) {
+    must(acl().aclrtMemset, start, bytes, value, bytes);
+    return true;
   }
+  const auto fill_from_host = [&](std::byte* from, std::byte* to) {
+    const auto size = static_cast<std::size_t>(to - from);
+    if (size != 0) must(acl().aclrtMemsetAsync, from, size, value, size, native_queue_of(work));
+  };
+  const std::span cleared =
+      value == 0 ? clear_on_device(work, {start, bytes}) : std::span(start, 0);
+  fill_from_host(start, cleared.data());
+  fill_from_host(cleared.data() + cleared.size(), start + bytes);
   return true;
 }
 

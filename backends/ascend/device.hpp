@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <mutex>
@@ -40,7 +41,7 @@ class Npu {
   [[nodiscard]] void* create_queue(OarlockPriority priority) const;
   void destroy_queue(void* stream) const;
   void synchronize_queue(VendorQueue* queue) const;
-  void is_capturing(VendorQueue* queue, std::int32_t* capturing) const;
+  void is_capturing(VendorQueue* queue, std::int32_t* capturing);
   void create_event(std::int32_t timing, void** event) const;
   void destroy_event(void* event) const;
   void record_event(void* event, VendorQueue* queue) const;
@@ -62,6 +63,7 @@ class Npu {
   std::uint64_t serial_;  ///< Differs each time that a device is opened.
   void* context_ = nullptr;
   std::unique_ptr<Mappings> mappings_;
+  std::atomic<bool> can_capture_{true};  ///< Until the chip has refused the question.
   std::mutex links_mutex_;
   std::vector<std::uint64_t> links_;  ///< The serials of the peers that it reaches.
 };

@@ -3,9 +3,10 @@
 #include <cmath>
 #include <limits>
 
+#include "ascend/aclnn.hpp"
+#include "ascend/clear.hpp"
 #include "ascend/runtime.hpp"
 #include "base/format.hpp"
-#include "base/log.hpp"
 #include "common/vendor_support.hpp"
 
 namespace oarlock::backend::ascend {
@@ -13,38 +14,20 @@ namespace {
 
 constexpr std::int8_t keep_precision = 0, allow_lower_precision = 1;
 
-struct Descriptors {
-  OARLOCK_SYMBOLS(OARLOCK_ACLNN_BASE_FUNCTIONS)
-};
-
 struct Operators {
   OARLOCK_SYMBOLS(OARLOCK_ACLNN_OPERATOR_FUNCTIONS)
 };
 
-struct Zeroing {
-  OARLOCK_SYMBOLS(OARLOCK_ACLNN_ZERO_FUNCTIONS)
-};
-
-struct Aclnn : Descriptors, Operators, Zeroing {
+struct Aclnn : Operators {
   Aclnn() {
-    Descriptors::bind(open("libnnopbase.so"));
+    descriptors();
     try {
-      Operators::bind(open("libopapi_nn.so"));
+      bind(open_aclnn({"libopapi_nn.so"}));
     } catch (const Error&) {  // before the operators were split
-      Operators::bind(open("libopapi.so"));
-    }
-    try {
-      Zeroing::bind(open_beside(acl().folder, {.names = {"libopapi_math.so", "libopapi.so"}}));
-    } catch (const Error& error) {
-      base::log(LogLevel::debug, "ascend: {}", error.what());
+      bind(open_aclnn({"libopapi.so"}));
     }
     const OarlockVersion cann = cann_version();
     may_read_c = cann.major < 8 || (cann.major == 8 && cann.minor < 5);
-  }
-
-  static base::DynamicLibrary open(const char* name) {
-    return open_beside(acl().folder,
-                       {.names = {name}, .remedy = "install CANN's toolkit and kernel packages"});
   }
 
   /// Even when beta is 0. Only CANN 8.5 and later are known not to.
@@ -56,17 +39,10 @@ const Aclnn& aclnn() {
   return functions;
 }
 
-using Descriptor = std::unique_ptr<void, int (*)(const void*)>;
-
-Descriptor owning(void* made, const char* call, const Symbol<int(const void*)>& destroy) {
-  if (made == nullptr) base::fail(ErrorCode::vendor, "{} returned null", call);
-  return {made, destroy.function};
-}
-
 Descriptor make_scalar(double value) {
   auto single = static_cast<float>(value);
-  return owning(aclnn().aclCreateScalar(&single, float32_type), "aclCreateScalar",
-                aclnn().aclDestroyScalar);
+  return owning(descriptors().aclCreateScalar(&single, float32_type), "aclCreateScalar",
+                descriptors().aclDestroyScalar);
 }
 
 /// A transpose is a swap of strides. Storage must start on 32 bytes, so the rest is an offset.
@@ -80,35 +56,10 @@ Descriptor make_tensor(const StoredMatrix& matrix) {
   const int element = matrix.type == OARLOCK_F32   ? float32_type
                       : matrix.type == OARLOCK_F16 ? float16_type
                                                    : bfloat16_type;
-  return owning(aclnn().aclCreateTensor(&shape[skipped], 3 - skipped, element, &strides[skipped],
-                                        offset, plain_format, &storage, 1, data - lead),
-                "aclCreateTensor", aclnn().aclDestroyTensor);
-}
-
-/// An executor is consumed by its launch. Only a repeatable one may be destroyed instead.
-void abandon(void* executor) {
-  if (aclnn().aclSetAclOpExecutorRepeatable && aclnn().aclDestroyAclOpExecutor &&
-      succeeded(aclnn().aclSetAclOpExecutorRepeatable(executor))) {
-    succeeded(aclnn().aclDestroyAclOpExecutor(executor));
-  }
-}
-
-/// An operator's two calls: `plan` takes `operands` and sizes a workspace, and `launch` queues it.
-template <class Plan, class... Operands>
-void run_operator(const OarlockWork* work, const Plan& plan,
-                  const Symbol<int(void*, std::uint64_t, void*, void*)>& launch,
-                  Operands... operands) {
-  std::uint64_t bytes = 0;
-  void* executor = nullptr;
-  must(plan, operands..., &bytes, &executor);
-  OarlockMemory workspace{};
-  try {
-    workspace = workspace_of(work, bytes);
-  } catch (...) {
-    abandon(executor);
-    throw;
-  }
-  must(launch, pointer_to(&workspace), bytes, executor, native_queue_of(work));
+  return owning(
+      descriptors().aclCreateTensor(&shape[skipped], 3 - skipped, element, &strides[skipped],
+                                    offset, plain_format, &storage, 1, data - lead),
+      "aclCreateTensor", descriptors().aclDestroyTensor);
 }
 
 void multiply(const Npu* npu, const OarlockWork* work, const StoredGemm& gemm) {
@@ -116,7 +67,7 @@ void multiply(const Npu* npu, const OarlockWork* work, const StoredGemm& gemm) {
   const Bound bound(npu);
   const Descriptor c = make_tensor(gemm.c), a = make_tensor(gemm.a), b = make_tensor(gemm.b);
   if (gemm.beta == 0 && api.may_read_c) {  // and 0 times NaN is NaN
-    run_operator(work, api.aclnnInplaceZeroGetWorkspaceSize, api.aclnnInplaceZero, c.get());
+    zero_tensor(work, c);
   }
   const Descriptor alpha = make_scalar(gemm.alpha), beta = make_scalar(gemm.beta);
   const bool reduced = gemm.a.type == OARLOCK_F32 && gemm.allow_reduced_precision;
@@ -155,7 +106,7 @@ void check_gemm(Npu*, const OarlockBackendGemm* gemm) {
                "{} multiplies f32 matrices in f16; set allow_reduced_precision to accept that",
                chip.name);
   }
-  if (gemm->beta == 0 && aclnn().may_read_c && !aclnn().aclnnInplaceZero) {
+  if (gemm->beta == 0 && aclnn().may_read_c && !can_zero_tensors()) {
     base::fail(ErrorCode::unsupported,
                "with a beta of 0, CANN before 8.5 needs aclnnInplaceZero, which this one lacks; "
                "install a newer CANN, or zero c and give a beta of 1");

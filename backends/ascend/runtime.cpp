@@ -92,6 +92,13 @@ std::string recent_text() {
   return text != nullptr ? text : "";
 }
 
+/// The answers that we get on a healthy machine, by asking what it can do.
+bool is_refusal(int status) {
+  constexpr int refusals[] = {no_context, no_such_device, not_supported, no_timestamp,
+                              timestamps_reversed};
+  return std::ranges::find(refusals, status) != std::end(refusals);
+}
+
 Chip identify(const char* soc) {
   const std::string name = soc != nullptr ? soc : "";
   // "Ascend910B" with no digit after it is of the first generation.
@@ -139,7 +146,6 @@ void start(const char** library) {
 
   const int status = acl().aclInit(nullptr);
   if (status != already_initialized && status != 0) raise("aclInit", status);
-  succeeded(status);
   loaded->chip = identify(acl().aclrtGetSocName());
 }
 
@@ -157,7 +163,7 @@ void raise_lost(const char* call, int status) {
 }
 
 bool succeeded(int status) {
-  if (status != 0) acl().aclGetRecentErrMsg();
+  if (status != 0 && !is_refusal(status)) acl().aclGetRecentErrMsg();
   return status == 0;
 }
 

@@ -39,7 +39,8 @@ OarlockVersion driver_version();
 [[noreturn]] void raise(const char* call, int status);
 inline constexpr Checked<raise> must;
 
-/// For a call that may fail. Drops its text, which would otherwise join the next failure's.
+/// For a call that may fail. Drops its text, which would otherwise join the next failure's, but not
+/// after an expected refusal: on a 910A, fetching the text is a round trip to the device.
 bool succeeded(int status);
 
 /// Whether `status` reports that a queued task failed.

@@ -16,7 +16,7 @@ inline constexpr int not_capturing = 0;
 namespace attribute {
 inline constexpr int capability_major = 0x01, capability_minor = 0x02;
 inline constexpr int fp16 = 0x04, bf16 = 0x07;
-inline constexpr int priorities = 0x103, waits_across_devices = 0x109;
+inline constexpr int priorities = 0x103;
 inline constexpr int clusters = 0x205, cores_per_cluster = 0x206, isa = 0x20a;
 inline constexpr int memory_megabytes = 0x405;
 }  // namespace attribute
@@ -28,7 +28,7 @@ struct alignas(8) DeviceProperties {
 };
 
 inline constexpr int default_allocation = 1, device_location = 1, read_and_write = 0;
-inline constexpr int minimum_granularity = 0;
+inline constexpr int minimum_granularity = 0, cache_reads_and_writes = 3;
 
 struct Location {
   int type;

@@ -91,6 +91,12 @@ bool library_version(std::int32_t, const char* library, OarlockVersion* version)
   return version->major >= 0;
 }
 
+/// Pools map their memory where they can, and CNDrv opens a mapping to its own device alone. Memory
+/// from cnrtMalloc needs no enabling.
+bool kernels_reach_peer(std::int32_t index, std::int32_t peer_index) {
+  return page_bytes(peer_index) == 0 && can_access_peer(index, peer_index);
+}
+
 }  // namespace
 
 const OarlockBackend* table() {
@@ -107,7 +113,7 @@ const OarlockBackend* table() {
     table.has_feature = entry<&has_feature>;
     table.library_version = entry<&library_version>;
     table.libraries = libraries;
-    table.can_access_peer = entry<&can_access_peer>;
+    table.can_access_peer = entry<&kernels_reach_peer>;
     table.describe_gemm = entry<&describe_gemm>;
     table.check_gemm = entry<&check_gemm>;
     table.gemm = entry<&run_gemm>;

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <vector>
 
+#include "cambricon/cncl_abi.hpp"
 #include "cambricon/device.hpp"
 #include "cambricon/runtime.hpp"
 #include "common/reduction_probe.hpp"
@@ -12,35 +13,6 @@
 namespace oarlock::backend::cambricon {
 namespace cncl {
 namespace {
-
-constexpr int in_progress = 0x06;
-
-/// The SDK's constant for its size leaves the hash out.
-struct CliqueId {
-  char bytes[128];
-  std::uint64_t hash;
-};
-
-// clang-format off
-#define OARLOCK_CNCL_FUNCTIONS(X) \
-  X(cnclGetLibVersion, required, int(int*, int*, int*)) \
-  X(cnclGetCliqueId, required, int(CliqueId*)) \
-  X(cnclInitComms, required, int(void**, int, const int*, const int*, int, CliqueId*)) \
-  X(cnclFreeComm, required, int(void*)) \
-  X(cnclAbortComm, required, int(void*)) \
-  X(cnclGetCommAsyncError, optional, int(void*)) \
-  X(cnclGetCommCount, required, int(int*, void*)) \
-  X(cnclGetCommRank, required, int(int*, void*)) \
-  X(cnclGetCommDevice, required, int(int*, void*)) \
-  X(cnclAllReduce, required, int(const void*, void*, size_t, int, int, void*, void*)) \
-  X(cnclReduceScatter, required, int(const void*, void*, size_t, int, int, void*, void*)) \
-  X(cnclAllGather, required, int(const void*, void*, size_t, int, void*, void*)) \
-  X(cnclBroadcast, required, int(const void*, void*, size_t, int, int, void*, void*)) \
-  X(cnclSend, required, int(void*, size_t, int, int, void*, void*)) \
-  X(cnclRecv, required, int(void*, size_t, int, int, void*, void*)) \
-  X(cnclGroupStart, optional, int()) \
-  X(cnclGroupEnd, optional, int())
-// clang-format on
 
 struct Library {
   OARLOCK_SYMBOLS(OARLOCK_CNCL_FUNCTIONS)
@@ -103,7 +75,8 @@ void destroy(Mlu* mlu, void* communicator) {
 }
 
 int type_of(const Mlu& mlu, const OarlockBackendCollective& call) {
-  return type_number({0x12, lacking, 0x10, mlu.has_bf16() ? 0x11 : lacking, 0x20, 0x30, 0x22, 0x23},
+  return type_number({float32_type, lacking, float16_type, mlu.has_bf16() ? bfloat16_type : lacking,
+                      int8_type, uint8_type, int32_type, int64_type},
                      call, "CNCL on this chip");
 }
 

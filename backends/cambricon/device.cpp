@@ -34,11 +34,14 @@ class MluMappings final : public Mappings {
     driver_must(cndrv().cnMemUnmap, number_of(address), bytes);
   }
   void grant_owner(std::byte* address, std::uint64_t bytes) override {
-    grant(address, bytes, index_);
-  }
-  void grant(std::byte* address, std::uint64_t bytes, int device) override {
-    const AccessDescription access{location_of(device), read_and_write, 0, 0};
+    const AccessDescription access{location_of(index_), read_and_write, cache_reads_and_writes, 0};
     driver_must(cndrv().cnMemSetAccess, number_of(address), bytes, &access, 1);
+  }
+  void grant(std::byte*, std::uint64_t, int peer) override {
+    base::fail(ErrorCode::unsupported,
+               "CNDrv opens mapped memory to its own device alone, not to cambricon:{}; copy the "
+               "data instead",
+               peer);
   }
 
   int index_;
@@ -79,11 +82,7 @@ Mlu::Mlu(std::int32_t index)
   for (int peer = 0; peer < static_cast<int>(count); ++peer) {
     reaches_.push_back(peer != index && can_access_peer(index, peer));
   }
-  if (!cnrt().numbers_known()) {
-    verify_directions();
-  } else if (cnrt().is_6_14()) {  // earlier releases number this attribute otherwise
-    waits_across_devices_ = attribute_of(index, attribute::waits_across_devices) != 0;
-  }
+  if (!cnrt().numbers_known()) verify_directions();
 }
 
 void Mlu::verify_directions() const {
@@ -112,11 +111,6 @@ void Mlu::leave(std::uintptr_t previous) const noexcept {
   const int device = static_cast<int>(previous);
   if (device == index_ || succeeded(cnrt().cnrtSetDevice(device))) return;
   base::log(LogLevel::warning, "cambricon: the calling thread's device could not be restored");
-}
-
-void Mlu::enable_peer(Mlu* peer) const {
-  const Bound bound(peer);
-  peer->mappings_->share_all(index_);  // memory from cnrtMalloc needs no call
 }
 
 void Mlu::query_memory(OarlockBackendMemoryInfo* info) const {
@@ -250,7 +244,7 @@ void Mlu::synchronize_event(void* notifier) const {
 }
 
 bool Mlu::wait_event(VendorQueue* queue, Mlu* event_device, void* notifier) const {
-  if (event_device != this && !waits_across_devices_) return false;
+  if (event_device != this) return false;  // CNRT promises waits across contexts, not devices
   const Bound bound(this);
   must(cnrt().cnrtQueueWaitNotifier, notifier, queue->native, 0);
   return true;
@@ -304,35 +298,22 @@ bool Mlu::copy_rows(const OarlockWork* work, const OarlockCopy* copy,
       native_queue_of(work)));
 }
 
-bool Mlu::shares(const std::byte* start, std::uint64_t bytes, const Mlu& peer) {
-  if (!mappings_->holds(start)) return true;
-  try {
-    const Bound bound(this);
-    mappings_->share(start, bytes, peer.index_);
-    return true;
-  } catch (const Error& error) {
-    if (error.code() == ErrorCode::device_lost) throw;
-    base::log(LogLevel::debug, "cambricon: copying through the host: {}", error.what());
-    return false;
-  }
-}
-
 bool Mlu::copy_to_peer(const OarlockWork* work, const Transfer<Mlu>& transfer,
-                       std::uint64_t bytes) {
-  Mlu& peer = *transfer.receiver;
+                       std::uint64_t bytes) const {
+  const Mlu& peer = *transfer.receiver;
   const bool queued = work->queue != nullptr;
   const bool callable = queued ? bool(cnrt().cnrtMemcpyPeerAsync) : bool(cnrt().cnrtMemcpyPeer);
-  if (!callable || !reaches_.at(peer.index_) || !peer.shares(transfer.to, bytes, *this)) {
-    return false;
-  }
+  if (!callable || !reaches_.at(peer.index_)) return false;
   const Bound bound(this);
-  if (queued) {
-    must(cnrt().cnrtMemcpyPeerAsync, transfer.to, peer.index_, transfer.from, index_, bytes,
-         native_queue_of(work));
-  } else {
-    must(cnrt().cnrtMemcpyPeer, transfer.to, peer.index_, transfer.from, index_, bytes);
+  const int status =
+      queued ? cnrt().cnrtMemcpyPeerAsync(transfer.to, peer.index_, transfer.from, index_, bytes,
+                                          native_queue_of(work))
+             : cnrt().cnrtMemcpyPeer(transfer.to, peer.index_, transfer.from, index_, bytes);
+  // No manual says that these take mapped memory. The way through the host also reports a fault.
+  if (status != 0 && !mappings_->holds(transfer.from) && !peer.mappings_->holds(transfer.to)) {
+    raise(queued ? "cnrtMemcpyPeerAsync" : "cnrtMemcpyPeer", status);
   }
-  return true;
+  return succeeded(status);
 }
 
 bool Mlu::fill(const OarlockWork* work, const OarlockMemory* destination, std::uint64_t bytes,

@@ -26,7 +26,6 @@ class Mlu {
   [[nodiscard]] bool has_bf16() const { return has_bf16_; }
   void enter(std::uintptr_t* previous) const;
   void leave(std::uintptr_t previous) const noexcept;
-  void enable_peer(Mlu* peer) const;
 
   void query_memory(OarlockBackendMemoryInfo* info) const;
   void allocate(std::uint64_t bytes, OarlockAllocation* allocation) const;
@@ -59,15 +58,13 @@ class Mlu {
   void verify_directions() const;
   bool copy_rows(const OarlockWork* work, const OarlockCopy* copy,
                  const Transfer<Mlu>& transfer) const;
-  /// Lets `peer` use a range of this device's memory, if the driver will.
-  bool shares(const std::byte* start, std::uint64_t bytes, const Mlu& peer);
-  bool copy_to_peer(const OarlockWork* work, const Transfer<Mlu>& transfer, std::uint64_t bytes);
+  bool copy_to_peer(const OarlockWork* work, const Transfer<Mlu>& transfer,
+                    std::uint64_t bytes) const;
 
   std::int32_t index_;
   std::unique_ptr<Mappings> mappings_;
   std::vector<bool> reaches_;
   bool has_bf16_;
-  bool waits_across_devices_ = false;
   std::atomic<bool> has_untimed_notifiers_;
 };
 

@@ -57,6 +57,15 @@ constexpr struct {
     {"cnrtErrorKernelUserTrap", 100133},
 };
 
+/// A kernel's fault has many numbers, and each leaves its queue invalid.
+StatusMeaning meaning(int status) {
+  const StatusMeaning listed = meaning_of(statuses, status);
+  const bool is_fault =
+      status == 100121 || (status >= 100123 && status <= 100138) || status == 100200;
+  if (!is_fault || listed.code == device_lost) return listed;
+  return {status, device_lost, "a kernel failed"};
+}
+
 Cnrt* runtime = nullptr;
 Cndrv* driver = nullptr;
 
@@ -152,8 +161,7 @@ int known_status(int status) {
 void raise(const char* call, int status) {
   succeeded(status);
   const char* text = cnrt().cnrtGetErrorStr(status);
-  throw_status(call, status, meaning_of(statuses, known_status(status)),
-               text != nullptr ? text : "");
+  throw_status(call, status, meaning(known_status(status)), text != nullptr ? text : "");
 }
 
 void raise_driver(const char* call, int status) {

@@ -120,6 +120,8 @@ struct PointerEntries {
   static OarlockBackend table() {
     OarlockBackend table{};
     table.struct_size = sizeof(table);
+    // AscendCL's events keep quiet about a failed task, and CNRT's and XRE's promise nothing.
+    table.flags = OARLOCK_BACKEND_EVENTS_HIDE_FAULTS;
     table.open_device = entry<&open>;
     table.close_device = entry<&close>;
     table.enter_device = entry<&Device::enter>;
@@ -148,10 +150,9 @@ struct PointerEntries {
     return table;
   }
 
-  /// The rest, for a vendor that also has virtual memory, peer access, fills and timed events.
+  /// The rest, for a vendor that also has virtual memory, fills and timed events.
   static OarlockBackend full_table() {
     OarlockBackend full = table();
-    full.enable_peer = entry<&Device::enable_peer>;
     full.reserve = entry<&Device::reserve>;
     full.unreserve = entry<&Device::unreserve>;
     full.map = entry<&map>;

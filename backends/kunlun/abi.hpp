@@ -53,6 +53,6 @@ struct MemoryRecord {
   X(xpumlInit, required, int()) \
   X(xpumlDeviceGetCount, required, int(unsigned*)) \
   X(xpumlDeviceGetHandleByIndex, required, int(unsigned, void**)) \
-  X(xpumlDeviceGetId, required, int(void*, int*)) \
+  X(xpumlDeviceGetId, optional, int(void*, int*)) \
   X(xpumlDeviceGetMemoryInfo, required, int(void*, void*))
 // clang-format on

@@ -29,18 +29,21 @@ const Xpuml& xpuml() {
 
 }  // namespace
 
-// XPUML has an order of its own, and ignores XPU_VISIBLE_DEVICES.
+// XPUML has an order of its own, and ignores XPU_VISIBLE_DEVICES. That of 2022 does not say which
+// card is which, so it serves only a machine that has one.
 MemoryGauge::MemoryGauge(int device) {
+  const Xpuml& api = xpuml();
   const auto wanted = attribute_of(device, attribute::physical_id);
   unsigned count = 0;
-  if (!wanted || !xpuml().started || xpuml().xpumlDeviceGetCount(&count) != 0) return;
+  if (!wanted || !api.started || api.xpumlDeviceGetCount(&count) != 0) return;
+  const auto is_wanted = [&](void* card) {
+    if (!api.xpumlDeviceGetId) return count == 1;
+    int id = -1;
+    return api.xpumlDeviceGetId(card, &id) == 0 && static_cast<std::uint64_t>(id) == *wanted;
+  };
   for (unsigned i = 0; i < count && !card_; ++i) {
     void* card = nullptr;
-    int id = -1;
-    if (xpuml().xpumlDeviceGetHandleByIndex(i, &card) == 0 &&
-        xpuml().xpumlDeviceGetId(card, &id) == 0 && static_cast<std::uint64_t>(id) == *wanted) {
-      card_ = card;
-    }
+    if (api.xpumlDeviceGetHandleByIndex(i, &card) == 0 && is_wanted(card)) card_ = card;
   }
 }
 

@@ -31,8 +31,8 @@ function(check_sdk name header)
   set(checked ${checked} ${name} PARENT_SCOPE)
 endfunction()
 
-check_sdk(ascend acl/acl.h ACLNN=aclnnop/aclnn_addmm.h)
-check_sdk(cambricon cnrt.h CNDRV=cn_api.h CNNL=cnnl.h MLUOP=mlu_op.h)
+check_sdk(ascend acl/acl.h ACLNN=aclnnop/aclnn_addmm.h HCCL=hccl/hccl.h)
+check_sdk(cambricon cnrt.h CNDRV=cn_api.h CNNL=cnnl.h MLUOP=mlu_op.h CNCL=cncl.h)
 check_sdk(kunlun xpu/runtime.h XPUML=xpu/xpuml.h)
 check_sdk(sophgo bmlib_runtime.h BMCV=bmcv_api_ext.h)
 

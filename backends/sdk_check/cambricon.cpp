@@ -1,4 +1,6 @@
 #include "cambricon/abi.hpp"
+#include "cambricon/cncl_abi.hpp"
+#include "common/collectives.hpp"
 #include "sdk_check/compare.hpp"
 
 #include <cnrt.h>
@@ -11,6 +13,9 @@
 #ifdef OARLOCK_SDK_HAS_MLUOP
 #include <mlu_op.h>
 #endif
+#ifdef OARLOCK_SDK_HAS_CNCL
+#include <cncl.h>
+#endif
 #undef cnrtGetDeviceProperties  // which renames it to its newest form
 
 OARLOCK_CNRT_FUNCTIONS(OARLOCK_FUNCTION_MAY_BE_ABSENT)
@@ -18,6 +23,7 @@ OARLOCK_CNDRV_FUNCTIONS(OARLOCK_FUNCTION_MAY_BE_ABSENT)
 OARLOCK_CNNL_FUNCTIONS(OARLOCK_FUNCTION_MAY_BE_ABSENT)
 OARLOCK_CNNL_MATMUL_FUNCTIONS(OARLOCK_FUNCTION_MAY_BE_ABSENT)
 OARLOCK_MLUOP_FUNCTIONS(OARLOCK_FUNCTION_MAY_BE_ABSENT)
+OARLOCK_CNCL_FUNCTIONS(OARLOCK_FUNCTION_MAY_BE_ABSENT)
 OARLOCK_MAY_LACK(CNRT_NOTIFIER_DISABLE_TIMING_ALL)
 OARLOCK_MAY_LACK(CNNL_DTYPE_BFLOAT16)
 
@@ -42,9 +48,6 @@ OARLOCK_COMPARE_VALUE(attribute::clusters, cnrtAttrClusterCount);
 OARLOCK_COMPARE_VALUE(attribute::cores_per_cluster, cnrtAttrMcorePerCluster);
 OARLOCK_COMPARE_VALUE(attribute::isa, cnrtAttrISAVersion);
 OARLOCK_COMPARE_VALUE(attribute::memory_megabytes, cnrtAttrTotalMemSize);
-#if CNRT_MAJOR_VERSION == 6 && CNRT_MINOR_VERSION >= 14
-OARLOCK_COMPARE_VALUE(attribute::waits_across_devices, cnrtAttrMultiCtxNotifierWaitSupported);
-#endif
 
 #ifdef OARLOCK_SDK_HAS_CNDRV
 OARLOCK_CNDRV_FUNCTIONS(OARLOCK_COMPARE_FUNCTION)
@@ -52,9 +55,11 @@ OARLOCK_COMPARE_VALUE(default_allocation, CN_MEM_ALLOCATION_TYPE_DEFAULT);
 OARLOCK_COMPARE_VALUE(device_location, CN_MEM_LOCATION_TYPE_DEVICE);
 OARLOCK_COMPARE_VALUE(read_and_write, CN_MEM_ACCESS_FLAGS_PROT_READWRITE);
 OARLOCK_COMPARE_VALUE(minimum_granularity, CN_MEM_ALLOC_GRANULARITY_MINIMUM);
+OARLOCK_COMPARE_VALUE(cache_reads_and_writes, CN_MEM_CACHEABLE_READWRITE);
 OARLOCK_COMPARE_FIELD(PhysicalProperties, location, CNmemAllocationProp, location);
 OARLOCK_COMPARE_FIELD(AccessDescription, location, CNmemAccessDesc, location);
 OARLOCK_COMPARE_FIELD(AccessDescription, access, CNmemAccessDesc, accessFlags);
+OARLOCK_COMPARE_FIELD(AccessDescription, cache_type, CNmemAccessDesc, cacheType);
 #endif
 
 #ifdef OARLOCK_SDK_HAS_CNNL
@@ -74,6 +79,24 @@ OARLOCK_COMPARE_VALUE(matmul::use_strides, CNNL_MATMUL_USE_STRIDE);
 
 #ifdef OARLOCK_SDK_HAS_MLUOP
 OARLOCK_MLUOP_FUNCTIONS(OARLOCK_COMPARE_FUNCTION)
+#endif
+
+#ifdef OARLOCK_SDK_HAS_CNCL
+namespace cncl {
+OARLOCK_CNCL_FUNCTIONS(OARLOCK_COMPARE_FUNCTION)
+OARLOCK_COMPARE_VALUE(in_progress, CNCL_RET_ASYNC_IN_PROGRESS);
+OARLOCK_COMPARE_VALUE(int8_type, cnclInt8);
+OARLOCK_COMPARE_VALUE(uint8_type, cnclUint8);
+OARLOCK_COMPARE_VALUE(int32_type, cnclInt32);
+OARLOCK_COMPARE_VALUE(int64_type, cnclInt64);
+OARLOCK_COMPARE_VALUE(float16_type, cnclFloat16);
+OARLOCK_COMPARE_VALUE(bfloat16_type, cnclBfloat16);
+OARLOCK_COMPARE_VALUE(float32_type, cnclFloat32);
+OARLOCK_COMPARE_VALUE(reduction_numbers[OARLOCK_SUM], cnclSum);
+OARLOCK_COMPARE_VALUE(reduction_numbers[OARLOCK_PRODUCT], cnclProd);
+OARLOCK_COMPARE_VALUE(reduction_numbers[OARLOCK_MIN], cnclMin);
+OARLOCK_COMPARE_VALUE(reduction_numbers[OARLOCK_MAX], cnclMax);
+}  // namespace cncl
 #endif
 
 }  // namespace oarlock::backend::cambricon

@@ -207,7 +207,11 @@ enum {
    * `poll_communicator` says busy until the call has taken effect. */
   OARLOCK_BACKEND_COLLECTIVES_NEVER_BLOCK = 1 << 1,
   /* The collectives library touches the memory of ranks in its process, so enable_peer for them. */
-  OARLOCK_BACKEND_COLLECTIVES_USE_PEERS = 1 << 2
+  OARLOCK_BACKEND_COLLECTIVES_USE_PEERS = 1 << 2,
+  /* An event may complete without a word of the work that failed before it, and `synchronize_queue`
+   * may report that only once. The runtime then takes every outcome from `synchronize_queue`, which
+   * one thread at a time calls, and which must not block on a queue whose work has all ended. */
+  OARLOCK_BACKEND_EVENTS_HIDE_FAULTS = 1 << 3
 };
 
 typedef struct OarlockBackend {

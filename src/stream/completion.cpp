@@ -8,6 +8,7 @@ void Completion::advance(order::Tick completed, StreamLock& lock) {
   OARLOCK_ASSERT(stream_.monitor.held() && completed <= stream_.enqueued());
   if (completed > stream_.completed()) {
     if (stream_.queue() != nullptr) stream_.markers.forget_up_to(completed);
+    stream_.hidden_faults.forget_up_to(completed);
     stream_.set_completed(completed);
   }
   // On an exposed stream, others' work can be complete before it counts as issued.
@@ -74,8 +75,9 @@ void Completion::query(const Marker& marker) noexcept {
   try {
     std::int32_t done = 0;
     if (stream_.session().driver.try_call(&OarlockBackend::query_event, event->handle, &done)) {
-      if (done != 0) complete(marker.tick);
-      return;
+      if (done == 0) return;
+      if (!stream_.hidden_faults.may_precede(marker.tick)) return complete(marker.tick);
+      if (stream_.hidden_faults.try_settle(marker.tick)) return;
     }
   } catch (...) {
     if (base::exiting()) return;
@@ -92,7 +94,8 @@ void Completion::await_vendor(order::Tick tick,
     stream_.session().driver.call(entry, object);
   } catch (...) {
     if (base::exiting()) return;
-    stream_.failures.fail_in_queue(tick);
+    // A fault that is told only once may be of later work, so an earlier clear_error must keep it.
+    stream_.failures.fail_in_queue(stream_.hidden_faults.possible() ? stream_.enqueued() : tick);
     try {  // memory is reused after this, so make sure that it was not the wait itself that failed
       stream_.session().driver.call(entry, object);
     } catch (...) {
@@ -102,10 +105,15 @@ void Completion::await_vendor(order::Tick tick,
 }
 
 void Completion::await_event(order::Tick tick, const VendorEvent& event) noexcept {
+  if (stream_.hidden_faults.may_precede(tick)) return stream_.hidden_faults.settle(tick);
   await_vendor(tick, &OarlockBackend::synchronize_event, event.handle);
 }
 
 void Completion::await_queue(order::Tick tick) noexcept {
+  stream_.hidden_faults.possible() ? stream_.hidden_faults.settle_queue(tick) : drain_queue(tick);
+}
+
+void Completion::drain_queue(order::Tick tick) noexcept {
   stream_.foreign.outlast_capture();
   await_vendor(tick, &OarlockBackend::synchronize_queue, stream_.queue());
 }

@@ -29,6 +29,8 @@ class Completion {
   /// Blocks until the event or the whole queue has ended, and so has `tick`.
   void await_event(order::Tick tick, const VendorEvent& event) noexcept;
   void await_queue(order::Tick tick) noexcept;
+  /// The vendor's part of await_queue, for HiddenFaults.
+  void drain_queue(order::Tick tick) noexcept;
   void complete(order::Tick tick) noexcept;
 
  private:

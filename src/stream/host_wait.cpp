@@ -148,6 +148,7 @@ WaitResult LiveStream::wait(const Goal& goal) {
   const TaskFrame* frame = TaskFrame::current();
   const bool for_completion =
       goal.stage == Goal::Stage::complete || goal.stage == Goal::Stage::called_back;
+  if (for_completion && hidden_faults.captured_before(goal.tick)) return WaitResult::capturing;
   if (frame != nullptr && frame->kind == TaskFrame::Kind::command && for_completion &&
       goal.deadline.unlimited() && frame->stream.completed() + 1 < frame->tick) {
     LiveStream& own = of(frame->stream);
@@ -188,6 +189,9 @@ bool LiveStream::synchronize(Goal goal, const order::Clock::Shared& clock) {
         base::yield_to_exit();
         return false;
       case WaitResult::capturing:
+        if (const auto other = hidden_faults.captured_before(goal.tick)) {
+          other->foreign.throw_capturing();
+        }
         foreign.throw_capturing();
       case WaitResult::timed_out:
         if (fault != nullptr) throw Error(*fault);

@@ -7,6 +7,7 @@
 #include "stream/failures.hpp"
 #include "stream/fifo.hpp"
 #include "stream/foreign_queue.hpp"
+#include "stream/hidden_faults.hpp"
 #include "stream/markers.hpp"
 #include "stream/retirement.hpp"
 #include "stream/seeded_scheduler.hpp"
@@ -37,6 +38,7 @@ class LiveStream final : public Sink {
   Failures failures{*this};
   Callbacks callbacks{*this};
   ForeignQueue foreign{*this};
+  HiddenFaults hidden_faults{*this};
   Retirement retirement{*this};
   SeededScheduler scheduler{*this};
   StagedUploads uploads{*this};

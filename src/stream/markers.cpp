@@ -12,6 +12,7 @@ class Markers::Record : public Command {
 
   Step issue(Work& work) const override {
     if (auto event = record_in_queue(work)) {
+      LiveStream::of(work.stream).hidden_faults.note_marker(work.tick);
       stamp(std::move(event));
       LiveStream::of(work.stream).markers.query_some();
       return Step::queued;
@@ -51,13 +52,15 @@ class Markers::Record : public Command {
   MarkerPtr marker_;
 };
 
-MarkerPtr Markers::append(StreamLock& lock, bool timed, Claims* claims, bool may_block) {
+MarkerPtr Markers::append(StreamLock& lock, bool timed, Claims* claims, bool may_block,
+                          bool on_host) {
   auto marker = std::allocate_shared<Marker>(base::CachingAllocator<Marker>());
   marker->stream = stream_.shared_from_this();
   marker->clock = stream_.clock();
   if (checking()) marker->moment = RaceChecker::now(stream_);
   marker->timed = marker->keeps_event = timed;
   auto entry = one_shot<Record>(marker);
+  entry->run.on_host = on_host;
   if (stream_.queue() != nullptr) pending_.push(marker);
   marked_ = marker->tick = entry->run.tick = stream_.foreign.next_tick();
   if (timed) {
@@ -98,7 +101,9 @@ MarkerPtr Markers::covering(order::Tick tick) {
 void Markers::cover_all(StreamLock& lock) {
   if (stream_.queue() == nullptr) return;
   if (std::max(marked_, stream_.completed()) >= stream_.enqueued()) return;
-  append(lock);
+  // Where the next entry waits for the marker anyway, an event would tell nobody sooner.
+  append(lock, /*timed=*/false, nullptr, /*may_block=*/false,
+         /*on_host=*/stream_.hidden_faults.holds_work_back());
   lock.lock();
 }
 

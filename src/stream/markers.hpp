@@ -23,9 +23,10 @@ class Markers {
 
   // Hold the lock for the rest.
 
-  /// The last two arguments are Fifo::append's. Returns without the lock.
+  /// `claims` and `may_block` are Fifo::append's. With `on_host`, a wait for the queue takes the
+  /// place of an event. Returns without the lock.
   MarkerPtr append(StreamLock& lock, bool timed = false, Claims* claims = nullptr,
-                   bool may_block = false);
+                   bool may_block = false, bool on_host = false);
   /// Sees that a marker covers all work so far.
   void cover_all(StreamLock& lock);
   /// The marker's vendor event if it is in the queue and not known to be complete.

@@ -61,8 +61,10 @@ class WaitCommand : public Command {
         const StreamLock lock = stream.monitor.lock();
         stream.markers.keep(tick, event);
       }
-      return stream.session().driver.try_call(&OarlockBackend::wait_event, stream.queue(),
-                                              owner.driver.handle(), event->handle);
+      const bool waits = stream.session().driver.try_call(
+          &OarlockBackend::wait_event, stream.queue(), owner.driver.handle(), event->handle);
+      if (waits && carries_failure_) stream.hidden_faults.note_wait(tick, marker_);
+      return waits;
     } catch (...) {  // the clocks count on the wait even so
       stream.failures.fail(tick, current_failure());
       return false;
@@ -97,7 +99,8 @@ void LiveStream::append_wait(const order::Point& point, MarkerPtr marker, bool c
   const bool one_vendor = &source.session().device.backend == &session().device.backend &&
                           (source.session_ == session_ || (!seeded() && !source.seeded()));
   Way way = Way::on_host;
-  if (follows(point)) {
+  // A wait for reused memory gives the order, but brings no word of a hidden fault.
+  if (follows(point) && !(carries_failure && source.hidden_faults.possible())) {
     way = Way::already_ordered;
   } else if (one_vendor && queue() != nullptr && source.queue() != nullptr) {
     if (!marker) marker = source.markers.covering(point.tick);

@@ -24,7 +24,7 @@ add_vendor_conformance(ascend9 ascend:0 ascend devices=3)
 add_vendor_conformance(ascend8 ascend:1 ascend8 "")
 add_vendor_conformance(ascend7 ascend:1 ascend7 chip=Ascend910B3)
 add_vendor_conformance(ascend7_910a ascend:0 ascend7 virtual_memory=0,peer=0)
-add_vendor_conformance(cambricon614 cambricon:1 cambricon mode=cross_device_waits)
+add_vendor_conformance(cambricon614 cambricon:1 cambricon "")
 add_vendor_conformance(cambricon60 cambricon:0 cambricon60 other_codes=1)
 add_vendor_conformance(kunlun5 kunlun:1 kunlun "" OARLOCK_XDNN_LIBRARY=${addon})
 add_vendor_conformance(kunlun4 kunlun:0 kunlun4 other_codes=1 OARLOCK_XDNN_LIBRARY=${addon})
@@ -52,11 +52,11 @@ function(add_saboteur vendor)
 endfunction()
 
 oarlock_add_test(vendors_test
-  SOURCES ascend_test.cpp behaviour_test.cpp cambricon_test.cpp kunlun_test.cpp loading_test.cpp
-    sabotage_test.cpp sdk_check_test.cpp sophgo_test.cpp
+  SOURCES ascend_test.cpp behaviour_test.cpp cambricon_test.cpp faults_test.cpp kunlun_test.cpp
+    loading_test.cpp sabotage_test.cpp sdk_check_test.cpp sophgo_test.cpp
   LIBRARIES oarlock_conformance_suite ${CMAKE_DL_LIBS} ENVIRONMENT ${no_opencl})
-oarlock_use_fakes(vendors_test ascend ascend7 ascend8 cambricon cambricon4 cambricon60 cuda kunlun
-  kunlun4 kunlun_cuda sophgo sophgo_old)
+oarlock_use_fakes(vendors_test ascend ascend7 ascend8 ascend85 cambricon cambricon4 cambricon60 cuda
+  kunlun kunlun4 kunlun_cuda sophgo sophgo_old xpuml_old)
 target_compile_definitions(vendors_test PRIVATE OARLOCK_XDNN_ADDON="${addon}"
   OARLOCK_SABOTEURS_DIR="${saboteurs}")
 target_include_directories(vendors_test PRIVATE ${PROJECT_SOURCE_DIR}/backends ${PROJECT_SOURCE_DIR}/src)

@@ -1,0 +1,110 @@
+#include "base/log.hpp"
+#include "stream/live_stream.hpp"
+
+namespace oarlock::detail {
+
+HiddenFaults::HiddenFaults(LiveStream& stream) noexcept
+    : stream_(stream),
+      possible_((stream.session().driver.table().flags & OARLOCK_BACKEND_EVENTS_HIDE_FAULTS) != 0) {
+}
+
+bool HiddenFaults::holds_work_back() const noexcept { return possible_ && !stream_.exposed(); }
+
+void HiddenFaults::note_marker(order::Tick tick) noexcept {
+  if (possible_ && stream_.completed() + 1 < tick) last_marker_ = tick;
+}
+
+void HiddenFaults::note_wait(order::Tick tick, const MarkerPtr& marker) {
+  if (!possible_) return;
+  const StreamLock lock = stream_.monitor.lock();
+  waits_.push({tick, marker});
+}
+
+bool HiddenFaults::settle_last_marker(bool may_block) noexcept {
+  const order::Tick tick = last_marker_;
+  if (!holds_work_back() || stream_.completed() >= tick) return true;
+  if (may_block) settle(tick);
+  return may_block;
+}
+
+// A marker that holds work back is always settled in turn, even once all before it is complete. If
+// its event could complete it, a retirement could destroy the queue under the thread in turn.
+bool HiddenFaults::may_precede(order::Tick tick) const noexcept {
+  return possible_ && (stream_.completed() + 1 < tick || last_marker_ == tick);
+}
+
+void HiddenFaults::settle(order::Tick tick) noexcept {
+  settle(tick, Need::unless_complete, /*may_block=*/true);
+}
+
+bool HiddenFaults::try_settle(order::Tick tick) noexcept {
+  return holds_work_back() && settle(tick, Need::unless_complete, /*may_block=*/false);
+}
+
+void HiddenFaults::settle_queue(order::Tick tick) noexcept {
+  settle(tick, Need::always, /*may_block=*/true);
+}
+
+bool HiddenFaults::settle(order::Tick tick, Need need, bool may_block) noexcept {
+  if (!inherit_up_to(tick, may_block)) return false;
+  const base::HeldLog held_log;  // a handler that waited for this stream would never get its turn
+  StreamLock lock = stream_.monitor.lock();
+  for (;;) {
+    if (need == Need::unless_complete && stream_.completed() >= tick) return true;
+    if (!turn_taken_) break;
+    if (!may_block || base::exiting()) return false;
+    stream_.monitor.sleep({}, lock, tick);
+  }
+  turn_taken_ = true;
+  lock.unlock();
+  stream_.completion.drain_queue(tick);
+  lock.lock();
+  turn_taken_ = false;
+  stream_.monitor.wake_all();
+  return true;
+}
+
+// The earliest first, so that two streams that wait for each other in turn do not recurse deeply.
+bool HiddenFaults::inherit_up_to(order::Tick tick, bool may_block) noexcept {
+  for (Wait wait; (wait = first_wait_between(0, tick)).marker;) {
+    const Marker& marker = *wait.marker;
+    LiveStream& source = LiveStream::of(*marker.stream);
+    if (source.hidden_faults.may_precede(marker.tick)) {
+      may_block ? source.hidden_faults.settle(marker.tick) : source.completion.query(marker);
+      if (source.completed() < marker.tick) return false;
+    }
+    StreamLock source_lock = source.monitor.lock();
+    const Failure failure = marker.failure;
+    source_lock.unlock();
+    if (failure) stream_.failures.fail_issued(wait.tick, wait.tick, failure);
+    const StreamLock lock = stream_.monitor.lock();
+    forget_up_to(wait.tick);
+  }
+  return true;
+}
+
+HiddenFaults::Wait HiddenFaults::first_wait_between(order::Tick after, order::Tick last) noexcept {
+  const StreamLock lock = stream_.monitor.lock();
+  const std::size_t first =
+      waits_.partition_point([&](const Wait& wait) { return wait.tick <= after; });
+  return first < waits_.size() && waits_[first].tick <= last ? waits_[first] : Wait();
+}
+
+// Each wait drains a stream that holds work back, so those add one step each to the search.
+std::shared_ptr<LiveStream> HiddenFaults::captured_before(order::Tick tick) noexcept {
+  if (!possible_) return nullptr;
+  const auto is_captured = [](LiveStream& stream, order::Tick wanted) {
+    const auto handle = stream.exposed() && stream.completed() < wanted ? stream.handle() : nullptr;
+    return handle && stream.foreign.capturing();
+  };
+  if (is_captured(stream_, tick)) return share(stream_);
+  for (Wait wait; (wait = first_wait_between(wait.tick, tick)).marker;) {
+    LiveStream& source = LiveStream::of(*wait.marker->stream);
+    if (is_captured(source, wait.marker->tick)) return share(source);
+    if (!source.hidden_faults.holds_work_back()) continue;
+    if (auto captured = source.hidden_faults.captured_before(wait.marker->tick)) return captured;
+  }
+  return nullptr;
+}
+
+}  // namespace oarlock::detail
