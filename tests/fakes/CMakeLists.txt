@@ -58,6 +58,7 @@ endfunction()
 
 oarlock_add_subfolders(.)
 
-oarlock_add_test(fakes_test SOURCES fakes_test.cpp products_test.cpp LIBRARIES ${CMAKE_DL_LIBS})
-oarlock_use_fakes(fakes_test ascend ascend7 ascend8 cambricon cambricon4 cambricon60 cuda cuda11 cuda12
-  kunlun kunlun4 nccl_old opencl sophgo sophgo_old)
+oarlock_add_test(fakes_test SOURCES fakes_test.cpp faults_test.cpp products_test.cpp
+  LIBRARIES ${CMAKE_DL_LIBS})
+oarlock_use_fakes(fakes_test ascend ascend7 ascend8 ascend85 cambricon cambricon4 cambricon60 cuda
+  cuda11 cuda12 kunlun kunlun4 nccl_old opencl sophgo sophgo_old xpuml_old)

@@ -59,7 +59,15 @@ void oarlock_fake_fail(const char* vendor, const char* function, int64_t nth,
 /* The function that the last armed failure struck, or null if it has not struck. */
 const char* oarlock_fake_failed_call(const char* vendor);
 
-/* Gives the device a sticky fault now, as a crashing kernel would. */
+/* Makes the `nth` task queued from now (1 is the next; 0 disarms) fail when it runs, with no
+ * effect. Tasks are kernels, copies, fills and collectives, not records, waits or callbacks.
+ * README.md says which calls then report it. OpenCL has no tasks. */
+void oarlock_fake_fail_task(const char* vendor, int64_t nth);
+
+/* One of the counters that README.md lists, such as "failed_tasks" or "spinning_threads". */
+int64_t oarlock_fake_count(const char* vendor, const char* counter);
+
+/* Gives the whole device a sticky fault now. */
 void oarlock_fake_lose(const char* vendor, int device);
 
 /* A gate. While a device is held, its queues run nothing: waits block and queries say not ready. */
@@ -72,8 +80,8 @@ int oarlock_fake_waiters(const char* vendor);
 /* The device bound to the calling thread, or -1. */
 int oarlock_fake_current_device(const char* vendor);
 
-/* Forgets violations, call counts and an armed failure, opens gates and heals lost devices.
- * Objects, settings and the opened devices stay. */
+/* Forgets violations, counts and armed failures, opens gates, and heals devices, contexts and
+ * queues. Objects, settings, failure modes and the opened devices stay. */
 void oarlock_fake_reset(const char* vendor);
 
 #pragma GCC visibility pop

@@ -6,6 +6,7 @@
 #include <array>
 #include <cstdlib>
 #include <thread>
+#include <utility>
 
 #include "fakes/fixture.hpp"
 
@@ -16,7 +17,25 @@ using testing::Each;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using Floats = std::array<float, 4>;
-constexpr std::size_t bytes = sizeof(Floats), page = 2 << 20;
+constexpr std::size_t bytes = sizeof(Floats), page = 2 << 20, nothing = 0;
+
+// For what is settled when a driver starts.
+template <class Body>
+void in_a_new_process(Body body) {
+  const auto child = [&] {
+    body();
+    std::exit(testing::Test::HasFailure() ? 1 : 0);
+  };
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  EXPECT_EXIT(child(), testing::ExitedWithCode(0), "");
+}
+
+// Polls once more than the fake says "in progress" for no reason.
+int nccl_status(const Library& nccl, void* communicator) {
+  int status = -1;
+  for (int i = 0; i < 2; ++i) nccl.must("ncclCommGetAsyncError", communicator, &status);
+  return status;
+}
 
 class FakeCuda : public Fake {
  protected:
@@ -133,13 +152,17 @@ TEST_F(FakeCuda, TheVersionAskedForSelectsTheSignature) {
 
 TEST_F(FakeCuda, AMappingIsUnusableUntilItIsGranted) {
   const int properties[8] = {1, 0, 1, 0}, grant[3] = {1, 0, 3};
-  constexpr std::size_t zero = 0;
-  memory[0] = library.make("cuMemAddressReserve", page, zero, zero, zero);
-  library.must("cuMemMap", memory[0], page, zero,
-               library.make("cuMemCreate", page, properties, zero), zero);
+  memory[0] = library.make("cuMemAddressReserve", page, nothing, nothing, nothing);
+  library.must("cuMemMap", memory[0], page, nothing,
+               library.make("cuMemCreate", page, properties, nothing), nothing);
   EXPECT_EQ(clear(), 1);
   EXPECT_THAT(take_violations(), HasSubstr("has no access"));
+  std::uint64_t before = 9, after = 9;
+  library.must("cuMemGetAccess", &before, grant, memory[0]);
   library.must("cuMemSetAccess", memory[0], page, grant, std::size_t{1});
+  library.must("cuMemGetAccess", &after, grant, memory[0]);
+  EXPECT_EQ(before, 0);
+  EXPECT_EQ(after, 3);
   ASSERT_EQ(clear(), 0);
   EXPECT_THAT(download(0), Each(0));
 }
@@ -191,13 +214,119 @@ TEST_F(FakeCuda, ANonBlockingCommunicatorIsInProgressUntilItsPeerComes) {
   const auto status_after_joining = [&](int rank) {
     bind(rank);
     EXPECT_EQ(nccl.call("ncclCommInitRankConfig", &ranks[rank], 2, id, rank, config), 7);
-    int status = -1;
-    nccl.must("ncclCommGetAsyncError", ranks[0], &status);
-    return status;
+    return nccl_status(nccl, ranks[0]);
   };
   EXPECT_EQ(status_after_joining(0), 7);
   EXPECT_EQ(status_after_joining(1), 0);
   for (void* rank : ranks) nccl.must("ncclCommAbort", rank);
+}
+
+TEST_F(FakeCuda, FromNccl223EveryNonBlockingCallIsInProgress) {
+  for (const auto& [path, later_calls] :
+       {std::pair{"cuda/libnccl.so.2", 7}, std::pair{"cuda12/libnccl.so.2", 0}}) {
+    const Library nccl(path);
+    std::array<char, 128> id = {};
+    const unsigned config[6] = {sizeof(config), 0, 0xcafebeef, 21803, 0};
+    nccl.must("ncclGetUniqueId", &id);
+    void* rank = nullptr;
+    EXPECT_EQ(nccl.call("ncclCommInitRankConfig", &rank, 1, id, 0, config), 7);
+    for (const int expected : {7, later_calls, later_calls}) {
+      EXPECT_EQ(nccl_status(nccl, rank), 0);
+      EXPECT_EQ(nccl.call("ncclAllReduce", memory[0], memory[0], bytes, 0, 0, rank, streams[0]),
+                expected)
+          << path;
+    }
+    nccl.must("ncclCommAbort", rank);
+  }
+}
+
+TEST_F(FakeCuda, DestroyingACommunicatorWaitsForRanksInOtherProcesses) {
+  const Library nccl("cuda/libnccl.so.2");
+  void* ranks[2] = {};
+  nccl.must("ncclCommInitAll", ranks, 2, null);
+  oarlock_fake_set(vendor, "rank_processes=1,peer_timeout_ms=20000");
+  std::thread first([&] { nccl.must("ncclCommDestroy", ranks[0]); });
+  while (oarlock_fake_waiters(vendor) == 0) std::this_thread::yield();
+  nccl.must("ncclCommFinalize", ranks[1]);
+  first.join();
+  nccl.must("ncclCommDestroy", ranks[1]);
+  oarlock_fake_set(vendor, "rank_processes=0");
+}
+
+TEST_F(FakeCuda, AFailedTaskLosesTheDevice) {
+  void* event = library.make("cuEventCreate", 2);
+  oarlock_fake_fail_task(vendor, 2);
+  for (const int expected : {0, 700}) {
+    ASSERT_EQ(clear(), 0);
+    library.must("cuEventRecord", event, streams[0]);
+    EXPECT_EQ(library.call("cuEventSynchronize", event), expected);
+  }
+  EXPECT_EQ(clear(), 700);
+}
+
+TEST_F(FakeCuda, AWaitSpinsUnlessItsEventHasTheBlockingFlag) {
+  for (const int flags : {1, 0}) {
+    void* event = library.make("cuEventCreate", flags);
+    library.must("cuEventRecord", event, streams[0]);
+    oarlock_fake_hold(vendor, 0);
+    std::thread waiter([&] { library.must("cuEventSynchronize", event); });
+    while (oarlock_fake_waiters(vendor) == 0) std::this_thread::yield();
+    EXPECT_EQ(oarlock_fake_count(vendor, "spinning_threads"), 1 - flags);
+    oarlock_fake_release(vendor, 0);
+    waiter.join();
+  }
+  download(0);
+  EXPECT_EQ(oarlock_fake_count(vendor, "spinning_threads"), 0);
+  EXPECT_EQ(oarlock_fake_count(vendor, "spinning_waits"), 2);
+}
+
+TEST_F(FakeCuda, DestroyingAHandleWaitsForTheDeviceAndSpoilsItsCaptures) {
+  const char* const cases[][3] = {{"cuda/libcublas.so.13", "cublasCreate_v2", "cublasDestroy_v2"},
+                                  {"cuda/libcudnn.so.9", "cudnnCreate", "cudnnDestroy"}};
+  void *captured = library.make("cuStreamCreate", 1), *graph = nullptr;
+  for (const auto& [path, create, destroy] : cases) {
+    void* handle = Library(path).make(create);
+    ASSERT_EQ(clear(), 0);
+    library.must("cuStreamBeginCapture_v2", captured, 2);
+    Library(path).must(destroy, handle);
+    EXPECT_EQ(library.call("cuStreamQuery", streams[0]), 0);
+    EXPECT_EQ(library.call("cuStreamEndCapture", captured, &graph), 901);
+    EXPECT_THAT(take_violations(), HasSubstr("invalidated a capture"));
+  }
+}
+
+TEST_F(FakeCuda, APointersRangeIsItsReservationAndOtherCallsTellWhatIsMapped) {
+  const int properties[8] = {1, 0, 1, 0};
+  auto* base =
+      static_cast<char*>(library.make("cuMemAddressReserve", 4 * page, nothing, nothing, nothing));
+  library.must("cuMemMap", base, page, nothing,
+               library.make("cuMemCreate", page, properties, nothing), nothing);
+  const auto attribute = [&](int number, const char* address) {
+    std::uint64_t value = 0;
+    library.must("cuPointerGetAttribute", &value, number, address);
+    return value;
+  };
+  EXPECT_EQ(attribute(12, base), 4 * page);
+  EXPECT_EQ(attribute(12, base + page), 4 * page);
+  EXPECT_EQ(attribute(18, base), page);
+  EXPECT_EQ(attribute(13, base), 1);
+  EXPECT_EQ(attribute(13, base + page), 0);
+  library.must("cuMemRelease", library.make("cuMemRetainAllocationHandle", base + 1));
+  void* handle = nullptr;
+  EXPECT_EQ(library.call("cuMemRetainAllocationHandle", &handle, base + page), 1);
+}
+
+TEST_F(FakeCuda, PhysicalMemoryKeepsItsBytesWhenMappedElsewhere) {
+  const int properties[8] = {1, 0, 1, 0}, grant[3] = {1, 0, 3};
+  void* physical = library.make("cuMemCreate", 3 * page, properties, nothing);
+  for (const bool first : {true, false}) {
+    memory[0] = library.make("cuMemAddressReserve", 3 * page, nothing, nothing, nothing);
+    library.must("cuMemMap", memory[0], 3 * page, nothing, physical, nothing);
+    library.must("cuMemSetAccess", memory[0], 3 * page, grant, std::size_t{1});
+    if (first) upload(0, {1, 2, 3, 4});
+    EXPECT_THAT(download(0), ElementsAre(1, 2, 3, 4));
+    library.must("cuMemUnmap", memory[0], 3 * page);
+  }
 }
 
 TEST_F(FakeCudaDeathTest, AForkedChildIsRefusedAndStrictModeFailsItsExit) {
@@ -239,6 +368,7 @@ TEST(FakeGenerations, OldOnesLackTheNewerSymbols) {
       {"ascend8/libopapi.so", "ascend7/libopapi.so", "aclnnInplaceBaddbmm"},
       {"cambricon/libcnrt.so", "cambricon4/libcnrt.so", "cnrtGetLibVersion"},
       {"kunlun/libxpurt.so.2", "kunlun4/libxpurt.so.1", "xpu_event_query"},
+      {"kunlun4/libxpuml.so.1", "xpuml_old/libxpuml.so.1", "xpumlDeviceGetId"},
       {"sophgo/libbmlib.so.0", "sophgo_old/libbmlib.so.0", "bm_free_device_u64"}};
   for (const auto& [newer, older, symbol] : cases) {
     EXPECT_TRUE(Library(newer).has(symbol)) << symbol;
@@ -275,6 +405,82 @@ TEST_F(FakeAscend, EventsDoNotCrossDevices) {
   library.must("aclrtSetDevice", 0);
   EXPECT_NE(library.call("aclrtStreamWaitEvent", stream, event), 0);
   EXPECT_THAT(take_violations(), HasSubstr("an event of device 1"));
+}
+
+TEST_F(FakeAscend, AQueuedFillIsMadeOnTheHostUpTo64MiB) {
+  void* large = library.make("aclrtMalloc", 40 * page, 0);
+  library.must("aclrtMemsetAsync", memory, bytes, 0, bytes, stream);
+  oarlock_fake_fail_task(vendor, 1);  // spares the test the filling
+  library.must("aclrtMemsetAsync", large, 40 * page, 0, 40 * page, stream);
+  EXPECT_EQ(oarlock_fake_count(vendor, "host_filled_bytes"), bytes + 32 * page);
+  EXPECT_NE(library.call("aclrtSynchronizeStream", stream), 0);
+  library.must("aclrtFree", large);
+}
+
+TEST_F(FakeAscend, PhysicalMemoryKeepsItsBytesWhenMappedElsewhere) {
+  const int properties[8] = {0, 0, 4, 0, 1};
+  void* physical = library.make("aclrtMallocPhysical", 3 * page, properties, nothing);
+  for (const bool first : {true, false}) {
+    void* address = library.make("aclrtReserveMemAddress", 3 * page, nothing, null, nothing);
+    library.must("aclrtMapMem", address, 3 * page, nothing, physical, nothing);
+    if (first) library.must("aclrtMemset", address, bytes, 0, bytes);
+    Floats seen = {1};
+    library.must("aclrtMemcpy", &seen, bytes, address, bytes, 2);
+    EXPECT_THAT(seen, Each(0));
+    library.must("aclrtUnmapMem", address);
+  }
+}
+
+TEST(FakeAscendDeathTest, AGrantNamesACardUnlessCannRenumbersIt) {
+  in_a_new_process([] {
+    const Library acl("ascend/libascendcl.so");
+    setenv("ASCEND_RT_VISIBLE_DEVICES", "4,5", 1);
+    oarlock_fake_set("ascend", "devices=8");
+    acl.must("aclInit", null);
+    acl.must("aclrtSetDevice", 1);
+    const int properties[8] = {0, 0, 4, 0, 1};
+    void* address = acl.make("aclrtReserveMemAddress", page, nothing, null, nothing);
+    acl.must("aclrtMapMem", address, page, nothing,
+             acl.make("aclrtMallocPhysical", page, properties, nothing), nothing);
+    const auto grant = [&](int number, int flags) {
+      const int access[6] = {flags, number, 1};
+      return acl.call("aclrtMemSetAccess", address, page, access, std::size_t{1});
+    };
+    const auto reaches = [&] { return acl.call("aclrtMemset", address, bytes, 0, bytes) == 0; };
+    int card = 0;
+    acl.must("aclrtGetLogicDevIdByUserDevId", 1, &card);
+    EXPECT_EQ(card, 5);
+    EXPECT_EQ(grant(1, 3), 0);
+    EXPECT_FALSE(reaches());
+    EXPECT_EQ(grant(5, 3), 0);
+    EXPECT_TRUE(reaches());
+    const int location[2] = {5, 1};
+    std::uint64_t flags = 0;
+    acl.must("aclrtMemGetAccess", address, location, &flags);
+    EXPECT_EQ(flags, 3);
+
+    oarlock_fake_set("ascend", "mode=renumbered_access");
+    EXPECT_EQ(grant(5, 0), 107001);
+    EXPECT_EQ(grant(1, 0), 0);
+    EXPECT_FALSE(reaches());
+  });
+}
+
+TEST(FakeAscendDeathTest, Cann85RefusesA2dCopyOnTheNullStream) {
+  in_a_new_process([] {
+    const Library acl("ascend85/libascendcl.so");
+    oarlock_fake_set("ascend", "torch_npu=1");
+    EXPECT_EQ(acl.call("aclInit", null), 100002);
+    acl.must("aclrtSetDevice", 0);
+    void *to = acl.make("aclrtMalloc", 2 * bytes, 0),
+         *from = acl.make("aclrtMallocHost", 2 * bytes);
+    const auto copy_on = [&](void* stream) {
+      return acl.call("aclrtMemcpy2dAsync", to, bytes, from, bytes, bytes, std::size_t{2}, 1,
+                      stream);
+    };
+    EXPECT_EQ(copy_on(nullptr), 107000);
+    EXPECT_EQ(copy_on(acl.make("aclrtCreateStream")), 0);
+  });
 }
 
 TEST_F(FakeAscend, HcclRanksOnTheirOwnThreadsReduce) {
@@ -331,6 +537,39 @@ TEST_F(FakeCambricon, RefusesADirectionThatContradictsThePointers) {
   library.must("cnrtMemcpy", memory, &values, bytes, 0);
   EXPECT_EQ(library.call("cnrtMemcpy", memory, &values, bytes, 1), 632013);
   EXPECT_THAT(take_violations(), HasSubstr("contradicts"));
+}
+
+TEST_F(FakeCambricon, WaitsAcrossContextsAreNoPromiseOfWaitsAcrossDevices) {
+  int promised = 0;
+  library.must("cnrtDeviceGetAttribute", &promised, 0x109, 0);
+  EXPECT_EQ(promised, 1);
+  library.must("cnrtSetDevice", 1);
+  void* notifier = library.make("cnrtNotifierCreate");
+  library.must("cnrtPlaceNotifier", notifier, null);
+  library.must("cnrtSetDevice", 0);
+  EXPECT_EQ(library.call("cnrtQueueWaitNotifier", notifier, null, 0), 632006);
+  EXPECT_THAT(take_violations(), HasSubstr("under another context"));
+}
+
+TEST_F(FakeCambricon, PhysicalMemoryKeepsItsBytesAndIsGrantedOnlyToItsOwner) {
+  const Library driver("cambricon/libcndrv.so");
+  driver.must("cnInit", 0);
+  const int properties[5] = {1, 0, 1, 0}, to_peer[5] = {1, 1};
+  void* physical = driver.make("cnMemCreate", 3 * page, properties, nothing);
+  for (const int cache : {3, 0}) {
+    const int grant[5] = {1, 0, 0, cache};
+    void* address = driver.make("cnMemAddressReserve", 3 * page, nothing, nothing, nothing);
+    driver.must("cnMemMap", address, 3 * page, nothing, physical, nothing);
+    driver.must("cnMemSetAccess", address, 3 * page, grant, std::size_t{1});
+    EXPECT_EQ(oarlock_fake_count(vendor, "uncached_grants"), cache == 0 ? 1 : 0);
+    if (cache == 3) library.must("cnrtMemset", address, 0, bytes);
+    Floats seen = {1};
+    library.must("cnrtMemcpy", &seen, address, bytes, 2);
+    EXPECT_THAT(seen, Each(0));
+    EXPECT_NE(driver.call("cnMemSetAccess", address, 3 * page, to_peer, std::size_t{1}), 0);
+    EXPECT_THAT(take_violations(), HasSubstr("only the owner"));
+    driver.must("cnMemUnmap", address, 3 * page);
+  }
 }
 
 TEST_F(FakeCambricon, ACallbackMayNotCallTheRuntime) {

@@ -1,4 +1,4 @@
-// What the fake Ascend libraries share. Generations are CANN versions: 700, 810 and 900.
+// What the fake Ascend libraries share. Generations are CANN versions: 700, 810, 850 and 900.
 #pragma once
 
 #include "fakes/engine/gemm.hpp"
@@ -10,6 +10,11 @@ constexpr int invalid_parameter = 100000, runtime_invalid = 107000, not_supporte
 void check_initialized();
 void remember_failure(int status, const char* text);
 
+/// What CANN does when a task fails.
+void handle_failed_task(Queue& queue, Queue::Operation& task);
+/// For a finished wait: gives the status of the stream's last failed task, or 0, and clears it.
+int take_fault(Queue& queue);
+
 inline constexpr Codes acl_codes = {.invalid_value = invalid_parameter,
                                     .invalid_handle = 107017,
                                     .invalid_device = 107001,
@@ -18,7 +23,7 @@ inline constexpr Codes acl_codes = {.invalid_value = invalid_parameter,
                                     .out_of_memory = 207001,
                                     .unsupported = not_supported,
                                     .failed = 507899,
-                                    .lost = 507015,
+                                    .lost = 507053,
                                     .forked = 507000,
                                     .exited = 507000};
 inline constexpr Library acl = {"ascend", acl_codes, check_initialized, remember_failure};
@@ -42,16 +47,38 @@ inline bool is_recent_chip() {
   return family() == Family::a2 || family() == Family::a3 || family() == Family::a950;
 }
 
+/// Whether the device goes on after a failed task by itself. On newer chips the runtime restarts
+/// the stream, once it has dealt with the failure.
+inline bool has_old_scheduler() { return family() == Family::a910 || family() == Family::p310; }
+
+/// Fails the call if the device is lost, or a failed task has stopped the context.
+inline void check_health(const Context& context) {
+  use(*context.device);
+  if (context.fault == 0) return;
+  const bool passes_status_on = codes().lost == acl_codes.lost;
+  report_fault(passes_status_on ? context.fault : codes().lost);
+}
+
 /// A stream of any context; null is the current context's default one.
 inline Queue& stream_named(const void* handle) {
   Context& context = current_context();
   return handle != nullptr ? find<Queue>(handle) : default_queue(context);
 }
 
-inline Queue& stream_for_work(const void* handle) {
+inline Queue& own_stream(const void* handle) {
   Queue& queue = stream_named(handle);
   require_own_context(queue);
   return queue;
 }
+
+inline Queue& stream_for_work(const void* handle) {
+  Queue& queue = own_stream(handle);
+  check_health(*queue.context);
+  return queue;
+}
+
+constexpr int stream_captured = 107027;
+// Kept in a queue's flags, above the vendor's.
+constexpr unsigned failure_mode_set = 0x100, stop_mode = 0x200, used_host_function = 0x400;
 
 }  // namespace fake::ascend

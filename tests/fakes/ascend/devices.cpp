@@ -18,9 +18,6 @@ constexpr Library uninitialized_acl = {"ascend", acl_codes, nullptr, remember_fa
 
 std::uint64_t init_references = 0;
 bool finalized = false, bad_device_list = false;
-thread_local char recent_text[512] = {};
-thread_local bool has_recent_text = false;
-thread_local int last_error = 0;
 
 // Contexts are never freed, so their addresses serve as handles.
 std::deque<Context>& explicit_contexts() {
@@ -43,18 +40,39 @@ Context& context_named(const void* handle) {
 void destroy_context(Context& context) {
   wait(context);
   for (const auto& queue : queues_of(context)) {
+    queue->fault = 0;
+    queue->flags = 0;
     if (queue->handle != nullptr && !queue->destroyed) destroy_queue(*queue);
   }
   context.references = 0;
   context.stops_on_failure = false;
+  context.fault = 0;
   count_live("context", -1);
   if (bound_context() == &context) bound_context() = nullptr;
 }
 
 void synchronize_context(std::int32_t timeout_ms) {
   const Context& context = current_context();
+  for (const auto& queue : queues_of(context)) forbid_while_capturing(*queue, stream_captured);
   if (!wait(context, timeout_ms)) decline(507046);
-  use(*context.device);
+  check_health(context);
+  int first_fault = 0;
+  for (const auto& queue : queues_of(context)) {
+    const int fault = take_fault(*queue);
+    if (first_fault == 0) first_fault = fault;
+  }
+  answer(first_fault);
+}
+
+void initialize() {
+  init_references = 1;
+  handle_faults_with(handle_failed_task);
+  if (started()) return;
+  auto cards = visible_cards("ASCEND_RT_VISIBLE_DEVICES");
+  bad_device_list =
+      cards.empty() || has_repeats(cards) || !std::is_sorted(cards.begin(), cards.end());
+  if (bad_device_list) cards.clear();
+  start(cards);
 }
 
 // Whether it answers for a device that is not open is unknown.
@@ -92,26 +110,15 @@ void check_initialized() {
   if (init_references == 0) refuse(100001, "aclInit has not been called, or was undone");
 }
 
-void remember_failure(int status, const char* text) {
-  std::strncpy(recent_text, text, sizeof(recent_text) - 1);
-  has_recent_text = true;
-  last_error = status;
-}
-
 FAKE_API int aclInit(const char*) {
   return uninitialized_acl(__func__, [] {
     if (finalized && fake_generation < 850) refuse(100002, "this release initialises only once");
+    if (!started() && setting("torch_npu", 0) != 0) initialize();
     if (init_references > 0) {
       init_references += fake_generation >= 850 ? 1 : 0;
       decline(100002);
     }
-    init_references = 1;
-    if (started()) return;
-    auto cards = visible_cards("ASCEND_RT_VISIBLE_DEVICES");
-    bad_device_list =
-        cards.empty() || has_repeats(cards) || !std::is_sorted(cards.begin(), cards.end());
-    if (bad_device_list) cards.clear();
-    start(cards);
+    initialize();
   });
 }
 
@@ -133,7 +140,10 @@ FAKE_API int aclFinalizeReference(std::uint64_t* remaining) {
 FAKE_API int aclrtGetVersion(std::int32_t* major, std::int32_t* minor, std::int32_t* patch) {
   return uninitialized_acl(__func__, [&] {
     out(major) = 1;
-    out(minor) = fake_generation >= 900 ? 17 : fake_generation >= 810 ? 13 : 8;
+    out(minor) = fake_generation >= 900   ? 17
+                 : fake_generation >= 850 ? 16
+                 : fake_generation >= 810 ? 13
+                                          : 8;
     out(patch) = 0;
   });
 }
@@ -153,19 +163,6 @@ FAKE_API int aclsysGetVersionStr(const char* package, char* version) {
     std::memset(&out(version), 0, 128);
     copy_text(version, 128, std::strcmp(&out(package), "driver") == 0 ? "25.0.1" : cann_version());
   });
-}
-
-FAKE_API const char* aclGetRecentErrMsg() {
-  const bool had_text = has_recent_text;
-  has_recent_text = false;
-  return had_text ? recent_text : nullptr;
-}
-
-FAKE_API int aclrtPeekAtLastError(int) { return last_error; }
-FAKE_API int aclrtGetLastError(int) {
-  const int status = last_error;
-  last_error = 0;
-  return status;
 }
 
 FAKE_API int aclrtGetDeviceCount(std::uint32_t* count) {
@@ -188,6 +185,19 @@ FAKE_API int aclrtGetDevice(std::int32_t* ordinal) {
   return acl(__func__, [&] {
     if (bound_context() == nullptr) decline(codes().no_context);
     out(ordinal) = bound_context()->device->ordinal;
+  });
+}
+
+FAKE_API int aclrtGetLogicDevIdByUserDevId(std::int32_t ordinal, std::int32_t* number) {
+  return acl(__func__, [&] { out(number) = device(ordinal).card; });
+}
+
+FAKE_API int aclrtGetUserDevIdByLogicDevId(std::int32_t number, std::int32_t* ordinal) {
+  return acl(__func__, [&] {
+    if (number < 0 || number >= card_count() || card(number).ordinal < 0) {
+      decline(codes().invalid_device);
+    }
+    out(ordinal) = card(number).ordinal;
   });
 }
 

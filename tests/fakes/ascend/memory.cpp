@@ -1,4 +1,6 @@
 // AscendCL's allocations, copies and fills.
+#include <algorithm>
+
 #include "fakes/ascend/common.hpp"
 
 namespace fake::ascend {
@@ -135,6 +137,15 @@ Block& mapping_at(void* pointer) {
   return *mappings_in(address_of(pointer), block->size)[0];
 }
 
+// The number goes to the driver as it is, so it names a card, be that visible or not.
+const Device& grantee(std::uint32_t number) {
+  const bool renumbered = setting_text("mode", "") == "renumbered_access";
+  if (number >= static_cast<std::uint32_t>(renumbered ? device_count() : card_count())) {
+    decline(codes().invalid_device);
+  }
+  return renumbered ? device(number) : card(static_cast<int>(number));
+}
+
 }  // namespace
 
 FAKE_API int aclrtGetMemInfo(int attribute, std::size_t* free, std::size_t* total) {
@@ -224,8 +235,9 @@ FAKE_API int aclrtMemcpy2dAsync(void* to, std::size_t to_pitch, const void* from
                                 int kind, void* stream) {
   return acl(__func__, [&] {
     const bool within_device = is_recent_chip() && fake_generation >= 900;
-    copy_on_stream(to, from, rows_2d(to_pitch, from_pitch, width, height, kind, within_device),
-                   kind, stream);
+    const Rows rows = rows_2d(to_pitch, from_pitch, width, height, kind, within_device);
+    if (stream == nullptr && fake_generation < 900) decline(runtime_invalid);
+    copy_on_stream(to, from, rows, kind, stream);
   });
 }
 
@@ -241,7 +253,12 @@ FAKE_API int aclrtMemsetAsync(void* pointer, std::size_t capacity, std::int32_t 
                               std::size_t bytes, void* stream) {
   return acl(__func__, [&] {
     Queue& queue = stream_for_work(stream);
-    submit_fill(queue, fill_target(pointer, capacity, bytes), value, 1);
+    const Span target = fill_target(pointer, capacity, bytes);
+    if (!target.on_device()) return target.fill(&value, 1);
+    // The runtime fills a block on the host, uploads it, and copies the rest within the device.
+    count(Counter::host_filled_bytes,
+          static_cast<std::int64_t>(std::min<std::uint64_t>(bytes, 64 * mib)));
+    submit_fill(queue, target, value, 1);
   });
 }
 
@@ -301,8 +318,15 @@ FAKE_API int aclrtMemSetAccess(void* pointer, std::size_t bytes, const AccessGra
     require(mapping.size == bytes && grants != nullptr, "the range must be exactly one mapping");
     for (std::size_t i = 0; i < count; ++i) {
       require(grants[i].location.type == 1, "the location must be a device");
-      set_access(mapping, device(grants[i].location.ordinal), grants[i].flags == 3);
+      set_access(mapping, grantee(grants[i].location.ordinal), grants[i].flags == 3);
     }
+  });
+}
+
+FAKE_API int aclrtMemGetAccess(void* pointer, const Location* location, std::uint64_t* flags) {
+  return acl(__func__, [&] {
+    require(out(location).type == 1, "the location must be a device");
+    out(flags) = (mapping_at(pointer).granted & grantee(location->ordinal).bit()) != 0 ? 3 : 0;
   });
 }
 

@@ -8,9 +8,6 @@ namespace fake::ascend {
 namespace {
 
 constexpr unsigned streams_may_wait = 0x1, timed = 0x8;
-// Kept in a queue's flags, above the vendor's.
-constexpr unsigned failure_mode_set = 0x100, used_host_function = 0x200;
-constexpr int stream_captured = 107027;
 
 enum class Style { plain, legacy, ex };
 
@@ -53,7 +50,7 @@ void create_stream(void** handle, std::uint32_t priority, std::uint32_t flags) {
 
 Queue& stream_to_destroy(void* handle) {
   require(handle != nullptr, "the default stream cannot be destroyed");
-  Queue& queue = stream_for_work(handle);
+  Queue& queue = own_stream(handle);
   if (queue.thread != 0) violation("the stream is destroyed while a thread is subscribed to it");
   return queue;
 }
@@ -61,7 +58,7 @@ Queue& stream_to_destroy(void* handle) {
 Mark awaited_stream(void* handle) {
   Queue& queue = stream_named(handle);
   forbid_while_capturing(queue, stream_captured);
-  use(queue.device());
+  check_health(*queue.context);
   return queue.tail();
 }
 
@@ -69,7 +66,13 @@ void synchronize(const Mark& mark, std::int32_t timeout_ms, int expired) {
   if (timeout_ms < -1 || timeout_ms == 0)
     refuse(runtime_invalid, "the timeout must be -1 or positive");
   if (!wait(mark, timeout_ms)) decline(expired);
-  if (mark.queue) use(mark.queue->device());
+  if (mark.queue) check_health(*mark.queue->context);
+}
+
+void synchronize_stream(void* handle, std::int32_t timeout_ms) {
+  const Mark end = awaited_stream(handle);
+  synchronize(end, timeout_ms, 507046);
+  if (const int fault = take_fault(*end.queue)) answer(fault);
 }
 
 void create_event(void** handle, Style style, std::uint32_t flags) {
@@ -95,13 +98,13 @@ AclEvent& event_for(const Queue& queue, void* handle) {
 AclEvent& awaited_event(void* handle) {
   auto& event = find<AclEvent>(handle);
   if (event.captured) refuse(107028, "the event was last recorded in a capture");
-  use(*event.context->device);
+  check_health(*event.context);
   return event;
 }
 
 bool is_complete(const AclEvent& event) {
   const bool complete = event.recorded ? poll(event.mark) : event.style == Style::ex;
-  use(*event.context->device);
+  check_health(*event.context);
   return complete;
 }
 
@@ -148,7 +151,9 @@ FAKE_API int aclrtDeviceGetStreamPriorityRange(std::int32_t* least, std::int32_t
 
 FAKE_API int aclrtDestroyStream(void* stream) {
   return acl.finishing(__func__, [&] {
-    wait(stream_to_destroy(stream).tail());
+    const Mark end = stream_to_destroy(stream).tail();
+    wait(end);
+    take_fault(*end.queue);  // and nobody hears of it
     destroy_queue(find<Queue>(stream));
   });
 }
@@ -161,28 +166,16 @@ FAKE_API int aclrtStreamQuery(void* stream, int* status) {
   return acl.finishing(__func__, [&] {
     const Mark end = awaited_stream(stream);
     out(status) = poll(end) ? 0 : 1;
-    use(end.queue->device());
+    check_health(*end.queue->context);
   });
 }
 
 FAKE_API int aclrtSynchronizeStream(void* stream) {
-  return acl.finishing(__func__, [&] { synchronize(awaited_stream(stream), -1, 0); });
+  return acl.finishing(__func__, [&] { synchronize_stream(stream, -1); });
 }
 
 FAKE_API int aclrtSynchronizeStreamWithTimeout(void* stream, std::int32_t timeout_ms) {
-  return acl.finishing(__func__, [&] { synchronize(awaited_stream(stream), timeout_ms, 507046); });
-}
-
-FAKE_API int aclrtSetStreamFailureMode(void* stream, std::uint64_t mode) {
-  return acl(__func__, [&] {
-    Queue& queue = stream_for_work(stream);
-    require(mode <= 1, "the mode is unknown");
-    if ((queue.flags & failure_mode_set) != 0 || (mode == 0 && queue.context->stops_on_failure)) {
-      refuse(not_supported, "the mode is set once, and stopping cannot be undone");
-    }
-    queue.flags |= failure_mode_set;
-    queue.context->stops_on_failure = mode == 1;
-  });
+  return acl.finishing(__func__, [&] { synchronize_stream(stream, timeout_ms); });
 }
 
 FAKE_API int aclrtCreateEvent(void** event) {
@@ -232,7 +225,7 @@ FAKE_API int aclrtStreamWaitEvent(void* stream, void* handle) {
       return;
     }
     if (event.style == Style::plain) refuse(runtime_invalid, "the event was never recorded");
-    submit(queue, nullptr, [mark = event.awaited_record] { return mark->queue && advance(*mark); });
+    submit_barrier(queue, [mark = event.awaited_record] { return mark->queue && advance(*mark); });
   });
 }
 
@@ -317,7 +310,7 @@ FAKE_API int aclrtLaunchCallback(void (*function)(void*), void* data, int blocki
     if (queue.thread == 0) refuse(107015, "no thread is subscribed to the stream");
     const auto returned = std::make_shared<bool>(false);
     reports().push_back({queue.tail(), queue.thread, function, data, returned});
-    submit(queue, nullptr, [=] { return blocking == 0 || *returned; });
+    submit_barrier(queue, [=] { return blocking == 0 || *returned; });
   });
 }
 

@@ -144,14 +144,16 @@ FAKE_API int cnMemUnmap(Address address, std::uint64_t bytes) {
 }
 
 FAKE_API int cnMemSetAccess(Address address, std::uint64_t bytes, const AccessGrant* grant,
-                            std::uint64_t count) {
+                            std::uint64_t grants) {
   return cndrv(__func__, [&] {
-    require(count == 1 && out(grant).location_type == 1, "there must be one grant, to a device");
+    require(grants == 1 && out(grant).location_type == 1, "there must be one grant, to a device");
     require(grant->cache >= 0 && grant->cache <= 3 && (grant->cache_pinned & ~1) == 0,
             "the cache fields are out of range");
     for (Block* mapping : mappings_in(address, bytes)) {
-      set_access(*mapping, device(grant->ordinal), grant->access == 0);
+      require(mapping->owner == &device(grant->ordinal), "only the owner can be granted memory");
+      set_access(*mapping, *mapping->owner, grant->access == 0);
     }
+    if (grant->cache != 3) count(Counter::uncached_grants);
   });
 }
 

@@ -38,7 +38,7 @@ inline Queue& queue_named(const void* handle) {
 inline Queue& queue_for_work(const void* handle) {
   Queue& queue = queue_named(handle);
   require_own_context(queue);
-  return queue;
+  return unless_known_broken(queue);
 }
 
 inline std::string device_name() { return isa() >= 500 ? "MLU590-M9" : "MLU370-X8"; }

@@ -50,7 +50,7 @@ int attribute_of(const Device& device, int attribute) {
       return 0;
     case 0x109:
       if (fake_generation < 614) decline(632009);
-      return setting_text("mode", "") == "cross_device_waits" ? 1 : 0;
+      return 1;  // promises waits across contexts, and says nothing of devices
     default:
       refuse(632009, "attribute %#x is unknown, or moved between versions", attribute);
   }
@@ -68,6 +68,7 @@ int properties(const char* name, char* structure, std::size_t bytes, int ordinal
 }  // namespace
 
 void enter() {
+  handle_faults_with(break_queue);
   start_implicitly([] {
     const char* own = "CN_VISIBLE_DEVICES";
     return visible_cards(std::getenv(own) != nullptr ? own : "MLU_VISIBLE_DEVICES", uuid_text);

@@ -18,7 +18,7 @@ void conclude(bool finished, Device& device) {
 Event& placed_notifier(void* handle) {
   auto& notifier = find<Event>(handle);
   if (!notifier.recorded) refuse(632015, "the notifier was never placed");
-  use(*notifier.context->device);
+  use_silently(*notifier.context->device);
   return notifier;
 }
 
@@ -69,6 +69,7 @@ FAKE_API int cnrtQueueSync(void* handle) {
   return cnrt.finishing(__func__, [&] {
     const Mark end = queue_named(handle).tail();
     conclude(wait(end), end.queue->device());
+    report_if_broken(*end.queue, codes().lost);
   });
 }
 
@@ -107,15 +108,15 @@ FAKE_API int cnrtPlaceNotifier(void* notifier, void* handle) {
 
 FAKE_API int cnrtQueryNotifier(void* handle) {
   return cnrt.finishing(__func__, [&] {
-    const Event& notifier = placed_notifier(handle);
-    conclude(poll(notifier.mark), *notifier.context->device);
+    if (!poll(placed_notifier(handle).mark)) answer(not_ready());
   });
 }
 
 FAKE_API int cnrtWaitNotifier(void* handle) {
   return cnrt.finishing(__func__, [&] {
-    Device& owner = use(*find<Event>(handle).context->device);
-    conclude(wait(find<Event>(handle).mark), owner);
+    const auto& notifier = find<Event>(handle);
+    use_silently(*notifier.context->device);
+    wait(notifier.mark);
   });
 }
 

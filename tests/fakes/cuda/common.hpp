@@ -70,6 +70,21 @@ constexpr int not_ready = 600, capture_unsupported = 900;
 /// For calls that a capture on any thread can forbid.
 inline void unsafe_in_captures() { forbid_during_captures(capture_unsupported); }
 
+/// Waits as the driver does unless told to sleep: by spinning, which here is only counted.
+inline void spin_until_reached(const Mark& mark) {
+  if (reached(mark)) return;
+  count(Counter::spinning_waits);
+  count(Counter::spinning_threads);
+  wait(mark);
+  count(Counter::spinning_threads, -1);
+}
+
+inline void spin_until_idle(const Context& context) {
+  std::vector<Mark> tails;
+  for (const auto& queue : queues_of(context)) tails.push_back(queue->tail());
+  for (const Mark& tail : tails) spin_until_reached(tail);
+}
+
 /// Contexts are never freed, so their addresses serve as handles.
 inline Context& context_named(const void* handle) {
   for (int ordinal = 0; ordinal < device_count(); ++ordinal) {

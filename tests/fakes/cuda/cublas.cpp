@@ -42,6 +42,18 @@ struct Blas : QueueBinding {
 struct BlasLt : Object {};
 struct Dnn : QueueBinding {};
 
+// Waits for the whole device, which no capture on it survives, whatever its mode or thread.
+void destroy_handle(const Object& handle) {
+  const Context& context = *handle.context;
+  remove_object(handle);
+  for (const auto& queue : queues_of(context)) {
+    if (queue->capture == Capture::none) continue;
+    queue->capture = Capture::invalidated;
+    violation("destroying a handle waits for the device, which invalidated a capture");
+  }
+  spin_until_idle(context);
+}
+
 struct Operand {
   const void* data;
   int type;
@@ -182,7 +194,7 @@ FAKE_API int cublasCreate_v2(void** handle) {
 }
 
 FAKE_API int cublasDestroy_v2(void* handle) {
-  return cublas.finishing(__func__, [&] { remove_object(find_own<Blas>(handle)); });
+  return cublas.finishing(__func__, [&] { destroy_handle(find_own<Blas>(handle)); });
 }
 
 FAKE_API int cublasGetVersion_v2(void*, int* version) {
@@ -316,7 +328,7 @@ FAKE_API int cublasLtCreate(void** handle) {
 }
 
 FAKE_API int cublasLtDestroy(void* handle) {
-  return cublas.finishing(__func__, [&] { remove_object(find_own<BlasLt>(handle)); });
+  return cublas.finishing(__func__, [&] { destroy_handle(find_own<BlasLt>(handle)); });
 }
 
 FAKE_API int cublasLtGetProperty(int property, int* value) {
@@ -332,7 +344,7 @@ FAKE_API int cudnnCreate(void** handle) {
 }
 
 FAKE_API int cudnnDestroy(void* handle) {
-  return cudnn.finishing(__func__, [&] { remove_object(find_own<Dnn>(handle)); });
+  return cudnn.finishing(__func__, [&] { destroy_handle(find_own<Dnn>(handle)); });
 }
 
 FAKE_API int cudnnSetStream(void* handle, void* stream) {

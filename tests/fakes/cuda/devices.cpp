@@ -100,7 +100,7 @@ void destroy_primary(Context& context) {
 
 void synchronize_context(const Context& context) {
   for (const auto& queue : queues_of(context)) forbid_while_capturing(*queue, capture_unsupported);
-  wait(context);
+  spin_until_idle(context);
   use(*context.device);
 }
 

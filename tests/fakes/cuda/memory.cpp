@@ -50,10 +50,10 @@ void copy_on_stream(void* stream, const Span& destination, const Span& source, c
   // Pageable memory may make the call wait for the stream, and promises nothing in return.
   if (destination.pageable() || source.pageable()) {
     forbid_while_capturing(queue, capture_unsupported);
-    wait(queue.tail());
+    spin_until_reached(queue.tail());
   }
   const Mark copied = submit_copy(queue, destination, source, rows);
-  if (!destination.on_device() && !source.on_device()) wait(copied);
+  if (!destination.on_device() && !source.on_device()) spin_until_reached(copied);
 }
 
 // Only a copy to the host, or from pinned memory, is over when it returns.
@@ -61,14 +61,14 @@ void copy_synchronously(const Span& destination, const Span& source, const Rows&
   unsafe_in_captures();
   Queue& legacy = stream_for_work(nullptr);
   if (destination.on_device() && source.pageable()) {
-    wait(legacy.tail());
+    spin_until_reached(legacy.tail());
     submit(legacy, [=, staged = source.contents()] {
       copy(destination, Span(address_of(staged.data()), staged.size()), rows);
     });
     return;
   }
   const Mark copied = submit_copy(legacy, destination, source, rows);
-  if (!destination.on_device() || !source.on_device()) wait(copied);
+  if (!destination.on_device() || !source.on_device()) spin_until_reached(copied);
   use(legacy.device());
 }
 
@@ -172,7 +172,8 @@ bool pointer_attribute(void* result, int attribute, Address address) {
   if (block == nullptr) block = pinned_block_at(pointer_to(address));
   const Block unknown;
   const Block& found = block != nullptr ? *block : unknown;
-  const Block& range = found.mapped ? reservation_holding(address, 1) : found;
+  const Block* reservation = reservation_at(address);
+  const Block& range = reservation != nullptr ? *reservation : found;
   const auto give = [&](auto value) { out(static_cast<decltype(value)*>(result)) = value; };
   Device* owner = found.owner;
   switch (attribute) {
@@ -213,7 +214,13 @@ bool pointer_attribute(void* result, int attribute, Address address) {
     default:
       decline(codes().unsupported);
   }
-  return block != nullptr;
+  return block != nullptr || (reservation != nullptr && attribute >= 11 && attribute <= 13);
+}
+
+const Block& mapping_holding(Address address) {
+  const Block* block = block_at(nullptr, address);
+  if (block == nullptr || !block->mapped) decline(codes().invalid_value);
+  return *block;
 }
 
 }  // namespace
@@ -339,6 +346,16 @@ FAKE_API int cuMemCreate(void** handle, std::size_t bytes, const AllocationPrope
     require(flags == 0, "the flags must be 0");
     unsafe_in_captures();
     out(handle) = create_physical(use(allocating_device(properties)), bytes);
+  });
+}
+
+FAKE_API int cuMemRetainAllocationHandle(void** handle, Address address) {
+  return driver(__func__, [&] { out(handle) = retain_physical(mapping_holding(address)); });
+}
+
+FAKE_API int cuMemGetAccess(unsigned long long* flags, const Location* location, Address address) {
+  return driver(__func__, [&] {
+    out(flags) = (mapping_holding(address).granted & located(out(location)).bit()) != 0 ? 3 : 0;
   });
 }
 

@@ -64,8 +64,15 @@ int nccl_init(const char* name, void** handle, int size, const NcclId& id, int r
             "the configuration was not initialised");
     const bool never_blocks = config != nullptr && config->blocking == 0;
     join(handle, clique_with_id(&id, sizeof(id)), rank, size, runtime_context(),
-         never_blocks ? Blocking::never : Blocking::first_use, remote_error);
+         never_blocks ? Blocking::never : Blocking::first_use, remote_error)
+        .defers_every_call = fake_generation >= 22300;
   });
+}
+
+Communicator& idle_communicator(void* handle) {
+  auto& communicator = find<Communicator>(handle);
+  require(!communicator.unfinished_call, "the communicator's last call is still in progress");
+  return communicator;
 }
 
 }  // namespace
@@ -109,19 +116,31 @@ FAKE_API int ncclCommInitAll(void** handles, int size, const int* ordinals) {
 
 FAKE_API int ncclCommFinalize(void* handle) {
   return nccl.finishing(__func__, [&] {
-    auto& communicator = find<Communicator>(handle);
+    Communicator& communicator = idle_communicator(handle);
+    require(!communicator.finalized, "the communicator is finalised already");
+    communicator.finalized = true;
+    const Condition flush = [&communicator] {
+      if (!advance(communicator.last)) return false;
+      disconnect(communicator);
+      return true;
+    };
     if (communicator.blocking != Blocking::never) {
-      wait(communicator.last);
+      const auto kept = object_at(handle);
+      wait_until(flush, -1);
       return;
     }
-    communicator.unfinished_call = [last = communicator.last] { return advance(last); };
+    communicator.unfinished_call = flush;
     answer(in_progress);
   });
 }
 
 FAKE_API int ncclCommDestroy(void* handle) {
   return nccl.finishing(__func__, [&] {
-    if (handle != nullptr) leave(find<Communicator>(handle), false);
+    if (handle == nullptr) return;
+    const auto kept = object_at(handle);
+    Communicator& communicator = idle_communicator(handle);
+    leave(communicator, false);
+    wait_for_other_ranks(communicator);
   });
 }
 

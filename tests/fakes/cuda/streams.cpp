@@ -7,7 +7,7 @@ namespace fake::cuda {
 namespace {
 
 constexpr int most_urgent = -5;
-constexpr unsigned timing_disabled = 2;
+constexpr unsigned blocking_sync = 1, timing_disabled = 2;
 
 struct Graph : Object {};
 
@@ -36,9 +36,13 @@ Event& awaited_event(const void* handle) {
   return event;
 }
 
-void finish_or_poll(const Mark& mark, bool blocking) {
+enum class Waiting { poll, spin, sleep };
+
+void finish_or_poll(const Mark& mark, Waiting waiting) {
   const Mark kept = mark;  // NOLINT(performance-unnecessary-copy-initialization): outlives a block
-  if (!(blocking ? wait(kept) : poll(kept))) answer(not_ready);
+  if (waiting == Waiting::spin) spin_until_reached(kept);
+  if (waiting == Waiting::sleep) wait(kept);
+  if (!poll(kept)) answer(not_ready);
   if (kept.queue) use(kept.queue->device());
 }
 
@@ -99,11 +103,11 @@ FAKE_API int cuStreamGetDevice(void* stream, int* ordinal) {
 }
 
 FAKE_API int cuStreamQuery(void* stream) {
-  return driver.finishing(__func__, [&] { finish_or_poll(awaited_stream(stream), false); });
+  return driver.finishing(__func__, [&] { finish_or_poll(awaited_stream(stream), Waiting::poll); });
 }
 
 FAKE_API int cuStreamSynchronize(void* stream) {
-  return driver.finishing(__func__, [&] { finish_or_poll(awaited_stream(stream), true); });
+  return driver.finishing(__func__, [&] { finish_or_poll(awaited_stream(stream), Waiting::spin); });
 }
 
 FAKE_API int cuStreamWaitEvent(void* stream, void* handle, unsigned flags) {
@@ -160,11 +164,15 @@ FAKE_API int cuEventRecordWithFlags(void* event, void* stream, unsigned flags) {
 }
 
 FAKE_API int cuEventQuery(void* event) {
-  return driver.finishing(__func__, [&] { finish_or_poll(awaited_event(event).mark, false); });
+  return driver.finishing(__func__,
+                          [&] { finish_or_poll(awaited_event(event).mark, Waiting::poll); });
 }
 
-FAKE_API int cuEventSynchronize(void* event) {
-  return driver.finishing(__func__, [&] { finish_or_poll(awaited_event(event).mark, true); });
+FAKE_API int cuEventSynchronize(void* handle) {
+  return driver.finishing(__func__, [&] {
+    const Event& event = awaited_event(handle);
+    finish_or_poll(event.mark, (event.flags & blocking_sync) != 0 ? Waiting::sleep : Waiting::spin);
+  });
 }
 
 FAKE_API int cuEventElapsedTime(float* milliseconds, void* start_handle, void* end_handle) {

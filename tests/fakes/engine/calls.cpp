@@ -130,6 +130,13 @@ void refuse(int status, const char* format, ...) {
 void decline(int status) { throw Refusal{status, {}}; }
 void answer(int status) { frame().status = status; }
 
+void report_fault(int status) {
+  frame().late_failure = status;
+  if (!frame().finishing) decline(status);
+}
+
+void count(Counter counter, std::int64_t change) { machine().counters[counter] += change; }
+
 bool is_failing() { return frame().late_failure != 0; }
 
 void require(bool holds, const char* rule) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <set>
 
 #include "fakes/engine/state.hpp"
 
@@ -29,6 +30,7 @@ struct Clique {
   };
   int size = 0;
   std::map<int, const Device*> members;
+  std::set<int> disconnected;
   std::map<std::pair<int, int>, Channel> channels;
 };
 
@@ -198,6 +200,13 @@ std::shared_ptr<Group> take_part(Group& group, const std::shared_ptr<Communicato
   return part;
 }
 
+bool sets_up_links(const Group& group, const std::shared_ptr<Communicator>& own) {
+  return std::count(group.joining.begin(), group.joining.end(), own) != 0 ||
+         std::any_of(group.shares.begin(), group.shares.end(), [&](const Share& share) {
+           return share.communicator == own && share.first_use;
+         });
+}
+
 std::vector<std::shared_ptr<Communicator>> communicators_in(const Group& group) {
   auto all = group.joining;
   for (const Share& share : group.shares) {
@@ -275,6 +284,22 @@ void leave(Communicator& communicator, bool abort) {
     violation("the communicator is destroyed with work that cannot finish");
   }
   communicator.aborted = true;
+  disconnect(communicator);
+}
+
+void disconnect(const Communicator& communicator) {
+  communicator.clique->disconnected.insert(communicator.rank);
+  wake_all();
+}
+
+void wait_for_other_ranks(const Communicator& communicator) {
+  const auto all_have_left = [&] {
+    return setting("rank_processes", 0) == 0 ||
+           std::ssize(communicator.clique->disconnected) == communicator.size;
+  };
+  if (!wait_until(all_have_left, peer_timeout_ms())) {
+    violation("rank %d would hang, because the other ranks do not leave", communicator.rank);
+  }
 }
 
 void transfer(Communicator& communicator, Queue& queue, const Transfer& transfer) {
@@ -341,6 +366,7 @@ bool end_group() {
   for (const auto& communicator : communicators_in(*group)) {
     timeout_status = communicator->timeout_status;
     if (communicator->blocking != Blocking::never) continue;
+    if (!communicator->defers_every_call && !sets_up_links(*group, communicator)) continue;
     finished = false;
     communicator->unfinished_call = [part = take_part(*group, communicator)] {
       if (!peers_have_come(*part)) return false;
@@ -373,7 +399,8 @@ bool as_group(Body body) {
 
 bool make_progress(Communicator& communicator) {
   const Condition rest = communicator.unfinished_call;
-  if (rest && !rest()) return false;
+  if (rest && (communicator.polls++ < setting("polls", 1) || !rest())) return false;
+  communicator.polls = 0;
   communicator.unfinished_call = nullptr;
   return true;
 }

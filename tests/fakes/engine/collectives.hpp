@@ -13,16 +13,18 @@ struct Clique;
 enum class Blocking {
   first_use,  // while links are set up
   always,
-  never,  // it reports "in progress", and is queued by a later `make_progress`
+  never,  // it reports "in progress" instead, and is queued by a later `make_progress`
 };
 
 struct Communicator : Object {
   std::shared_ptr<Clique> clique;
   int rank = 0, size = 0;
   Blocking blocking = Blocking::first_use;
-  int timeout_status = 0;  // of a call whose peers never come
-  bool times_out = false;  // whether queued work does too, losing its device
-  bool aborted = false;
+  int timeout_status = 0;          // of a call whose peers never come
+  bool times_out = false;          // whether queued work does too, losing its device
+  bool defers_every_call = false;  // if it never blocks: also those that set up no link
+  bool aborted = false, finalized = false;
+  int polls = 0;
   Condition unfinished_call;  // does what is left of it, and says whether that was all
   Mark last;
 };
@@ -59,6 +61,11 @@ Communicator& join(void** handle, const std::shared_ptr<Clique>& clique, int ran
                    Context& context, Blocking blocking, int timeout_status);
 /// Waits for its work unless it is aborted, in which case that work ends without results.
 void leave(Communicator& communicator, bool abort);
+
+/// Tells the other ranks that this one needs nothing more from them.
+void disconnect(const Communicator& communicator);
+/// With `rank_processes`, blocks until every rank has disconnected.
+void wait_for_other_ranks(const Communicator& communicator);
 
 /// Issues a transfer when the enclosing group ends.
 void transfer(Communicator& communicator, Queue& queue, const Transfer& transfer);

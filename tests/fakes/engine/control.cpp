@@ -12,6 +12,16 @@ constexpr std::string_view known_kinds[] = {"context", "stream",      "event",  
                                             "pinned",  "reservation", "physical",   "mapping",
                                             "module",  "handle",      "descriptor", "communicator"};
 
+constexpr std::pair<std::string_view, fake::Counter> known_counters[] = {
+    {"tasks", fake::Counter::tasks},
+    {"failed_tasks", fake::Counter::failed_tasks},
+    {"spinning_threads", fake::Counter::spinning_threads},
+    {"spinning_waits", fake::Counter::spinning_waits},
+    {"host_filled_bytes", fake::Counter::host_filled_bytes},
+    {"error_texts", fake::Counter::error_texts},
+    {"error_round_trips", fake::Counter::error_round_trips},
+    {"uncached_grants", fake::Counter::uncached_grants}};
+
 const char* kept_for_this_thread(std::string text) {
   thread_local std::string kept;
   kept = std::move(text);
@@ -87,6 +97,19 @@ const char* oarlock_fake_failed_call(const char* vendor) {
   return Frame(vendor, __func__).machine.failure.struck;
 }
 
+void oarlock_fake_fail_task(const char* vendor, int64_t nth) {
+  const Frame call(vendor, __func__);
+  call.machine.tasks_until_fault = nth;
+}
+
+int64_t oarlock_fake_count(const char* vendor, const char* counter) {
+  const Frame call(vendor, __func__);
+  for (const auto& [name, known] : known_counters) {
+    if (name == counter) return call.machine.counters[known];
+  }
+  fake::die(fake::print("no counter is called \"%s\"", counter));
+}
+
 void oarlock_fake_lose(const char* vendor, int device) {
   const Frame call(vendor, __func__);
   fake::lose(fake::card(device));
@@ -107,6 +130,17 @@ void oarlock_fake_reset(const char* vendor) {
   call.machine.violation_text.clear();
   call.machine.calls.clear();
   call.machine.failure = {};
-  for (fake::Device& device : call.machine.cards) device.held = device.lost = false;
+  call.machine.tasks_until_fault = 0;
+  std::erase_if(call.machine.counters,
+                [](const auto& each) { return each.first != fake::Counter::spinning_threads; });
+  for (const auto& queue : call.machine.queues) {
+    queue->fault = queue->context->fault = 0;
+    queue->health = fake::Health::sound;
+    for (auto& operation : queue->operations) operation.fails = false;
+  }
+  for (fake::Device& device : call.machine.cards) {
+    device.held = device.lost = false;
+    device.primary.fault = 0;
+  }
   fake::wake_all();
 }

@@ -124,7 +124,7 @@ Device& device(std::int64_t ordinal) {
   return card(machine().visible[ordinal]);
 }
 
-Device& use(Device& device, int status) {
+Device& use_silently(Device& device) {
   device.opened = true;
   ArmedFailure& failure = machine().failure;
   if (failure.awaits_device) {
@@ -132,16 +132,19 @@ Device& use(Device& device, int status) {
     failure.struck = frame().name;
     lose(device);
   }
-  if (device.lost) {
-    frame().late_failure = status != 0 ? status : codes().lost;
-    if (!frame().finishing) decline(frame().late_failure);
-  }
+  return device;
+}
+
+Device& use(Device& device, int status) {
+  if (use_silently(device).lost) report_fault(status != 0 ? status : codes().lost);
   return device;
 }
 
 void lose(Device& device) {
   device.lost = true;
-  drop_work(device);
+  for (const auto& queue : machine().queues) {
+    if (&queue->device() == &device) drop_work(*queue);
+  }
 }
 
 Context*& bound_context() { return bound_contexts[machine().index]; }
@@ -193,12 +196,16 @@ void refuse_handle(const void* handle) {
   refuse(codes().invalid_handle, "%p is dead, or never was a handle", handle);
 }
 
-void require_own_context(const Object& object) {
+void forbid_other_contexts(const Object& object) {
   const Context* bound = bound_context();
   if (bound != nullptr && bound != object.context) {
     refuse(codes().wrong_context, "a %s of device %d is used under another context, on device %d",
            object.kind, object.context->device->ordinal, bound->device->ordinal);
   }
+}
+
+void require_own_context(const Object& object) {
+  forbid_other_contexts(object);
   current_context();
 }
 

@@ -67,6 +67,8 @@ FAKE_PRINTF(1) void violation(const char* format, ...);
 [[noreturn]] void decline(int status);
 /// Sets the call's status and carries on, as for "not ready".
 void answer(int status);
+/// Fails the call for an earlier fault: at once, or after it has taken effect if it is finishing.
+void report_fault(int status);
 /// Whether a finishing call is going to report a failure.
 bool is_failing();
 /// Refuses the call as an invalid value unless `rule` holds.
@@ -83,6 +85,19 @@ FAKE_PRINTF(1) std::string print(const char* format, ...);
 std::int64_t setting(const char* key, std::int64_t otherwise);
 std::string setting_text(const char* key, const char* otherwise);
 
+/// What `oarlock_fake_count` reads.
+enum class Counter {
+  tasks,
+  failed_tasks,
+  spinning_threads,
+  spinning_waits,
+  host_filled_bytes,
+  error_texts,
+  error_round_trips,
+  uncached_grants
+};
+void count(Counter counter, std::int64_t change = 1);
+
 struct Queue;
 struct Device;
 
@@ -91,6 +106,7 @@ struct Context {
   int references = 0;
   std::shared_ptr<Queue> default_queue;
   bool stops_on_failure = false;
+  int fault = 0;  // the status of the task that stopped it
 };
 
 struct Device {
@@ -121,6 +137,8 @@ Device& card(int number);
 
 /// Opens the device, and fails the call if it has a sticky fault: with `status`, unless that is 0.
 Device& use(Device& device, int status = 0);
+/// Opens the device for a call that says nothing of its faults.
+Device& use_silently(Device& device);
 void lose(Device& device);
 
 /// The calling thread's context, or null.
@@ -144,7 +162,9 @@ std::shared_ptr<Object> object_at(const void* handle);
 std::vector<std::shared_ptr<Object>> objects_of(std::string_view kind);
 void remove_object(const Object& object);
 [[noreturn]] void refuse_handle(const void* handle);
-/// Refuses the call unless the object's context is the current one.
+/// Refuses the call if another context than the object's is current.
+void forbid_other_contexts(const Object& object);
+/// Refuses the call unless the object's context is the current one, on a healthy device.
 void require_own_context(const Object& object);
 
 template <class T>

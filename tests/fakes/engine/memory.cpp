@@ -70,6 +70,12 @@ struct Physical : Object {
   std::shared_ptr<Storage> storage;
 };
 
+void* handle_to(std::shared_ptr<Storage> storage) {
+  void* handle = nullptr;
+  create<Physical>(&handle, "physical").storage = std::move(storage);
+  return handle;
+}
+
 // The last block that starts at or before `address`.
 std::shared_ptr<Block> block_before(int space, Address address) {
   auto after = machine().blocks.upper_bound({space, address});
@@ -342,6 +348,10 @@ Address reserve(std::uint64_t bytes, std::uint64_t alignment) {
   return add_block(reservation_space, "reservation", address, bytes).address;
 }
 
+const Block* reservation_at(Address address) {
+  return block_holding(reservation_space, address).get();
+}
+
 Block& reservation_holding(Address address, std::uint64_t bytes) {
   Block* found = block_holding(reservation_space, address).get();
   if (found == nullptr || bytes > found->address + found->size - address) {
@@ -359,11 +369,10 @@ void free_reservation(Address address, std::uint64_t bytes) {
 
 void* create_physical(Device& device, std::uint64_t bytes) {
   require_pages(0, bytes);
-  auto storage = std::make_shared<Storage>(device, bytes, bytes);
-  void* handle = nullptr;
-  create<Physical>(&handle, "physical").storage = std::move(storage);
-  return handle;
+  return handle_to(std::make_shared<Storage>(device, bytes, bytes));
 }
+
+void* retain_physical(const Block& mapping) { return handle_to(mapping.storage); }
 
 void release_physical(const void* handle) { remove_object(find<Physical>(handle)); }
 

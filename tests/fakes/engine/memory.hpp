@@ -98,9 +98,13 @@ const Block* pinned_block_at(const void* pointer);
 /// The granularity of virtual memory. Declines where the device has none.
 std::uint64_t page_size();
 Address reserve(std::uint64_t bytes, std::uint64_t alignment);
+/// The reservation that holds an address, or null.
+const Block* reservation_at(Address address);
 Block& reservation_holding(Address address, std::uint64_t bytes);
 void free_reservation(Address address, std::uint64_t bytes);
 void* create_physical(Device& device, std::uint64_t bytes);
+/// Another handle to the physical memory of a mapping.
+void* retain_physical(const Block& mapping);
 void release_physical(const void* handle);
 /// The new mapping is granted to no device.
 Block& map(Address address, std::uint64_t bytes, const void* physical);

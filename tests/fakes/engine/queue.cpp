@@ -1,6 +1,7 @@
 #include "fakes/engine/queue.hpp"
 
 #include <pthread.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstring>
@@ -12,6 +13,8 @@ namespace fake {
 namespace {
 
 constexpr std::size_t kept_destroyed_queues = 64;
+
+thread_local std::uint32_t last_number = 0;
 
 std::shared_ptr<Queue> add_queue(Context& context) {
   auto& queues = machine().queues;
@@ -29,19 +32,48 @@ std::shared_ptr<Queue> add_queue(Context& context) {
   return queue;
 }
 
+void fail(Queue& queue, Queue::Operation& task) {
+  count(Counter::failed_tasks);
+  task.fails = false;
+  task.work = nullptr;
+  task.ready = nullptr;
+  if (machine().on_fault != nullptr) return machine().on_fault(queue, task);
+  lose(queue.device());
+}
+
 bool run_first(Queue& queue) {
   // Copied, because a condition that advances other queues can lose this one's device.
   const Condition ready = queue.operations.front().ready;
   if (ready && !ready()) return false;
   if (queue.operations.empty()) return true;
+  if (queue.operations.front().fails) {
+    fail(queue, queue.operations.front());
+    return true;
+  }
   const Queue::Operation operation = std::move(queue.operations.front());
   queue.operations.pop_front();
   ++queue.finished;
   const double began = now_ms();
   queue.clock_ms = std::max(queue.clock_ms, ready ? began : operation.submitted_ms);
-  if (operation.work) operation.work();
+  const bool skipped = operation.task != Task::none && queue.health != Health::sound;
+  if (operation.work && !skipped) operation.work();
   queue.clock_ms += now_ms() - began;
   return true;
+}
+
+void call_back_after(Mark before, std::function<void(bool)> callback,
+                     std::shared_ptr<bool> returned) {
+  std::thread([vendor = machine().vendor, before = std::move(before),
+               returned = std::move(returned), callback = std::move(callback)]() mutable {
+    const Frame call(vendor, "a host callback");
+    const Mark mark = std::move(before);  // let go of under the lock
+    wait(mark);
+    const bool lost =
+        mark.queue && (mark.queue->device().lost || mark.queue->health != Health::sound);
+    run_callback([&] { callback(lost); });
+    *returned = true;
+    wake_all();
+  }).detach();
 }
 
 bool has_word(std::string_view name, std::string_view word) { return name.find(word) != name.npos; }
@@ -83,51 +115,61 @@ std::vector<std::shared_ptr<Queue>> queues_of(const Context& context) {
   return queues;
 }
 
-Mark submit(Queue& queue, Work work, Condition ready) {
+Mark submit(Queue& queue, Work work, Condition ready, Task task) {
   const auto kept = queue.shared_from_this();
   if (queue.capture != Capture::none) return {};  // graphs are never replayed
   if (queue.operations.size() >= queue.depth) wait({kept, queue.submitted - queue.depth + 1});
-  if (queue.device().lost) return {};
-  queue.operations.push_back({std::move(work), std::move(ready), now_ms()});
-  ++queue.submitted;
+  if (queue.device().lost || queue.context->fault != 0) return {};
+  std::int64_t& countdown = machine().tasks_until_fault;
+  const bool fails = task != Task::none && countdown > 0 && --countdown == 0;
+  if (task != Task::none) count(Counter::tasks);
+  thread_local const int submitter = gettid();
+  last_number = static_cast<std::uint32_t>(++queue.submitted);
+  queue.operations.push_back(
+      {std::move(work), std::move(ready), now_ms(), task, fails, last_number, submitter});
   wake_all();
   return queue.tail();
 }
 
+Mark submit_barrier(Queue& queue, Condition ready) {
+  return submit(queue, nullptr, std::move(ready), Task::none);
+}
+
 void submit_wait(Queue& queue, const Mark& mark) {
-  if (!reached(mark)) submit(queue, nullptr, [mark] { return advance(mark); });
+  if (!reached(mark)) submit_barrier(queue, [mark] { return advance(mark); });
 }
 
 Mark submit_copy(Queue& queue, const Span& destination, const Span& source, const Rows& rows) {
-  return submit(queue, [=] { copy(destination, source, rows); });
+  return submit(
+      queue, [=] { copy(destination, source, rows); }, nullptr, Task::copy);
 }
 
 Mark submit_fill(Queue& queue, const Span& destination, std::uint32_t pattern, int pattern_bytes) {
-  return submit(queue, [=] { destination.fill(&pattern, pattern_bytes); });
+  return submit(
+      queue, [=] { destination.fill(&pattern, pattern_bytes); }, nullptr, Task::copy);
 }
 
 void submit_callback(Queue& queue, std::function<void(bool)> callback) {
   const auto returned = std::make_shared<bool>(false);
-  Mark before = submit(queue, nullptr, [returned] { return *returned; });
+  Mark before = submit_barrier(queue, [returned] { return *returned; });
   if (!before.queue) return;
   --before.count;
-  const char* vendor = machine().vendor;
-  std::thread([vendor, before, returned, callback = std::move(callback)]() mutable {
-    const Frame call(vendor, "a host callback");
-    const Mark mark = std::move(before);  // let go of under the lock
-    wait(mark);
-    const bool lost = mark.queue->device().lost;
-    run_callback([&] { callback(lost); });
-    *returned = true;
-    wake_all();
-  }).detach();
+  call_back_after(std::move(before), std::move(callback), returned);
+}
+
+Condition start_callback(Work callback) {
+  const auto returned = std::make_shared<bool>(false);
+  call_back_after(
+      {}, [callback = std::move(callback)](bool) { callback(); }, returned);
+  return [returned] { return *returned; };
 }
 
 void record(Event& event, Queue& queue) {
   const auto kept = object_at(event.handle);
   const auto time = std::make_shared<double>(0);
   event.captured = queue.capture != Capture::none;
-  event.mark = submit(queue, [time, &queue] { *time = queue.clock_ms; });
+  event.mark = submit(
+      queue, [time, &queue] { *time = queue.clock_ms; }, nullptr, Task::none);
   event.time_ms = time;
   event.recorded = true;
 }
@@ -173,13 +215,29 @@ bool wait(const Context& context, double timeout_ms) {
   return wait_until([&] { return std::all_of(tails.begin(), tails.end(), advance); }, timeout_ms);
 }
 
-void drop_work(const Device& device) {
-  for (const auto& queue : machine().queues) {
-    if (&queue->device() != &device) continue;
-    queue->operations.clear();
-    queue->finished = queue->submitted;
-  }
+std::uint32_t last_operation_number() { return last_number; }
+
+void drop_work(Queue& queue) {
+  queue.operations.clear();
+  queue.finished = queue.submitted;
   wake_all();
+}
+
+void handle_faults_with(FaultHandler handler) { machine().on_fault = handler; }
+
+void break_queue(Queue& queue, Queue::Operation&) {
+  queue.health = std::max(queue.health, Health::broken);
+}
+
+void report_if_broken(Queue& queue, int status) {
+  if (queue.health == Health::sound) return;
+  queue.health = Health::known_broken;
+  report_fault(status);
+}
+
+Queue& unless_known_broken(Queue& queue) {
+  if (queue.health == Health::known_broken) report_fault(codes().lost);
+  return queue;
 }
 
 bool has_queued_work() {

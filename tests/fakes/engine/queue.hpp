@@ -21,11 +21,20 @@ struct Mark {
 enum class Capture { none, active, invalidated };
 enum class CaptureMode { global, this_thread, relaxed };
 
+/// Records, waits and callbacks are not tasks, and never fail.
+enum class Task { none, kernel, copy };
+/// A broken queue skips its tasks. Once a wait has reported that, it takes no more work.
+enum class Health { sound, broken, known_broken };
+
 struct Queue : Object, std::enable_shared_from_this<Queue> {
   struct Operation {
     Work work;
     Condition ready;
     double submitted_ms;
+    Task task;
+    bool fails;
+    std::uint32_t number;  // on its queue
+    int submitter;         // the system's id of that thread
   };
 
   Device& device() const { return *context->device; }
@@ -38,6 +47,10 @@ struct Queue : Object, std::enable_shared_from_this<Queue> {
   int polls = 0;
   bool advancing = false, destroyed = false;
 
+  int fault = 0;  // the status of a failed task, for a wait to report
+  Health health = Health::sound;
+
+  int id = -1;  // for vendors that number their queues
   int priority = 0;
   unsigned flags = 0;
   std::uintptr_t thread = 0;  // for a per-thread queue, or one with a callback thread
@@ -65,14 +78,34 @@ Queue& thread_queue(Context& context);
 std::vector<std::shared_ptr<Queue>> queues_of(const Context& context);
 
 /// Queues `work`, to run once `ready` holds. Either may be empty, and neither may throw.
-Mark submit(Queue& queue, Work work, Condition ready = nullptr);
+Mark submit(Queue& queue, Work work, Condition ready = nullptr, Task task = Task::kernel);
+/// Holds the queue back until `ready` holds.
+Mark submit_barrier(Queue& queue, Condition ready);
 void submit_wait(Queue& queue, const Mark& mark);
 Mark submit_copy(Queue& queue, const Span& destination, const Span& source, const Rows& rows);
 Mark submit_fill(Queue& queue, const Span& destination, std::uint32_t pattern, int pattern_bytes);
 /// Runs a callback on a thread of its own, holding the queue back until it returns. It is told
-/// whether the device was lost first.
+/// whether the device was lost, or the queue broken, first.
 void submit_callback(Queue& queue, std::function<void(bool lost)> callback);
+/// Starts a callback on a thread of its own. The condition holds once it has returned.
+Condition start_callback(Work callback);
 void record(Event& event, Queue& queue);
+/// The number of the last operation that this thread queued.
+std::uint32_t last_operation_number();
+/// Ends all of the queue's operations without running them.
+void drop_work(Queue& queue);
+
+/// Called when a task's turn to fail has come. Its work and condition are empty by then, and the
+/// handler may give it others.
+using FaultHandler = void (*)(Queue& queue, Queue::Operation& task);
+/// Without a handler, a failed task loses its device.
+void handle_faults_with(FaultHandler handler);
+/// The handler of vendors whose failed task breaks its own queue.
+void break_queue(Queue& queue, Queue::Operation& task);
+/// Fails a wait with `status` if the queue is broken.
+void report_if_broken(Queue& queue, int status);
+/// Fails a call that gives work to a queue which is known to be broken.
+Queue& unless_known_broken(Queue& queue);
 
 bool reached(const Mark& mark);
 /// Runs what can run on the way to the mark, and says whether it was reached.

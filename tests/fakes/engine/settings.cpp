@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cctype>
 #include <cstdlib>
+#include <utility>
 
 #include "fakes/engine/state.hpp"
 
@@ -24,7 +25,9 @@ constexpr std::string_view known_keys[] = {"abort_after_exit",
                                            "peer_timeout_ms",
                                            "polls",
                                            "queue_depth",
+                                           "rank_processes",
                                            "strict",
+                                           "torch_npu",
                                            "virtual_memory",
                                            "other_codes"};
 
@@ -44,12 +47,14 @@ void arm_from_setting(const std::string& value) {
   char* rest = nullptr;
   failure.countdown = std::strtoll(value.c_str(), &rest, 10);
   const std::string_view kind = rest;
-  if (kind == ":oom") {
+  if (kind == ":task") {
+    machine().tasks_until_fault = std::exchange(failure.countdown, 0);
+  } else if (kind == ":oom") {
     failure.kind = OARLOCK_FAKE_OUT_OF_MEMORY;
   } else if (kind == ":sticky") {
     failure.kind = OARLOCK_FAKE_STICKY;
   } else if (kind != ":error") {
-    die("fail=" + value + " is not N:oom, N:error or N:sticky");
+    die("fail=" + value + " is not N:oom, N:error, N:sticky or N:task");
   }
 }
 

@@ -7,7 +7,7 @@
 #include <mutex>
 
 #include "fakes/control.h"
-#include "fakes/engine/machine.hpp"
+#include "fakes/engine/queue.hpp"
 
 namespace fake {
 
@@ -46,6 +46,9 @@ struct Machine {
   std::int64_t violations = 0;
   std::string violation_text;
   ArmedFailure failure;
+  std::int64_t tasks_until_fault = 0;
+  FaultHandler on_fault = nullptr;
+  std::map<Counter, std::int64_t> counters;
 };
 
 /// Holds a machine's lock, and makes it the one that the engine acts on.
@@ -74,7 +77,6 @@ void apply_settings(std::string_view text);
 [[noreturn]] void die(const std::string& why);
 std::int64_t leaked(const Machine& machine);
 bool names_function(std::string_view symbol, std::string_view function);
-void drop_work(const Device& device);
 bool has_queued_work();
 
 }  // namespace fake

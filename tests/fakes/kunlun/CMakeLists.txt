@@ -6,6 +6,7 @@ fake_library(kunlun libxpuml.so.1 kunlun 500 EXPORTS xpuml*)
 fake_library(kunlun4 libxpurt.so.1 kunlun 433 EXPORTS xpu_* DEVICE_SIMULATOR
   WITHOUT xpu_event_query xpu_memcpy_async)
 fake_library(kunlun4 libxpuml.so.1 kunlun 433 EXPORTS xpuml*)
+fake_library(xpuml_old libxpuml.so.1 kunlun 433 EXPORTS xpuml* WITHOUT xpumlDeviceGetId)
 
 # The SDK's libraries serve whichever runtime is loaded.
 fake_library(kunlun_sdk libxpuapi.so kunlun 500 EXPORTS _ZN5baidu* UNDER xhpc/xdnn/so)

@@ -50,7 +50,7 @@ BKCLResult_t bkcl_transfer(const char* name, Collective collective, BKCLContext_
                   "the type or the reduction is unknown");
     if (op != BKCL_ADD && fake::setting_text("mode", "") == "add_only")
       fake::decline(BKCL_INVALID_ARGUMENT);
-    transfer(communicator_of(context), fake::kunlun::stream_named(stream),
+    transfer(communicator_of(context), fake::kunlun::stream_for_work(stream),
              {collective, input, output, count, types[type - BKCL_FLOAT],
               static_cast<fake::Reduction>(op - BKCL_ADD), peer});
   });

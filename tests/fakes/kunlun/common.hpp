@@ -14,4 +14,8 @@ inline Queue& stream_named(const void* handle) {
   return handle != nullptr ? find_own<Queue>(handle) : default_queue(current_context());
 }
 
+inline Queue& stream_for_work(const void* handle) {
+  return unless_known_broken(stream_named(handle));
+}
+
 }  // namespace fake::kunlun

@@ -118,13 +118,16 @@ std::pair<Span, Span> ends_of(void* destination, const void* source, std::uint64
 
 // Shared, since the handle may be destroyed while a call blocks.
 std::shared_ptr<XpuEvent> awaited_event(void* handle) {
-  find_own<XpuEvent>(handle);
+  const auto& event = find<XpuEvent>(handle);
+  forbid_other_contexts(event);
+  use_silently(*event.context->device);
   return std::static_pointer_cast<XpuEvent>(object_at(handle));
 }
 
 }  // namespace
 
 void enter() {
+  handle_faults_with(break_queue);
   start_implicitly([] {
     const char* list = std::getenv("XPU_VISIBLE_DEVICES");
     if (list == nullptr)
@@ -234,7 +237,7 @@ FAKE_API int xpu_memcpy(void* destination, const void* source, std::uint64_t byt
 FAKE_API int xpu_memcpy_async(void* destination, const void* source, std::uint64_t bytes,
                               int direction, void* stream) {
   return xre(__func__, [&] {
-    Queue& queue = stream_named(stream);
+    Queue& queue = stream_for_work(stream);
     const auto [to, from] = ends_of(destination, source, bytes, direction);
     submit_copy(queue, to, from, {bytes});
   });
@@ -274,6 +277,7 @@ FAKE_API int xpu_wait(void* stream) {
     const Mark end = stream_named(stream).tail();
     wait(end);
     use(end.queue->device(), kernel_exception);
+    report_if_broken(*end.queue, kernel_exception);
   });
 }
 
@@ -291,7 +295,7 @@ FAKE_API int xpu_event_destroy(void* event) {
 FAKE_API int xpu_event_record(void* handle, void* stream) {
   return xre(__func__, [&] {
     const auto event = awaited_event(handle);
-    record(*event, stream_named(stream));
+    record(*event, stream_for_work(stream));
     std::erase_if(event->records, reached);
     event->records.push_back(event->mark);
   });
@@ -303,15 +307,14 @@ FAKE_API int xpu_event_wait(void* handle) {
     const auto event = awaited_event(handle);
     wait_until([&] { return std::all_of(event->records.begin(), event->records.end(), advance); },
                -1);
-    use(*event->context->device, event_failed);
+    // Only the driver of XRE 4 is known to do this.
+    if (fake_generation < 500) use(*event->context->device, event_failed);
   });
 }
 
 FAKE_API int xpu_event_query(void* handle) {
   return xre_finishing(__func__, [&] {
-    const auto event = awaited_event(handle);
-    if (!poll(event->mark)) answer(not_ready);
-    use(*event->context->device, event_failed);
+    if (!poll(awaited_event(handle)->mark)) answer(not_ready);
   });
 }
 
@@ -319,7 +322,7 @@ FAKE_API int xpu_stream_wait_event(void* stream, void* handle) {
   return xre(__func__, [&] {
     const auto event = awaited_event(handle);
     require(event->recorded, "the event was never recorded");
-    submit_wait(stream_named(stream), event->mark);
+    submit_wait(stream_for_work(stream), event->mark);
   });
 }
 

@@ -38,7 +38,7 @@ int on_context(const char* name, baidu::xpu::api::Context* context,
                const std::function<Mark(Queue&)>& issue) {
   return xdnn(name, [&] {
     auto& own = find_own<XdnnContext>(out(context).fake_handle.at(0));
-    own.last = issue(stream_named(context->xpu_stream));
+    own.last = issue(stream_for_work(context->xpu_stream));
   });
 }
 
