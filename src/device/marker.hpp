@@ -12,10 +12,14 @@ struct Marker {
     return marker->timed ? marker->self.lock() : marker;
   }
 
+  /// Why it was placed: for the program, to learn how far the stream has got, or ahead of a wait.
+  enum class Purpose { event, progress, before_wait };
+
   std::shared_ptr<Progress> stream;
   order::Tick tick = 0;
   order::Clock::Shared clock;
   Moment moment;
+  Purpose purpose = Purpose::event;
   bool timed = false;
   std::weak_ptr<Marker> self;  ///< Set if it is timed.
 

@@ -76,8 +76,12 @@ void Completion::query(const Marker& marker) noexcept {
     std::int32_t done = 0;
     if (stream_.session().driver.try_call(&OarlockBackend::query_event, event->handle, &done)) {
       if (done == 0) return;
-      if (!stream_.hidden_faults.may_precede(marker.tick)) return complete(marker.tick);
-      if (stream_.hidden_faults.try_settle(marker.tick)) return;
+      HiddenFaults& hidden = stream_.hidden_faults;
+      if (hidden.may_precede(marker.tick)) {
+        if (hidden.try_settle(marker.tick)) return;
+      } else if (hidden.inherit(marker.tick, /*may_block=*/false)) {
+        return complete(marker.tick);
+      }
     }
   } catch (...) {
     if (base::exiting()) return;
@@ -106,11 +110,13 @@ void Completion::await_vendor(order::Tick tick,
 
 void Completion::await_event(order::Tick tick, const VendorEvent& event) noexcept {
   if (stream_.hidden_faults.may_precede(tick)) return stream_.hidden_faults.settle(tick);
+  if (!stream_.hidden_faults.inherit(tick, /*may_block=*/true)) return;
   await_vendor(tick, &OarlockBackend::synchronize_event, event.handle);
 }
 
 void Completion::await_queue(order::Tick tick) noexcept {
-  stream_.hidden_faults.possible() ? stream_.hidden_faults.settle_queue(tick) : drain_queue(tick);
+  if (stream_.hidden_faults.possible()) return stream_.hidden_faults.settle_queue(tick);
+  if (stream_.hidden_faults.inherit(tick, /*may_block=*/true)) drain_queue(tick);
 }
 
 void Completion::drain_queue(order::Tick tick) noexcept {

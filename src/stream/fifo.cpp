@@ -83,7 +83,7 @@ void Fifo::issue_up_to(order::Tick last, bool may_block, StreamLock& lock, Claim
 }
 
 Step Fifo::execute(Entry& entry, bool may_block) noexcept {
-  if (!stream_.hidden_faults.lets_pass(may_block)) return Step::needs_host;
+  if (!stream_.hidden_faults.lets_pass(entry, may_block)) return Step::needs_host;
   // The part that it has queued must still end before its memory is reused.
   if (entry.command->skippable() && stream_.failures.any()) {
     return entry.run.partly_queued ? Step::queued : Step::finished;

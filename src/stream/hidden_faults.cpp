@@ -15,22 +15,40 @@ void HiddenFaults::note_marker(order::Tick tick) noexcept {
 }
 
 void HiddenFaults::note_wait(order::Tick tick, const MarkerPtr& marker) {
-  if (!possible_) return;
+  if (!possible_ && &marker->stream->session() == &stream_.session()) return;
   const StreamLock lock = stream_.monitor.lock();
   waits_.push({tick, marker});
+  has_waited_ = true;
 }
 
-bool HiddenFaults::settle_last_marker(bool may_block) noexcept {
-  const order::Tick tick = last_marker_;
-  if (!holds_work_back() || stream_.completed() >= tick) return true;
-  if (may_block) settle(tick);
-  return may_block;
+bool HiddenFaults::admit(const Entry& entry, bool may_block) noexcept {
+  if (holds_work_back() && stream_.completed() < last_marker_) {
+    if (!may_block) return false;
+    settle(last_marker_);
+  }
+  const MarkerPtr marker = entry.command->markers().records;
+  if (!marker || marker->purpose == Marker::Purpose::event) last_program_entry_ = entry.run.tick;
+  return true;
 }
 
-// A marker that holds work back is always settled in turn, even once all before it is complete. If
-// its event could complete it, a retirement could destroy the queue under the thread in turn.
+void HiddenFaults::let_queue_end() noexcept {
+  if (!possible_ || stream_.queue() == nullptr) return;
+  StreamLock lock = stream_.monitor.lock();
+  while (turn_taken_ && !base::exiting()) stream_.monitor.sleep({}, lock);
+  lock.unlock();
+  // Another queue's fault has lost the device, but need not have stopped this one.
+  driver::OpenDevice& driver = stream_.session().driver;
+  if (driver.lost() != nullptr && !stream_.adopted()) {
+    driver.call_if_possible(&OarlockBackend::synchronize_queue, stream_.queue());
+  }
+}
+
 bool HiddenFaults::may_precede(order::Tick tick) const noexcept {
-  return possible_ && (stream_.completed() + 1 < tick || last_marker_ == tick);
+  if (!possible_) return false;
+  const order::Tick completed = stream_.completed();
+  const bool is_only_theirs =
+      stream_.exposed() && last_program_entry_ <= completed && inquiries_ == 0;
+  return completed + 1 < tick && !is_only_theirs;
 }
 
 void HiddenFaults::settle(order::Tick tick) noexcept {
@@ -46,7 +64,7 @@ void HiddenFaults::settle_queue(order::Tick tick) noexcept {
 }
 
 bool HiddenFaults::settle(order::Tick tick, Need need, bool may_block) noexcept {
-  if (!inherit_up_to(tick, may_block)) return false;
+  if (!inherit(tick, may_block)) return false;
   const base::HeldLog held_log;  // a handler that waited for this stream would never get its turn
   StreamLock lock = stream_.monitor.lock();
   for (;;) {
@@ -69,11 +87,16 @@ bool HiddenFaults::inherit_up_to(order::Tick tick, bool may_block) noexcept {
   for (Wait wait; (wait = first_wait_between(0, tick)).marker;) {
     const Marker& marker = *wait.marker;
     LiveStream& source = LiveStream::of(*marker.stream);
-    if (source.hidden_faults.may_precede(marker.tick)) {
-      may_block ? source.hidden_faults.settle(marker.tick) : source.completion.query(marker);
-      if (source.completed() < marker.tick) return false;
-    }
     StreamLock source_lock = source.monitor.lock();
+    auto event = source.markers.queued_event(marker);
+    source_lock.unlock();
+    if (event) {
+      may_block ? source.completion.await_event(marker.tick, *event)
+                : source.completion.query(marker);
+      event.reset();
+    }
+    source_lock.lock();
+    if (source.completed() < marker.tick) return false;
     const Failure failure = marker.failure;
     source_lock.unlock();
     if (failure) stream_.failures.fail_issued(wait.tick, wait.tick, failure);
@@ -94,7 +117,8 @@ HiddenFaults::Wait HiddenFaults::first_wait_between(order::Tick after, order::Ti
 std::shared_ptr<LiveStream> HiddenFaults::captured_before(order::Tick tick) noexcept {
   if (!possible_) return nullptr;
   const auto is_captured = [](LiveStream& stream, order::Tick wanted) {
-    const auto handle = stream.exposed() && stream.completed() < wanted ? stream.handle() : nullptr;
+    const bool needs_queue = stream.exposed() && stream.hidden_faults.may_precede(wanted);
+    const auto handle = needs_queue ? stream.handle() : nullptr;
     return handle && stream.foreign.capturing();
   };
   if (is_captured(stream_, tick)) return share(stream_);

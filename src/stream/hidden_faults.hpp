@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/ring.hpp"
+#include "command/entry.hpp"
 #include "device/marker.hpp"
 #include "stream/monitor.hpp"
 
@@ -17,12 +18,32 @@ namespace oarlock::detail {
 ///   cover later work, which may depend on the waiter. An exposed stream cannot hold work back:
 ///   others add theirs regardless, and expect ours to be in the queue already.
 /// - A queue that waited for another's event learns nothing of that one's faults. So the other's
-///   marker is settled first, and its failure passed on.
+///   marker is settled first, and its failure passed on. That goes for any backend if the other is
+///   of another device, whose loss does not reach this one.
+///
+/// Settling an exposed stream can use up a fault that another library would have been told of. So
+/// where only the pools ask, and only about the others' work, an event is enough.
 class HiddenFaults {
  public:
+  /// Held by a wait for the outcome of all of a stream's work, from before it chooses its tick.
+  class Inquiry {
+   public:
+    explicit Inquiry(HiddenFaults& faults) noexcept : faults_(faults) {
+      if (faults_.possible_) ++faults_.inquiries_;
+    }
+    Inquiry(const Inquiry&) = delete;
+    Inquiry& operator=(const Inquiry&) = delete;
+    ~Inquiry() {
+      if (faults_.possible_) --faults_.inquiries_;
+    }
+
+   private:
+    HiddenFaults& faults_;
+  };
+
   explicit HiddenFaults(LiveStream& stream) noexcept;
 
-  /// Whether the backend has the flag. Without it, nothing here has any effect.
+  /// Whether the backend has the flag. Without it, only waits across devices matter here.
   [[nodiscard]] bool possible() const noexcept { return possible_; }
   /// Whether work waits in the FIFO for the markers before it.
   [[nodiscard]] bool holds_work_back() const noexcept;
@@ -33,13 +54,20 @@ class HiddenFaults {
   void note_marker(order::Tick tick) noexcept;
   /// The vendor's queue is about to wait for `marker`, at `tick`.
   void note_wait(order::Tick tick, const MarkerPtr& marker);
-  /// Whether the next entry may be issued. With `may_block`, waits until it may.
-  [[nodiscard]] bool lets_pass(bool may_block) noexcept {
-    return !possible_ || settle_last_marker(may_block);
+  /// Whether the entry may be issued. With `may_block`, waits until it may.
+  [[nodiscard]] bool lets_pass(const Entry& entry, bool may_block) noexcept {
+    return !possible_ || admit(entry, may_block);
   }
+  /// Once all is complete, and before the queue and its library handles are destroyed.
+  void let_queue_end() noexcept;
 
   // These call the vendor, so hold no lock.
 
+  /// Takes on the failures of the markers that the queue has waited for up to `tick`. False if one
+  /// has not been seen to end.
+  [[nodiscard]] bool inherit(order::Tick tick, bool may_block) noexcept {
+    return !has_waited_.load(std::memory_order_acquire) || inherit_up_to(tick, may_block);
+  }
   /// Whether the issued marker at `tick` has work before it that its event cannot vouch for.
   [[nodiscard]] bool may_precede(order::Tick tick) const noexcept;
   /// Blocks until such a marker is complete.
@@ -63,7 +91,7 @@ class HiddenFaults {
   };
   enum class Need { unless_complete, always };
 
-  bool settle_last_marker(bool may_block) noexcept;
+  bool admit(const Entry& entry, bool may_block) noexcept;
   bool settle(order::Tick tick, Need need, bool may_block) noexcept;
   bool inherit_up_to(order::Tick tick, bool may_block) noexcept;
   /// Its marker is null if there is none.
@@ -72,8 +100,11 @@ class HiddenFaults {
   LiveStream& stream_;
   const bool possible_;
   bool turn_taken_ = false;
-  std::atomic<order::Tick> last_marker_{0};  // that had unsettled work before it
-  base::Ring<Wait> waits_;                   // whose outcome has not been passed on, in order
+  order::Tick last_marker_ = 0;  // that had unsettled work before it; the issuer's
+  std::atomic<order::Tick> last_program_entry_{0};  // that was issued, the pools' markers apart
+  std::atomic<int> inquiries_{0};
+  std::atomic<bool> has_waited_{false};
+  base::Ring<Wait> waits_;  // whose outcome has not been passed on, in order
 };
 
 }  // namespace oarlock::detail

@@ -204,6 +204,7 @@ bool LiveStream::synchronize(Goal goal, const order::Clock::Shared& clock) {
 Failure LiveStream::synchronize_all(base::Deadline deadline, bool holds_handle) {
   if (holds_handle) foreign.check_not_capturing();
   const Moment awaited = holds_handle ? moment() : nullptr;
+  const HiddenFaults::Inquiry inquiry(hidden_faults);
   const Goal goal{.tick = frontier(),
                   .stage = Goal::Stage::called_back,
                   .deadline = deadline,

@@ -29,6 +29,11 @@ class Markers::Record : public Command {
   std::shared_ptr<VendorEvent> record_in_queue(Work& work) const {
     Session& session = work.stream.session();
     if (work.queue() == nullptr) return nullptr;
+    // The wait behind it would be held back at once, so an event would tell nobody sooner.
+    if (marker_->purpose == Marker::Purpose::before_wait &&
+        LiveStream::of(work.stream).hidden_faults.holds_work_back()) {
+      return nullptr;
+    }
     try {
       if (marker_->timed ? !session.device.has(Feature::event_timing) : work.drained()) return {};
       auto event = session.events.take(marker_->timed);
@@ -53,14 +58,14 @@ class Markers::Record : public Command {
 };
 
 MarkerPtr Markers::append(StreamLock& lock, bool timed, Claims* claims, bool may_block,
-                          bool on_host) {
+                          Marker::Purpose purpose) {
   auto marker = std::allocate_shared<Marker>(base::CachingAllocator<Marker>());
   marker->stream = stream_.shared_from_this();
   marker->clock = stream_.clock();
   if (checking()) marker->moment = RaceChecker::now(stream_);
+  marker->purpose = purpose;
   marker->timed = marker->keeps_event = timed;
   auto entry = one_shot<Record>(marker);
-  entry->run.on_host = on_host;
   if (stream_.queue() != nullptr) pending_.push(marker);
   marked_ = marker->tick = entry->run.tick = stream_.foreign.next_tick();
   if (timed) {
@@ -95,15 +100,14 @@ MarkerPtr Markers::covering(order::Tick tick) {
   const std::size_t first =
       pending_.partition_point([&](const MarkerPtr& marker) { return marker->tick < tick; });
   if (first < pending_.size()) return pending_[first];
-  return may_record && !stream_.retirement.begun() ? append(lock) : nullptr;
+  if (!may_record || stream_.retirement.begun()) return nullptr;
+  return append(lock, /*timed=*/false, nullptr, /*may_block=*/false, Marker::Purpose::progress);
 }
 
 void Markers::cover_all(StreamLock& lock) {
   if (stream_.queue() == nullptr) return;
   if (std::max(marked_, stream_.completed()) >= stream_.enqueued()) return;
-  // Where the next entry waits for the marker anyway, an event would tell nobody sooner.
-  append(lock, /*timed=*/false, nullptr, /*may_block=*/false,
-         /*on_host=*/stream_.hidden_faults.holds_work_back());
+  append(lock, /*timed=*/false, nullptr, /*may_block=*/false, Marker::Purpose::before_wait);
   lock.lock();
 }
 

@@ -23,10 +23,9 @@ class Markers {
 
   // Hold the lock for the rest.
 
-  /// `claims` and `may_block` are Fifo::append's. With `on_host`, a wait for the queue takes the
-  /// place of an event. Returns without the lock.
+  /// `claims` and `may_block` are Fifo::append's. Returns without the lock.
   MarkerPtr append(StreamLock& lock, bool timed = false, Claims* claims = nullptr,
-                   bool may_block = false, bool on_host = false);
+                   bool may_block = false, Marker::Purpose purpose = Marker::Purpose::event);
   /// Sees that a marker covers all work so far.
   void cover_all(StreamLock& lock);
   /// The marker's vendor event if it is in the queue and not known to be complete.

@@ -41,6 +41,7 @@ void Retirement::give_back(order::Tick tick) {
   Equipment& equipment = stream_.fifo.equipment;
   equipment.drop_spare_workspaces(0);
   stream_.completion.complete(tick);
+  stream_.hidden_faults.let_queue_end();
   if (tracing()) Trace::retire(stream_);
   for (const auto& handle : std::exchange(equipment.handles, {})) {
     if (handle.own == nullptr) continue;
