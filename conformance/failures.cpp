@@ -90,7 +90,7 @@ PROMISE("failure: work behind it lets go of what it captured") {
   poll_until(stream, [&] { return !trail.captured(); });
 }
 
-PROMISE("failure: the device's synchronize throws it only while the stream is held") {
+PROMISE("failure: the device's synchronize throws it for as long as the stream is held") {
   std::optional<Stream> stream(device);
   break_stream(*stream);
   CHECK_FAILS(task_failed, device.synchronize()).naming("boom");

@@ -77,7 +77,8 @@ class OARLOCK_API Device {
   /// The vendor's context, or null where it has none.
   [[nodiscard]] void* native_context() const;
   /// Waits for every stream of the device, dropped ones included, then throws the first failure
-  /// that any of the live ones holds.
+  /// that any of the live ones holds. Failing that, it throws one that a dropped stream left and
+  /// nobody has seen, once.
   void synchronize(Timeout timeout = {}) const;
   /// Gives back everything held on the device, its default pools and context included; the limit
   /// and the reserve stay. Throws invalid_argument while the program holds a stream, buffer, pool,
@@ -113,8 +114,13 @@ struct BackendStatus {
 /// Adds the backend of a library built against backend.h. Loading it again does nothing.
 OARLOCK_API void load_plugin(const std::filesystem::path& library);
 /// Waits for all work and gives every device back; one that the program still holds objects of
-/// gives back its unused memory. Optional: exiting without it is safe.
+/// gives back its unused memory. Optional: a successful exit finishes queued work too, but gives
+/// up after two seconds in which no operation ends.
 OARLOCK_API void shutdown();
+/// For the runtime of a language whose callbacks stop working before the process exits: does now
+/// what exit would do with queued work. False if it dropped any, which it logs, or if not
+/// `success`.
+OARLOCK_API bool prepare_exit(bool success = true) noexcept;
 
 /// A per-thread convenience for the caller's own code, default_device() until set. No oarlock
 /// operation depends on it, and the vendor's runtime is not told: that takes a DeviceGuard.

@@ -129,6 +129,8 @@ OARLOCK_API OarlockStatus oarlock_default_device(OarlockDevice** device);
 OARLOCK_API OarlockStatus oarlock_device_find(const char* id, OarlockDevice** device);
 OARLOCK_API OarlockStatus oarlock_load_plugin(const char* path);
 OARLOCK_API OarlockStatus oarlock_shutdown(void);
+/* OARLOCK_ERROR_TIMEOUT if it gave up. */
+OARLOCK_API OarlockStatus oarlock_prepare_exit(int32_t success);
 
 OARLOCK_API OarlockStatus oarlock_device_info(OarlockDevice* device, OarlockDeviceInfo* info);
 OARLOCK_API OarlockStatus oarlock_device_supports(OarlockDevice* device, OarlockFeature feature,

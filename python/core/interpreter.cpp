@@ -9,6 +9,7 @@
 #include <optional>
 #include <thread>
 
+#include <oarlock/device.hpp>
 #include <oarlock/diagnostics.hpp>
 
 namespace oarlock::python {
@@ -59,10 +60,11 @@ bool with_interpreter(Body body) {
   return true;
 }
 
-// Bounded, because a callback may never return.
-void close_interpreter() {
+void close_interpreter(bool success) {
+  const bool stalled = !prepare_exit(success) && success;
   interpreter_closed = true;
-  const auto deadline = Clock::now() + std::chrono::seconds(2);
+  // Bounded, because a callback may never return. One that has stalled has had its time.
+  const auto deadline = Clock::now() + std::chrono::milliseconds(stalled ? 100 : 2000);
   while (threads_in_python > 0 && Clock::now() < deadline) {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }

@@ -10,6 +10,7 @@
 import atexit as _atexit
 import importlib as _importlib
 import os as _os
+import sys as _sys
 from types import ModuleType as _ModuleType
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
@@ -125,7 +126,10 @@ __all__ = [
 __version__ = _core.version
 
 _core.install(_errors.make_error, _errors.run_callback, _os.path.dirname(__file__) + _os.sep)
-_atexit.register(_core.close_interpreter)
+# Python shows an exit hook an uncaught exception, but not the status that sys.exit was given.
+_atexit.register(
+    lambda: _core.close_interpreter(hasattr(_sys, "ps1") or not hasattr(_sys, "last_value"))
+)
 
 for _name in __all__:  # so that tracebacks and help() name no private module
     if isinstance(_public := globals()[_name], type):

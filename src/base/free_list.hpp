@@ -113,13 +113,13 @@ struct BlockCache {
 
   static void* allocate() {
     void* block = caching ? FreeList<BlockCache>::take() : nullptr;
-    return block != nullptr ? block : ::operator new(Bytes);
+    return block != nullptr ? block : base::allocate(Bytes);
   }
   static void deallocate(void* block) noexcept {
-    if (!caching) return ::operator delete(block);
+    if (!caching) return base::deallocate(block, Bytes);
     FreeList<BlockCache>::give(::new (block) FreeNode);
   }
-  static void discard(FreeNode* node) noexcept { ::operator delete(node); }
+  static void discard(FreeNode* node) noexcept { base::deallocate(node, Bytes); }
 };
 
 /// For std::allocate_shared.

@@ -9,13 +9,14 @@
 #include <utility>
 
 #include "base/assert.hpp"
+#include "base/held_log.hpp"
 #include "base/spin_lock.hpp"
 
 namespace oarlock::base {
 
 /// Outermost first. docs/architecture.md says what each guards.
 enum class Rank : int {
-  // These may be held around a driver call.
+  // These may be held around a driver call, and hold the log back meanwhile.
   collective_order,
   settings,
   adoption,
@@ -69,8 +70,7 @@ class HeldLocks {
   }
   /// Whether it holds none of this rank or a later one.
   [[nodiscard]] static bool none_from(Rank rank) noexcept { return highest() < index(rank); }
-
-  class SetAside;
+  [[nodiscard]] static bool none() noexcept { return highest() < 0; }
 
  private:
   struct Held {
@@ -89,18 +89,6 @@ class HeldLocks {
   static inline constinit thread_local All held{};
 };
 
-/// While it lives, the thread counts as holding nothing.
-class HeldLocks::SetAside {
- public:
-  SetAside() noexcept : saved_(std::exchange(held, {})) {}
-  SetAside(const SetAside&) = delete;
-  SetAside& operator=(const SetAside&) = delete;
-  ~SetAside() { held = saved_; }
-
- private:
-  All saved_;
-};
-
 template <Rank rank, class Plain>
 class Ranked {
  public:
@@ -109,17 +97,20 @@ class Ranked {
       HeldLocks::check_order(rank, this, std::is_same_v<Plain, std::recursive_mutex>);
     }
     plain_.lock();
+    if constexpr (holds_log) HeldLog::begin();
     if constexpr (asserting) HeldLocks::add(rank, this);
   }
   /// Cannot deadlock, so any order will do.
   bool try_lock() noexcept {
     if (!plain_.try_lock()) return false;
+    if constexpr (holds_log) HeldLog::begin();
     if constexpr (asserting) HeldLocks::add(rank, this);
     return true;
   }
   void unlock() noexcept {
     if constexpr (asserting) HeldLocks::remove(rank);
     plain_.unlock();
+    if constexpr (holds_log) HeldLog::end();
   }
   /// For assertions only.
   [[nodiscard]] bool held() const noexcept { return HeldLocks::has(rank, this); }
@@ -133,6 +124,8 @@ class Ranked {
   }
 
  private:
+  static constexpr bool holds_log = rank < Rank::stream;
+
   Plain plain_;
 };
 

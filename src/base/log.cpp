@@ -21,7 +21,6 @@ constexpr int level_unread = -1;
 std::atomic<int> log_level{level_unread};
 constinit base::PerProcess<std::mutex> handler_mutex;
 std::shared_ptr<LogHandler>* log_handler = nullptr;  // never destroyed
-thread_local base::HeldLog* held_log = nullptr;
 
 int parse_level(std::string_view text) {
   const std::string word = base::lower(text);
@@ -54,44 +53,56 @@ void check_log_setting() {
 bool log_enabled(LogLevel level) noexcept {
   try {
     check_log_setting();
-  } catch (const Error&) {
+  } catch (const std::exception&) {
     return level <= LogLevel::warning;
   }
   return static_cast<int>(level) <= log_level;
 }
 
-HeldLog::HeldLog() noexcept {
-  if (held_log == nullptr) held_log = this;
+struct HeldLog::Message {
+  LogLevel level;
+  std::string text;
+  Message* next;
+};
+
+bool HeldLog::keep(LogLevel level, std::string_view text) {
+  if (state.depth == 0) return false;
+  state.latest = new Message{level, std::string(text), state.latest};
+  return true;
 }
 
-HeldLog::~HeldLog() {
-  if (held_log != this) return;
-  held_log = nullptr;
-  for (const auto& [level, message] : messages_) log_text(level, message);
+void HeldLog::release() noexcept {
+  Message* oldest = nullptr;
+  while (Message* message = state.latest) {
+    state.latest = std::exchange(message->next, std::exchange(oldest, message));
+  }
+  while (oldest != nullptr) {
+    const std::unique_ptr<Message> message(std::exchange(oldest, oldest->next));
+    log_text(message->level, message->text);
+  }
 }
 
 void log_text(LogLevel level, std::string_view message) noexcept {
   thread_local bool in_handler = false;
   std::shared_ptr<LogHandler> handler;
-  if (!in_handler && !exiting()) {  // at exit, what the handler captured may be gone
+  if (!in_handler && !exit_begun()) {  // at exit, what the handler captured may be gone
     const std::lock_guard lock(*handler_mutex);
     if (log_handler != nullptr) handler = *log_handler;
+  }
+  try {
+    if (handler && HeldLog::keep(level, message)) return;
+  } catch (const std::bad_alloc&) {
+    handler = nullptr;
   }
   if (!handler) {
     std::fprintf(stderr, "oarlock: %s: %.*s\n", level_names[static_cast<int>(level)].data(),
                  static_cast<int>(message.size()), message.data());
     return;
   }
+  OARLOCK_ASSERT(HeldLocks::none());
   in_handler = true;
   try {
-    if (held_log != nullptr) {
-      held_log->messages_.emplace_back(level, message);
-    } else {
-      // A driver may log under an outer lock, and the handler may call anything: no order holds.
-      OARLOCK_ASSERT(HeldLocks::none_from(Rank::stream));
-      const HeldLocks::SetAside as_if_unlocked;
-      (*handler)(level, message);
-    }
+    (*handler)(level, message);
   } catch (...) {  // there is nowhere left to report it
   }
   in_handler = false;

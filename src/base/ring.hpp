@@ -2,7 +2,8 @@
 
 #include <cstddef>
 #include <utility>
-#include <vector>
+
+#include "base/reserve.hpp"
 
 namespace oarlock::base {
 
@@ -42,13 +43,13 @@ class Ring {
 
  private:
   void grow() {
-    std::vector<T> larger(slots_.empty() ? 4 : 2 * slots_.size());
+    Vector<T> larger(slots_.empty() ? 4 : 2 * slots_.size());
     for (std::size_t index = 0; index < size_; ++index) larger[index] = std::move((*this)[index]);
     slots_.swap(larger);
     head_ = 0;
   }
 
-  std::vector<T> slots_;
+  Vector<T> slots_;
   std::size_t head_ = 0, size_ = 0;
 };
 

@@ -4,22 +4,17 @@
 #include <sched.h>
 #include <unistd.h>
 
-#include <csignal>
 #include <thread>
+
+#include "base/signals.hpp"
 
 namespace oarlock::base {
 
 bool start_thread(const char* name, Function<void()> body) {
-  sigset_t blocked;
-  sigset_t before;
-  sigfillset(&blocked);
-  for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP, SIGPROF}) {
-    sigdelset(&blocked, fault);
-  }
-  ::pthread_sigmask(SIG_SETMASK, &blocked, &before);
-  bool started = true;
+  const SignalsBlocked blocked;
   try {
     std::thread([name, body = std::move(body)]() mutable {
+      SignalsBlocked::inherited();
       ::pthread_setname_np(::pthread_self(), name);
       // The thread that happened to start this one may be pinned.
       cpu_set_t cpus;
@@ -29,10 +24,9 @@ bool start_thread(const char* name, Function<void()> body) {
       body();
     }).detach();
   } catch (const std::exception&) {
-    started = false;
+    return false;
   }
-  ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  return started;
+  return true;
 }
 
 }  // namespace oarlock::base

@@ -84,6 +84,14 @@ OarlockStatus oarlock_load_plugin(const char* path) {
   return guarded([&] { load_plugin(OARLOCK_NEED(path)); });
 }
 
+OarlockStatus oarlock_prepare_exit(int32_t success) {
+  return guarded([&] {
+    if (oarlock::prepare_exit(success != 0) || success == 0) return;
+    throw oarlock::Error(oarlock::ErrorCode::timeout,
+                         "queued work was dropped; call oarlock_shutdown first to finish it");
+  });
+}
+
 OarlockStatus oarlock_shutdown() {
   return guarded([&] { oarlock::shutdown(); });
 }

@@ -42,6 +42,8 @@ class Command {
   [[nodiscard]] virtual std::string_view name() const noexcept = 0;
   /// For the trace's arrows.
   [[nodiscard]] virtual Markers markers() const noexcept { return {}; }
+  /// Another stream's point, if that is what it parks for.
+  [[nodiscard]] virtual const order::Point* awaited() const noexcept { return nullptr; }
 
   [[nodiscard]] bool is_work() const noexcept {
     return role == Role::work || role == Role::user_code;
@@ -69,6 +71,7 @@ struct Run {
   bool on_host = false;        ///< What is left of it is for Command::run.
   bool partly_queued = false;  ///< The vendor took a part before it declined the rest.
   bool resumed = false;        ///< It has been parked.
+  bool cancelled = false;      ///< Set under the stream's lock, while it is not being issued.
   /// The command's own count of how far it has got. A worker may raise it while the run is parked.
   std::atomic<std::int64_t> stage{0};
 

@@ -52,7 +52,7 @@ void* Work::handle(std::string_view library) {
                  session.device.id, base::quoted(library));
     }
     slot.own = handle;
-    session.note_library(name);
+    session.device.note_library(name);
   }
   if (std::ranges::find(prepared_, handle) == prepared_.end()) {
     static_cast<void>(session.driver.try_call(&OarlockBackend::prepare_handle, for_backend(session),

@@ -126,18 +126,36 @@ Lease DeviceState::open() {
   read_diagnostic_settings();
   const std::lock_guard lock(*mutex_);
   if (Lease lease = if_open()) return lease;
-  auto session = std::make_shared<Session>(*this);
+  auto counted = std::make_shared<std::shared_ptr<Session>>();  // a count of its own
+  const auto& session = *counted = std::make_shared<Session>(*this);
   try {
+    note_library("");
     session->memory = open_memory(*session);
   } catch (...) {
     session->reaper.drain_finished();
     session->driver.close();
     throw;
   }
-  // A count of its own, over the same session.
-  lease_ = Lease(std::make_shared<std::shared_ptr<Session>>(session), session.get());
+  lease_ = Lease(counted, session.get());
+  counted.reset();  // before another thread can count the leases
+  {
+    const std::lock_guard briefly(*answers_mutex_);
+    latest_ = session;
+  }
   base::log(LogLevel::info, "opened {} ({})", id, info.name);
   return lease_;
+}
+
+std::shared_ptr<Session> DeviceState::latest_session() {
+  const std::lock_guard lock(*answers_mutex_);
+  return latest_.lock();
+}
+
+void DeviceState::note_library(std::string_view name) {
+  const std::lock_guard lock(*answers_mutex_);
+  if (backend.fork_safe() || std::ranges::find(libraries_, name) != libraries_.end()) return;
+  libraries_.emplace_back(name);
+  base::arm_exit_hook();
 }
 
 bool DeviceState::close_if_unleased(const Lease& mine, Function<bool()> close) {

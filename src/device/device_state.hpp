@@ -50,6 +50,10 @@ class DeviceState {
   Lease open();
   /// Null if it is closed.
   Lease if_open();
+  /// Null, or a session that may have closed. Never waits for an opening or a closing.
+  std::shared_ptr<Session> latest_session();
+  /// Call after anything that may have started the vendor's library of that name on this device.
+  void note_library(std::string_view name);
   /// Runs `close` and forgets the session, unless there is any lease besides `mine` or `close`
   /// returns false. No lease is given out meanwhile.
   bool close_if_unleased(const Lease& mine, Function<bool()> close);
@@ -58,11 +62,13 @@ class DeviceState {
   enum class Answer : char { unasked, yes, no };
   static constexpr std::size_t most_features = 32;
 
-  base::PerProcess<base::RecursiveMutex<base::Rank::device>> mutex_;  // a log handler may call in
-  base::PerProcess<base::Mutex<base::Rank::fields>> answers_mutex_;   // has() is called anywhere
+  base::PerProcess<base::RecursiveMutex<base::Rank::device>> mutex_;
+  base::PerProcess<base::Mutex<base::Rank::fields>> answers_mutex_;  // has() is called anywhere
   std::array<std::atomic<Answer>, most_features> features_{};
   std::array<std::string, most_features> reasons_;
   std::vector<std::pair<const DeviceState*, bool>> peers_;
+  std::vector<std::string> libraries_;  // under answers_mutex_, as is the next
+  std::weak_ptr<Session> latest_;
   Lease lease_;
   std::vector<Lease> inherited_;  // a forked child must not destroy its parent's
 };

@@ -33,20 +33,14 @@ bool Session::reach(Session& peer) {
   return true;
 }
 
-void Session::note_library(std::string_view name) {
-  const std::lock_guard lock(mutex_);
-  if (device.backend.fork_safe() || std::ranges::find(libraries_, name) != libraries_.end()) return;
-  libraries_.emplace_back(name);
-  base::arm_exit_hook();
-}
-
 void Session::add_stream(std::shared_ptr<Progress> stream) {
   const std::lock_guard lock(mutex_);
   const std::uint64_t id = stream->id();
   streams_.emplace(id, std::move(stream));
 }
 
-void Session::note_dropped(std::shared_ptr<Progress> stream) {
+void Session::note_dropped(std::shared_ptr<Progress> stream) noexcept {
+  const base::MustNotFail in_a_destructor;
   const std::lock_guard lock(mutex_);
   const std::uint64_t id = stream->id();
   if (streams_.contains(id)) dropped_.emplace(id, std::move(stream));
@@ -75,10 +69,30 @@ std::vector<std::shared_ptr<Progress>> Session::dropped_streams(std::size_t most
   return list(dropped_, most);
 }
 
-void Session::lose() {
-  const auto fault = std::make_shared<FailureState>(*driver.lost());
+void Session::keep_unseen(Failure failure) noexcept {
+  constexpr std::size_t most = 64;  // one would do, but that an event may yet show it
+  const base::MustNotFail or_the_failure_is_lost;
+  const std::lock_guard lock(mutex_);
+  std::erase_if(unseen_, [](const Failure& kept) { return kept->seen.load(); });
+  if (unseen_.size() < most) unseen_.push_back(std::move(failure));
+}
+
+Failure Session::take_unseen() noexcept {
+  const std::lock_guard lock(mutex_);
+  for (Failure& failure : std::exchange(unseen_, {})) {
+    if (!failure->seen) return std::move(failure);
+  }
+  return nullptr;
+}
+
+void Session::lose() noexcept {
+  const Failure fault = make_failure(*driver.lost());
   fault->seen = true;
-  for (const auto& stream : streams()) stream->lose(fault);
+  const base::MustNotFail or_waits_would_hang;
+  std::unique_lock lock(mutex_);
+  const Streams all = streams_;
+  lock.unlock();
+  for (const auto& [id, stream] : all) stream->lose(fault);
   base::log(LogLevel::error, "{}", fault->error.what());
 }
 

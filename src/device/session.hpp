@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "device/device_state.hpp"
+#include "device/failure.hpp"
 #include "device/reaper.hpp"
 #include "device/vendor_event.hpp"
 #include "driver/open_device.hpp"
@@ -64,16 +65,19 @@ class Session : public std::enable_shared_from_this<Session> {
 
   /// Lets this device's work use the peer's memory; false if it cannot.
   bool reach(Session& peer);
-  /// Call after anything that may have loaded a vendor library.
-  void note_library(std::string_view name);
 
   void add_stream(std::shared_ptr<Progress> stream);
-  void note_dropped(std::shared_ptr<Progress> stream);
+  void note_dropped(std::shared_ptr<Progress> stream) noexcept;
   void remove_stream(const Progress& stream);
   /// Every stream that has not been destroyed, oldest first.
   std::vector<std::shared_ptr<Progress>> streams();
   /// Those of them that have no handle left.
   std::vector<std::shared_ptr<Progress>> dropped_streams(std::size_t most = SIZE_MAX);
+
+  /// Keeps a dropped stream's failure for Device::synchronize.
+  void keep_unseen(Failure failure) noexcept;
+  /// The first of those that nobody has seen since, or null. Forgets all.
+  Failure take_unseen() noexcept;
 
   // What later folders keep for each session, each under its own lock.
   std::shared_ptr<DeviceOrdering> ordering;  ///< The race checker's.
@@ -86,17 +90,19 @@ class Session : public std::enable_shared_from_this<Session> {
   base::RecursiveMutex<base::Rank::adoption> adoption_mutex;
 
  private:
-  using Streams = std::map<std::uint64_t, std::shared_ptr<Progress>>;
+  using Streams =
+      std::map<std::uint64_t, std::shared_ptr<Progress>, std::less<>,
+               base::Allocator<std::pair<const std::uint64_t, std::shared_ptr<Progress>>>>;
 
   std::vector<std::shared_ptr<Progress>> list(const Streams& streams, std::size_t most);
-  void lose();
+  void lose() noexcept;
   [[noreturn]] void throw_inherited() const;
 
   const std::uint32_t generation_ = base::fork_generation();
   base::Mutex<base::Rank::fields> mutex_;
   Streams streams_, dropped_;
   std::vector<std::weak_ptr<Session>> reached_;
-  std::vector<std::string> libraries_;
+  base::Vector<Failure> unseen_;
 };
 
 }  // namespace oarlock::detail

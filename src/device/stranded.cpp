@@ -23,15 +23,15 @@ struct Dependence {
 struct Wreckage {
   std::atomic<int> risks{0};
   base::Mutex<base::Rank::stranded> mutex;
-  std::vector<Wreck> wrecks;
-  std::vector<Dependence> waits;  // oldest first, so each comes after those that it inherits from
+  base::Vector<Wreck> wrecks;
+  base::Vector<Dependence> waits;  // oldest first, so each comes after those that it inherits from
 };
 constinit base::PerProcess<Wreckage> wreckage;
 
 void end_risk(Wreckage* all) {
   if (all != &*wreckage) return;  // it was taken before a fork
-  std::vector<Wreck> wrecks;      // these may be the last to hold a stream
-  std::vector<Dependence> waits;
+  base::Vector<Wreck> wrecks;     // these may be the last to hold a stream
+  base::Vector<Dependence> waits;
   const std::lock_guard lock(all->mutex);
   if (--all->risks > 0) return;
   wrecks.swap(all->wrecks);
@@ -49,8 +49,9 @@ bool at_risk() noexcept { return wreckage->risks.load(std::memory_order_relaxed)
 
 void note_wait(const order::Timeline& waiter, order::Tick tick, const order::Point& source) {
   if (!at_risk()) return;
+  const base::MustNotFail the_wait_has_its_tick;
   const std::lock_guard lock(wreckage->mutex);
-  std::vector<Dependence>& waits = wreckage->waits;
+  base::Vector<Dependence>& waits = wreckage->waits;
   if (waits.size() == waits.capacity()) {
     std::erase_if(waits, [](const Dependence& wait) { return wait.source.complete(); });
     waits.reserve(2 * waits.size());
@@ -59,16 +60,20 @@ void note_wait(const order::Timeline& waiter, order::Tick tick, const order::Poi
 }
 
 void add(order::Point work, const Error& failure) {
+  const base::MustNotFail or_waits_would_hang;
   const std::lock_guard lock(wreckage->mutex);
   wreckage->wrecks.push_back({std::move(work), failure});
 }
 
 std::optional<Error> ahead_of(const order::Timeline& stream, order::Tick tick) {
+  using Held = std::pair<const std::uint64_t, order::Tick>;
   if (!at_risk()) return std::nullopt;
+  const base::MustNotFail in_a_wait;
   const std::lock_guard lock(wreckage->mutex);
   for (const Wreck& wreck : wreckage->wrecks) {
     if (wreck.work.complete()) continue;
-    std::map<std::uint64_t, order::Tick> held_from{{wreck.work.timeline->id(), wreck.work.tick}};
+    std::map<std::uint64_t, order::Tick, std::less<>, base::Allocator<Held>> held_from{
+        {wreck.work.timeline->id(), wreck.work.tick}};
     const auto is_held = [&](const order::Timeline& timeline, order::Tick at) {
       const auto found = held_from.find(timeline.id());
       return found != held_from.end() && found->second <= at && timeline.completed() < at;

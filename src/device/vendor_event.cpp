@@ -7,13 +7,14 @@ namespace oarlock::detail {
 
 VendorEvent::~VendorEvent() {
   if (cache_.generation_ != base::fork_generation()) return;
+  const base::MustNotFail in_a_destructor;
   const std::lock_guard lock(cache_.mutex_);
   cache_.spare_[timing_ ? 1 : 0].push_back(handle);
   if (--cache_.on_loan_ == 0) cache_.returned_.notify_all();
 }
 
 std::shared_ptr<VendorEvent> EventCache::take(bool timing) {
-  std::vector<void*>& spare = spare_[timing ? 1 : 0];
+  base::Vector<void*>& spare = spare_[timing ? 1 : 0];
   void* handle = nullptr;
   std::unique_lock lock(mutex_);
   if (spare.empty()) {
@@ -24,6 +25,7 @@ std::shared_ptr<VendorEvent> EventCache::take(bool timing) {
     handle = spare.back();
     spare.pop_back();
   }
+  const base::MustNotFail or_the_handle_leaks;
   auto event = std::allocate_shared<VendorEvent>(base::CachingAllocator<VendorEvent>(), *this,
                                                  handle, timing);
   ++on_loan_;

@@ -47,7 +47,7 @@ class EventCache {
   const std::uint32_t generation_ = base::fork_generation();
   base::Mutex<base::Rank::events> mutex_;
   std::condition_variable returned_;
-  std::array<std::vector<void*>, 2> spare_;  // without and with timing
+  std::array<base::Vector<void*>, 2> spare_;  // without and with timing
   std::size_t on_loan_ = 0;
 };
 

@@ -12,6 +12,7 @@
 #include "base/free_list.hpp"
 #include "base/process.hpp"
 #include "base/ring.hpp"
+#include "base/signals.hpp"
 #include "base/thread.hpp"
 #include "cpu/pool/lookout.hpp"
 #include "cpu/pool/waiting.hpp"
@@ -42,6 +43,11 @@ class Workers {
   void post(std::shared_ptr<Job> job) {
     std::unique_lock lock(mutex_);
     jobs_.push(std::move(job));
+    // A worker is likely to be awake for a while after one is woken, and the program to set its
+    // signals up in its first steps.
+    if (jobs_since_a_wake_++ < 4 || (on_their_way_ == 0 && watch_.lookouts == 0)) {
+      base::note_program_signals();
+    }
     watch_.jobs_waiting = true;
     if (watch_.lookouts == 0) send_for_worker(lock);
   }
@@ -50,6 +56,25 @@ class Workers {
     const std::lock_guard lock(mutex_);
     if (jobs_.empty() || jobs_.front().get() != &job) return false;
     take_job();
+    return true;
+  }
+
+  [[nodiscard]] bool are_short() const noexcept { return short_ && watch_.jobs_waiting; }
+
+  Staffing try_again() noexcept {
+    Lock lock(mutex_);
+    send_for_worker(lock);
+    lock.lock();
+    if (!are_short()) return Staffing::enough;
+    return threads_ == 0 ? Staffing::none : Staffing::too_few;
+  }
+
+  bool run_next() noexcept {
+    Lock lock(mutex_);
+    if (jobs_.empty()) return false;
+    const std::shared_ptr<Job> job = take_job();
+    lock.unlock();
+    job->run_job();
     return true;
   }
 
@@ -76,10 +101,12 @@ class Workers {
   void send_for_worker(Lock& lock) {
     if (jobs_.empty() || on_their_way_ > 0) return lock.unlock();
     ++on_their_way_;
+    jobs_since_a_wake_ = 0;
     if (!sleepers_.empty()) {  // the latest, so that the others time out
       sleepers_.back()->sent_for = true;
       sleepers_.back()->woken.notify_one();
       sleepers_.pop_back();
+      short_ = false;
       return lock.unlock();
     }
     const bool crowded = ++threads_ > 2 * cores_ + 2;
@@ -88,15 +115,21 @@ class Workers {
     if (first) base::arm_exit_hook();
     if (!base::exiting() &&
         base::start_thread("oarlock-worker", [this, crowded] { work(crowded); })) {
+      short_ = false;
       return;
     }
     lock.lock();
     --on_their_way_;
-    // Our callers may hold locks, so this cannot go to the user's log handler.
-    if (--threads_ == 0 && !base::exiting()) {
-      std::fputs("oarlock: error: cannot start a thread; work runs only when waited for\n", stderr);
-    }
+    short_ = true;
+    const bool tell = --threads_ == 0 && !base::exiting() && !std::exchange(told_, true);
     lock.unlock();
+    // Our callers may hold locks, so this cannot go to the user's log handler.
+    if (tell) {
+      std::fputs(
+          "oarlock: warning: cannot start a thread; until one starts, work runs only when "
+          "waited for\n",
+          stderr);
+    }
   }
 
   void work(bool crowded) {
@@ -114,6 +147,7 @@ class Workers {
       send_for_worker(lock);
       {
         const base::BusyScope busy;
+        base::adopt_program_signals();
         std::exchange(job, nullptr)->run_job();
       }
       if (generation != base::fork_generation()) return;  // the job forked, and this is the child
@@ -140,7 +174,9 @@ class Workers {
   }
 
   bool sleep(Lock& lock) {
+    base::block_signals();
     Sleeper me;
+    const base::MustNotFail on_a_worker;
     sleepers_.push_back(&me);
     if (base::Deadline(idle_time).wait(me.woken, lock, [&] { return me.sent_for; })) {
       --on_their_way_;
@@ -155,9 +191,11 @@ class Workers {
   base::Mutex<base::Rank::fields> mutex_;
   base::Ring<std::shared_ptr<Job>> jobs_;
   cpu::JobWatch& watch_ = cpu::JobWatch::get();
-  std::vector<Sleeper*> sleepers_;
+  base::Vector<Sleeper*> sleepers_;
   unsigned threads_ = 0, on_their_way_ = 0;
-  bool hooked_ = false;
+  std::uint64_t jobs_since_a_wake_ = 0;
+  std::atomic<bool> short_{false};  // the last thread that was asked for did not start
+  bool hooked_ = false, told_ = false;
 };
 
 class FunctionJob final : public Job {
@@ -171,13 +209,25 @@ class FunctionJob final : public Job {
 
 }  // namespace
 
-void post(std::shared_ptr<Job> job) noexcept { workers->post(std::move(job)); }
+void post(std::shared_ptr<Job> job) noexcept {
+  const base::MustNotFail or_the_job_is_lost;
+  workers->post(std::move(job));
+}
 
 bool withdraw(const Job& job) noexcept { return workers->withdraw(job); }
 
 void post(Function<void()> job) noexcept {
+  const base::MustNotFail or_the_job_is_lost;
   workers->post(
       std::allocate_shared<FunctionJob>(base::CachingAllocator<FunctionJob>(), std::move(job)));
 }
+
+bool workers_are_short() noexcept { return workers->are_short(); }
+
+Staffing send_for_worker() noexcept {
+  return workers->are_short() ? workers->try_again() : Staffing::enough;
+}
+
+bool run_next_job() noexcept { return workers->run_next(); }
 
 }  // namespace oarlock::detail

@@ -22,4 +22,12 @@ bool withdraw(const Job& job) noexcept;
 /// `job` must not throw.
 void post(Function<void()> job) noexcept;
 
+/// Whether a job waits for a thread that the system would not start.
+bool workers_are_short() noexcept;
+enum class Staffing { enough, too_few, none };
+/// Tries again to start that thread.
+Staffing send_for_worker() noexcept;
+/// Runs the next job on the caller, and says whether there was one.
+bool run_next_job() noexcept;
+
 }  // namespace oarlock::detail

@@ -129,6 +129,7 @@ void Backend::start() {
 }
 
 BackendStatus Backend::status(bool named) {
+  const base::HeldLog held_log;
   const std::lock_guard lock(*mutex_);
   const bool starting = phase_ == Phase::unstarted && (fork_safe() || !base::exiting());
   if (starting) start();
@@ -152,6 +153,7 @@ OarlockBackendDeviceInfo Backend::describe(int index) {
   check_callable(subject);
   auto info = sized<OarlockBackendDeviceInfo>();
   info.compute_capability = info.driver_version = info.runtime_version = {-1, 0, 0};
+  const base::HeldLog held_log;
   const OarlockStatus result = table_.describe_device(index, &info);
   if (result != OARLOCK_OK) throw take_failure(result, subject);
   return info;
@@ -165,6 +167,7 @@ std::optional<std::string> Backend::why_not(int index, Feature feature) {
   }
   if (table_.has_feature == nullptr || !has_entries_for(table_, feature)) return "";
   check_callable(name_);
+  const base::HeldLog held_log;
   const OarlockStatus result = table_.has_feature(index, static_cast<OarlockFeature>(feature));
   if (result == OARLOCK_DECLINED) return "";
   if (result != OARLOCK_OK) return take_failure(result, {}).what();
@@ -177,6 +180,7 @@ std::optional<Version> Backend::library_version(int index, const std::string& li
   if (table_.library_version == nullptr) return std::nullopt;
   check_callable(name_);
   OarlockVersion version{-1, 0, 0};
+  const base::HeldLog held_log;
   const OarlockStatus result = table_.library_version(index, library.c_str(), &version);
   if (result == OARLOCK_OK) return known_version(version);
   if (result != OARLOCK_DECLINED)

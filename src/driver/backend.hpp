@@ -55,7 +55,7 @@ class Backend {
 
   OarlockBackend table_{};
   std::string name_;
-  base::PerProcess<std::recursive_mutex> mutex_;  // a log handler may call back in
+  base::PerProcess<std::recursive_mutex> mutex_;  // a plugin may call back in
   Phase phase_ = Phase::unstarted;
   std::atomic<std::uint32_t> started_in_{0};
   BackendStatus status_;

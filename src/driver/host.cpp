@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <memory>
 
 #include "base/log.hpp"
 
@@ -26,6 +27,9 @@ void report_message(OarlockLogLevel level, const char* message) {
   base::log(static_cast<LogLevel>(level), "{}", message);
 }
 
+// Made in advance: copying an Error cannot fail, but making one can.
+const Error* const no_memory = new Error(ErrorCode::out_of_memory, "the host is out of memory");
+
 }  // namespace
 
 const OarlockHost* host() {
@@ -35,10 +39,9 @@ const OarlockHost* host() {
 
 Error take_failure(OarlockStatus status, std::string_view subject) {
   const ReportedFailure failure = std::exchange(reported, {});
-  std::string message = failure.message != nullptr
-                            ? failure.message
-                            : base::format("the backend failed with status {}", status);
-  std::free(failure.message);
+  const std::unique_ptr<char, void (*)(void*)> text(failure.message, std::free);
+  std::string message =
+      text ? text.get() : base::format("the backend failed with status {}", status);
   if (!subject.empty() && !message.starts_with(subject)) {
     message = base::format("{}: {}", subject, message);
   }
@@ -46,7 +49,7 @@ Error take_failure(OarlockStatus status, std::string_view subject) {
   return {known ? static_cast<ErrorCode>(status) : ErrorCode::vendor, message, failure.vendor_code};
 }
 
-Error current_error(ErrorCode other) {
+Error current_error(ErrorCode other) noexcept try {
   try {
     throw;
   } catch (const Error& error) {
@@ -58,6 +61,8 @@ Error current_error(ErrorCode other) {
   } catch (...) {
     return {other, "an exception that is not a std::exception"};
   }
+} catch (const std::bad_alloc&) {
+  return *no_memory;
 }
 
 }  // namespace oarlock::driver

@@ -14,7 +14,7 @@ const OarlockHost* host();
 Error take_failure(OarlockStatus status, std::string_view subject);
 
 /// The exception being handled, as an Error. Any but an Error or bad_alloc gets the code `other`.
-Error current_error(ErrorCode other);
+Error current_error(ErrorCode other) noexcept;
 
 /// A zeroed ABI struct with its size set.
 template <class Struct>

@@ -9,7 +9,6 @@ OpenDevice::OpenDevice(Backend& backend, int index, std::string_view id, Functio
   backend.check_callable(id);
   const OarlockStatus status = table().open_device(index, &handle_);
   if (status != OARLOCK_OK) throw take_failure(status, id);
-  if (!backend.fork_safe()) base::arm_exit_hook();
 }
 
 OpenDevice::~OpenDevice() {

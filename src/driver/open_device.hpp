@@ -12,7 +12,7 @@
 namespace oarlock::driver {
 
 /// Checked calls into a backend's table, for one open device. Hold no lock around them: they may
-/// block, log, and run `on_lost`.
+/// block, and run `on_lost`.
 ///
 ///     device.call(&OarlockBackend::map, allocation, offset, bytes, piece_bytes);
 class OpenDevice {
@@ -41,6 +41,7 @@ class OpenDevice {
     if (function == nullptr) return false;
     backend_.check_callable(id_);
     if (const Error* fault = lost()) throw Error(*fault);
+    const base::HeldLog held_log;
     const OarlockStatus status = function(handle_, args...);
     if (status != OARLOCK_OK && status != OARLOCK_DECLINED) throw_failure(status);
     return status == OARLOCK_OK;
@@ -59,6 +60,7 @@ class OpenDevice {
     OARLOCK_ASSERT(base::HeldLocks::none_from(base::Rank::stream));
     const auto function = table().*entry;
     if (function == nullptr || !backend_.callable()) return Result();
+    const base::HeldLog held_log;
     return function(handle_, args...);
   }
 

@@ -80,6 +80,7 @@ Registry& registry() {
 }  // namespace
 
 std::vector<Backend*> all_backends() {
+  const base::HeldLog held_log;
   const std::lock_guard lock(*registry_mutex);
   return registry().backends;
 }
@@ -96,6 +97,7 @@ Backend* find_backend(std::string_view name) {
 }
 
 void load_plugin_file(const std::string& path) {
+  const base::HeldLog held_log;
   const std::lock_guard lock(*registry_mutex);
   registry().load(path);
 }

@@ -1,7 +1,10 @@
 #include <oarlock/context.hpp>
 
+#include <list>
+
 #include "base/format.hpp"
 #include "device/internal.hpp"
+#include "stream/awaited_work.hpp"
 #include "stream/live_stream.hpp"
 
 namespace oarlock {
@@ -111,12 +114,15 @@ Event Context::join() const {
 
 void Context::synchronize(Timeout timeout) const {
   const base::Deadline deadline(timeout);
-  detail::Failure first;
+  std::list<detail::AwaitedWork> all;
   state_->for_each_stream([&](const Stream& stream) {
-    const detail::Failure failure =
-        detail::LiveStream::of(stream).synchronize_all(deadline, /*holds_handle=*/true);
-    if (!first) first = failure;
+    all.emplace_back(detail::LiveStream::of(stream), /*holds_handle=*/true);
   });
+  detail::Failure first;
+  for (detail::AwaitedWork& work : all) {
+    const detail::Failure failure = work.wait(deadline);
+    if (!first) first = failure;
+  }
   if (first) first->raise();
 }
 

@@ -57,7 +57,7 @@ Program Program::compile(Device device, std::string_view source, ProgramOptions 
                "{} has no compiler; build the program ahead of time and use Program::load",
                device.id());
   }
-  session.note_library("the compiler");
+  session.device.note_library("the compiler");
   return Program(std::move(program));
 }
 

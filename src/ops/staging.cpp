@@ -59,10 +59,10 @@ struct Transfer {
   }
 
   // Each part declares the whole view, so that it is refused before any has been enqueued.
-  void enqueue(EntryPtr part, MarkerPtr* marker = nullptr) const {
+  order::Tick enqueue(EntryPtr part, MarkerPtr* marker = nullptr) const {
     Claims claims;
     claims.add(access, name);
-    stream.enqueue(std::move(part), &claims, marker);
+    return stream.enqueue(std::move(part), &claims, marker);
   }
 };
 
@@ -70,10 +70,7 @@ Location start_of(const Buffer& chunk) { return Internal::record(chunk)->locatio
 
 void await_download(LiveStream& stream, const Marker& marker) {
   // Even on a lost device, the caller's memory is in use until the operation has left the FIFO.
-  if (!stream.synchronize({marker.tick}, marker.clock)) {
-    base::fail(ErrorCode::device_lost, "download: the process is exiting, and {} has stopped",
-               stream.describe());
-  }
+  stream.synchronize({marker.tick}, marker.clock);
   RaceChecker::host_waited(marker.moment);
   if (marker.failure) marker.failure->raise();
 }
@@ -85,18 +82,19 @@ bool download_directly(Transfer& transfer, void* destination, std::size_t bytes)
   LiveStream& stream = transfer.stream;
   const Location ordinary = Location::ordinary(destination);
   MarkerPtr arrived;
+  order::Tick queued = 0;
   if (base::interruptible() || stranded::at_risk()) {
     stream.foreign.check_not_capturing();
     stream.wait_if_possible(
         {.tick = stream.enqueued(), .ends_on_loss = true, .interruptible = true});
     if (!transfer.copy_if_idle(ordinary, bytes, &arrived)) return false;
   } else {
-    transfer.enqueue(transfer.copy(0, ordinary, bytes), &arrived);
+    queued = transfer.enqueue(transfer.copy(0, ordinary, bytes), &arrived);
   }
   try {
     await_download(stream, *arrived);
-  } catch (const Error&) {  // the risk may have begun since
-    stream.wait_if_possible({arrived->tick, Goal::Stage::issued});
+  } catch (...) {  // the risk may have begun since, or a capture, or the process's exit
+    if (!stream.session().inherited()) stream.fifo.cancel(queued);
     throw;
   }
   return true;

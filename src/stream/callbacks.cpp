@@ -7,6 +7,7 @@ void Callbacks::add(order::Tick tick, MarkerPtr marker, Function<void(const Erro
   one.emplace(tick, Callback{std::move(marker), std::move(function)});
   const StreamLock lock = stream_.monitor.lock();
   waiting_.merge(one);
+  ++added_;
   start_due();
   stream_.completion.watch(tick);
 }
@@ -27,17 +28,28 @@ bool Callbacks::any_due() const noexcept {
   return !empty() && waiting_.begin()->first <= stream_.completed();
 }
 
-void Callbacks::start_due() {
-  if (busy_ || !any_due()) return;
-  busy_ = true;
-  stream_.scheduler.expect_callbacks();
-  post([stream = share(stream_)] { stream->callbacks.run_due(); });
+std::size_t Callbacks::unfinished() const noexcept {
+  const auto is_programs = [](const auto& one) { return one.second.marker != nullptr; };
+  return std::ranges::count_if(waiting_, is_programs) + (running_ != order::never ? 1 : 0);
 }
 
-void Callbacks::run_due() noexcept {
-  StreamLock lock = stream_.monitor.lock();
-  while (any_due() && !base::exiting()) {
-    OARLOCK_ASSERT(busy_ && running_ == order::never);
+void Callbacks::start_due() {
+  if (busy() || !any_due()) return;
+  posted_ = true;
+  stream_.scheduler.expect_callbacks();
+  post([stream = share(stream_)] {
+    StreamLock lock = stream->monitor.lock();
+    stream->callbacks.posted_ = false;
+    stream->callbacks.run_due(order::never, lock);
+  });
+}
+
+// Returns without the lock in a child that a callback forked.
+bool Callbacks::run_due(order::Tick last, StreamLock& lock) noexcept {
+  if (running_ != order::never) return false;
+  const std::uint64_t before = finished_;
+  while (any_due() && waiting_.begin()->first <= last &&
+         !(last == order::never && base::exiting())) {
     auto node = waiting_.extract(waiting_.begin());
     running_ = node.key();
     stream_.scheduler.enter_callback();
@@ -52,14 +64,16 @@ void Callbacks::run_due() noexcept {
                   [&] { callback.function(failure ? &failure->error : nullptr); });
       node = {};
     }
-    if (stream_.session().inherited()) return;
+    if (stream_.session().inherited()) return true;
     lock.lock();
     running_ = order::never;
+    ++finished_;
     stream_.retirement.leave_session_if_done();
     stream_.monitor.wake_all();
   }
-  busy_ = false;
+  if (!base::exiting()) start_due();
   stream_.monitor.wake_all();
+  return finished_ != before;
 }
 
 }  // namespace oarlock::detail

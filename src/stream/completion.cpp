@@ -21,7 +21,7 @@ void Completion::advance(order::Tick completed, StreamLock& lock) {
   watch(first_wanted());
 }
 
-void Completion::wake_due(std::vector<Wanted>& heap, order::Tick reached, StreamLock& lock) {
+void Completion::wake_due(base::Vector<Wanted>& heap, order::Tick reached, StreamLock& lock) {
   while (!heap.empty() && heap.front().tick <= reached) {
     std::pop_heap(heap.begin(), heap.end());
     std::shared_ptr<Listener> listener = std::move(heap.back().listener);
@@ -34,12 +34,14 @@ void Completion::wake_due(std::vector<Wanted>& heap, order::Tick reached, Stream
 
 void Completion::wake_when_issued(order::Tick tick, std::shared_ptr<Listener> listener) {
   OARLOCK_ASSERT(tick > stream_.fifo.issued());
+  const base::MustNotFail the_clocks_count_on_it;
   on_issue_.push_back({tick, std::move(listener)});
   std::push_heap(on_issue_.begin(), on_issue_.end());
 }
 
 void Completion::wake_when_complete(order::Tick tick, std::shared_ptr<Listener> listener) {
   OARLOCK_ASSERT(tick > stream_.completed());
+  const base::MustNotFail the_clocks_count_on_it;
   on_completion_.push_back({tick, std::move(listener)});
   std::push_heap(on_completion_.begin(), on_completion_.end());
   watch(tick);
@@ -57,6 +59,7 @@ void Completion::watch(order::Tick tick) {
   if (tick <= stream_.completed() || tick > stream_.fifo.issued()) return;
   std::erase_if(watched_, [&](order::Tick watched) { return watched <= stream_.completed(); });
   if (std::ranges::any_of(watched_, [&](order::Tick watched) { return watched <= tick; })) return;
+  const base::MustNotFail or_nobody_would_ask;
   watched_.push_back(tick);
   stream_.wait_on_worker(tick);
 }
@@ -91,8 +94,8 @@ void Completion::await_vendor(order::Tick tick,
   try {
     stream_.session().driver.call(entry, object);
   } catch (...) {
-    if (base::exiting()) return;
     stream_.failures.fail_in_queue(tick);
+    if (base::exiting()) return;  // so it never completes, and what follows is skipped
     try {  // memory is reused after this, so make sure that it was not the wait itself that failed
       stream_.session().driver.call(entry, object);
     } catch (...) {

@@ -38,13 +38,13 @@ class Completion {
     bool operator<(const Wanted& other) const noexcept { return tick > other.tick; }  // a min-heap
   };
 
-  static void wake_due(std::vector<Wanted>& heap, order::Tick reached, StreamLock& lock);
+  static void wake_due(base::Vector<Wanted>& heap, order::Tick reached, StreamLock& lock);
   void await_vendor(order::Tick tick, driver::OpenDevice::Entry<OarlockStatus, void*> entry,
                     void* object) noexcept;
 
   LiveStream& stream_;
-  std::vector<Wanted> on_issue_, on_completion_;
-  std::vector<order::Tick> watched_;  // each has a worker waiting for it
+  base::Vector<Wanted> on_issue_, on_completion_;
+  base::Vector<order::Tick> watched_;  // each has a worker waiting for it
 };
 
 }  // namespace oarlock::detail

@@ -14,7 +14,14 @@ class DeadlockCheck {
   DeadlockCheck& operator=(const DeadlockCheck&) = delete;
   ~DeadlockCheck();
 
+  /// Whether the wait is a task's or a callback's.
+  [[nodiscard]] bool applies() const noexcept { return waiter_ != nullptr; }
+  /// The wait has turned out to need `tick` of `stream`, which the clocks may not show: they leave
+  /// out what a stream inherits by reusing memory. Throws as the constructor does.
+  void also_needs(const Progress& stream, order::Tick tick);
+
  private:
+  void throw_if_circular() const;
   [[nodiscard]] bool needs(const TaskFrame& frame) const noexcept;
 
   const TaskFrame* waiter_ = TaskFrame::current();
@@ -22,6 +29,8 @@ class DeadlockCheck {
   order::Tick tick_;
   order::Clock::Shared clock_;
   bool with_callbacks_;
+  std::uint64_t held_up_by_ = 0;  // a stream's id
+  order::Tick held_up_at_ = 0;
 };
 
 }  // namespace oarlock::detail

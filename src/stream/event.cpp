@@ -25,7 +25,7 @@ void Event::synchronize(Timeout timeout) const {
     stream.session().check_process();
     const Goal goal{
         .tick = state_->tick, .deadline = base::Deadline(timeout), .ends_on_loss = true};
-    if (!stream.synchronize(goal, state_->clock) || base::exiting()) return;
+    stream.synchronize(goal, state_->clock);
   }
   RaceChecker::host_waited(state_->moment);
   if (state_->failure) state_->failure->raise();

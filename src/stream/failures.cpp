@@ -9,6 +9,24 @@ void Failures::set(order::Tick from, Failure failure) noexcept {
   any_ = failure_ != nullptr;
 }
 
+void Failures::follow(Outcome& outcome) noexcept {
+  outcome.failure = failure_;
+  outcome.next = std::exchange(outcomes_, &outcome);
+}
+
+void Failures::unfollow(const Outcome& outcome) noexcept {
+  Outcome** link = &outcomes_;
+  while (*link != &outcome) link = &(*link)->next;
+  *link = outcome.next;
+}
+
+void Failures::blame_outcomes(order::Tick first, order::Tick last,
+                              const Failure& failure) noexcept {
+  for (Outcome* one = outcomes_; one != nullptr; one = one->next) {
+    if (one->tick >= first && one->tick <= last && !one->failure) one->failure = failure;
+  }
+}
+
 Failure Failures::at(order::Tick tick) {
   if (!any_) return nullptr;
   const StreamLock lock = stream_.monitor.lock();
@@ -17,6 +35,7 @@ Failure Failures::at(order::Tick tick) {
 
 void Failures::fail(order::Tick tick, Failure failure) noexcept {
   const StreamLock lock = stream_.monitor.lock();
+  blame_outcomes(tick, order::never, failure_ ? failure_ : failure);
   if (!failure_) set(tick, std::move(failure));
 }
 
@@ -25,6 +44,7 @@ void Failures::fail_issued(order::Tick first, order::Tick tick, const Failure& f
   const bool cleared = tick < cleared_at_;  // in advance, so only the events before that get it
   const order::Tick last = cleared ? cleared_at_ - 1 : order::never;
   stream_.markers.blame(first, std::min(last, stream_.fifo.issued()), failure);
+  blame_outcomes(first, last, failure);
   if (!cleared && !failure_) set(first, failure);
 }
 
@@ -33,12 +53,16 @@ void Failures::clear(order::Tick tick) noexcept {
   if (lost_) return;
   set(0, nullptr);
   cleared_at_ = tick;
+  for (Outcome* one = outcomes_; one != nullptr; one = one->next) {
+    if (one->tick >= tick) one->failure = nullptr;
+  }
 }
 
 void Failures::lose(const Failure& fault) noexcept {
   StreamLock lock = stream_.monitor.lock();
   lost_ = true;
   set(0, fault);
+  for (Outcome* one = outcomes_; one != nullptr; one = one->next) one->failure = fault;
   stream_.markers.blame(0, order::never, fault);
   stream_.completion.advance(stream_.fifo.issued(), lock);
 }

@@ -8,6 +8,13 @@ namespace oarlock::detail {
 /// Whether a stream has failed, and from which tick. The first failure stays until it is cleared.
 class Failures {
  public:
+  /// The failure that the work up to a tick leaves, whatever is cleared after that tick.
+  struct Outcome {
+    order::Tick tick = 0;
+    Failure failure;
+    Outcome* next = nullptr;
+  };
+
   explicit Failures(LiveStream& stream) noexcept : stream_(stream) {}
 
   [[nodiscard]] bool any() const noexcept { return any_; }
@@ -26,17 +33,22 @@ class Failures {
   /// Nothing in the vendor's queue will run now, so all that is issued counts as complete.
   void lose(const Failure& fault) noexcept;
 
-  // Hold the lock for these two.
+  // Hold the lock for the rest.
+  /// Keeps the outcome up to date. Its tick is the stream's latest.
+  void follow(Outcome& outcome) noexcept;
+  void unfollow(const Outcome& outcome) noexcept;
   [[nodiscard]] const Failure& current() const noexcept { return failure_; }
   [[nodiscard]] bool lost() const noexcept { return lost_; }
 
  private:
   void set(order::Tick from, Failure failure) noexcept;
+  void blame_outcomes(order::Tick first, order::Tick last, const Failure& failure) noexcept;
 
   LiveStream& stream_;
   std::atomic<bool> any_{false};
   bool lost_ = false;
   Failure failure_;
+  Outcome* outcomes_ = nullptr;
   order::Tick failed_at_ = 0, cleared_at_ = 0;
 };
 

@@ -8,8 +8,9 @@ namespace oarlock::detail {
 // Returns a handle.
 std::shared_ptr<Progress> ForeignQueue::find_or_adopt(Session& session, void* native,
                                                       StreamOptions options) {
+  const auto others = session.streams();
   const auto find = [&](auto same) -> std::shared_ptr<Progress> {
-    for (const auto& known : session.streams()) {
+    for (const auto& known : others) {
       if (auto handle = same(LiveStream::of(*known)) ? known->handle() : nullptr) return handle;
     }
     return nullptr;
@@ -42,7 +43,6 @@ Stream ForeignQueue::adopt(Device device, void* native, StreamOptions options,
     base::fail(ErrorCode::unsupported, "{} has no vendor streams to adopt; make a Stream instead",
                device.id());
   }
-  const base::HeldLog held_log;
   const std::lock_guard one_at_a_time(session->adoption_mutex);
   const auto handle =
       std::static_pointer_cast<Sink>(find_or_adopt(*session, native, std::move(options)));
@@ -67,9 +67,14 @@ void* ForeignQueue::expose() {
   return stream_.native_queue();
 }
 
+// After exit has finished all work, and stopped the vendor, others can add none.
+bool ForeignQueue::others_add_work() const noexcept {
+  return stream_.exposed() && !base::exit_left_no_work();
+}
+
 // The skipped tick is for what others may have queued, which must end before the entry is drained.
 order::Tick ForeignQueue::upcoming_tick() const noexcept {
-  return stream_.enqueued() + (stream_.exposed() ? 2 : 1);
+  return stream_.enqueued() + (others_add_work() ? 2 : 1);
 }
 
 order::Tick ForeignQueue::take_up_to(order::Tick tick) noexcept {
@@ -83,10 +88,10 @@ order::Tick ForeignQueue::retirement_tick() noexcept {
   return stream_.adopted() ? stream_.take_tick() : next_tick();
 }
 
-order::Tick ForeignQueue::tick_for_their_work() noexcept {
-  const StreamLock lock = stream_.monitor.lock();
-  const bool ended = stream_.retirement.begun() || stream_.failures.lost();
-  return ended ? stream_.enqueued() : stream_.take_tick();
+order::Tick ForeignQueue::frontier() noexcept {
+  const bool may_have_theirs =
+      others_add_work() && !stream_.retirement.begun() && !stream_.failures.lost();
+  return may_have_theirs ? stream_.take_tick() : stream_.enqueued();
 }
 
 // Only a fresh marker covers what others have queued, but it may never be complete when first
@@ -95,7 +100,7 @@ bool ForeignQueue::all_done() {
   check_not_capturing();
   order::Tick tick = polled_;
   if (tick != stream_.enqueued() || tick == 0) {
-    tick = tick_for_their_work();
+    tick = stream_.frontier();
     if (const MarkerPtr marker = stream_.markers.covering(tick)) tick = marker->tick;
   }
   const bool finished = stream_.done(tick);
@@ -104,18 +109,18 @@ bool ForeignQueue::all_done() {
 }
 
 std::optional<std::shared_ptr<Progress>> ForeignQueue::borrow() {
-  std::shared_ptr<Progress> handle = stream_.adopted() ? stream_.handle() : nullptr;
-  if (stream_.adopted() && (!handle || capturing())) return std::nullopt;
+  std::shared_ptr<Progress> handle = stream_.handle();
+  if (!handle || capturing()) return std::nullopt;
   return handle;
 }
 
 bool ForeignQueue::capturing() noexcept try {
   std::int32_t capturing = 0;
-  return stream_.adopted() &&
+  return stream_.exposed() && !base::exiting() &&
          stream_.session().driver.try_call(&OarlockBackend::is_capturing, stream_.queue(),
                                            &capturing) &&
          capturing != 0;
-} catch (const Error&) {
+} catch (const std::exception&) {
   stream_.failures.fail_in_queue(stream_.enqueued());
   return false;
 }
@@ -136,16 +141,27 @@ void ForeignQueue::outlast_capture() noexcept {
   while (capturing()) pause();
 }
 
-void ForeignQueue::hand_over(order::Tick tick) {
+bool ForeignQueue::await_issue(order::Tick tick) noexcept try {
+  DeadlockCheck check(stream_, tick, stream_.clock(), /*with_callbacks=*/false);
+  const WaitResult result = stream_.wait(
+      {.tick = tick, .stage = Goal::Stage::issued, .ends_on_loss = true, .interruptible = true},
+      &check);
+  return result == WaitResult::reached || result == WaitResult::exiting;
+} catch (const std::exception&) {
+  return false;  // from the stream's own task, the work can only follow that task
+}
+
+void ForeignQueue::hand_over(order::Tick tick) noexcept {
   if (!stream_.adopted()) return;
-  try {
-    const DeadlockCheck check(stream_, tick, stream_.clock(), /*with_callbacks=*/false);
-    const WaitResult result = stream_.wait(
-        {.tick = tick, .stage = Goal::Stage::issued, .ends_on_loss = true, .interruptible = true});
-    if (result != WaitResult::reached && result != WaitResult::exiting) left_behind_ = tick;
-  } catch (const Error&) {
-    // The work is enqueued either way. From the stream's own task, it can only follow that task.
+  if (!await_issue(tick)) {
+    for (order::Tick seen = left_behind_; seen < tick;)
+      left_behind_.compare_exchange_weak(seen, tick);
+    return;
   }
+  // What a task enqueued on its own stream comes before the owner's next work, too.
+  order::Tick seen = left_behind_.load(std::memory_order_relaxed);
+  if (seen != 0 && (seen <= tick || await_issue(seen)))
+    left_behind_.compare_exchange_strong(seen, 0);
 }
 
 void ForeignQueue::catch_up() {

@@ -10,9 +10,9 @@ namespace oarlock::detail {
 /// All that follows from another library's using a stream's queue.
 ///
 /// A stream is *exposed* once others may add work there, which its ticks must then stand for too.
-/// It is also *adopted* if they own the queue. The owner does not tell us before it adds work, so
-/// ours must be in the queue by the time each call returns; and it may capture the queue into a
-/// graph, during which any call of ours would ruin the capture.
+/// They may also capture the queue into a graph, during which any call of ours would ruin the
+/// capture. It is also *adopted* if they own the queue. The owner does not tell us before it adds
+/// work, so ours must be in the queue by the time each call returns.
 class ForeignQueue {
  public:
   explicit ForeignQueue(LiveStream& stream) noexcept : stream_(stream) {}
@@ -21,25 +21,25 @@ class ForeignQueue {
   /// Stream::native().
   void* expose();
 
-  // Hold the lock for these four.
+  // Hold the lock for these five.
   /// The tick that a new entry would get, and taking it.
   [[nodiscard]] order::Tick upcoming_tick() const noexcept;
   order::Tick next_tick() noexcept { return take_up_to(upcoming_tick()); }
   order::Tick take_up_to(order::Tick tick) noexcept;
   /// What the owner of an adopted queue has added is not for its retirement to wait for.
   order::Tick retirement_tick() noexcept;
+  /// A tick that stands for all work so far, whoever queued it.
+  order::Tick frontier() noexcept;
 
-  /// A tick that stands for whatever others have queued so far.
-  order::Tick tick_for_their_work() noexcept;
   /// Stream::done() of an exposed stream.
   bool all_done();
 
   /// For a marker that no call of the program asked for: empty if none may be placed now. An
-  /// adopted queue is ours only while a handle lasts, so keep the result until the marker has its
+  /// exposed queue is ours only while a handle lasts, so keep the result until the marker has its
   /// tick.
   std::optional<std::shared_ptr<Progress>> borrow();
 
-  // These do nothing unless the stream is adopted.
+  // These do nothing unless the stream is exposed.
 
   [[nodiscard]] bool capturing() noexcept;
   /// Throws ErrorCode::unsupported during a capture.
@@ -49,8 +49,11 @@ class ForeignQueue {
   void outlast_capture() noexcept;
   /// Between two looks at a capture, since no vendor says when one ends.
   static void pause() noexcept;
+
+  // And these, unless it is adopted.
+
   /// Returns once `tick` is in the vendor's queue, or has been left behind in the FIFO.
-  void hand_over(order::Tick tick);
+  void hand_over(order::Tick tick) noexcept;
   /// Before memory is handed to the owner, whose work would otherwise pass what was left behind.
   void catch_up();
 
@@ -61,6 +64,8 @@ class ForeignQueue {
  private:
   static std::shared_ptr<Progress> find_or_adopt(Session& session, void* native,
                                                  StreamOptions options);
+  [[nodiscard]] bool others_add_work() const noexcept;
+  bool await_issue(order::Tick tick) noexcept;
 
   LiveStream& stream_;
   void* adopted_as_ = nullptr;

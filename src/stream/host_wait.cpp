@@ -1,26 +1,56 @@
 // The host waiting for a stream.
 #include "device/stranded.hpp"
 #include "stream/deadlock_check.hpp"
+#include "stream/hold_up.hpp"
 #include "stream/live_stream.hpp"
 
 namespace oarlock::detail {
 namespace {
 
+// Does what a worker would do for the tick, if none will. Hold no lock. False if it did nothing.
+bool stand_in_for_workers(LiveStream& stream, order::Tick tick, bool may_take_long) {
+  const Staffing staffing = base::exiting() ? Staffing::none : send_for_worker();
+  // While there are workers, one may come free, and the work at hand may block for ever.
+  if (staffing == Staffing::enough || (staffing == Staffing::too_few && !may_take_long)) {
+    return false;
+  }
+  const HoldUp hold_up = HoldUp::of(stream, tick);
+  LiveStream& root = *hold_up.stream;
+  if (root.completed() < hold_up.tick && !root.seeded() && root.poll(hold_up.tick)) return true;
+  StreamLock lock = root.monitor.lock();
+  if (root.completed() >= hold_up.tick) {
+    if (&root == &stream && root.callbacks.run_due(tick, lock)) return true;
+  } else if (root.fifo.issuer() == Fifo::Issuer::wanted) {
+    root.fifo.issue_up_to(root.fifo.head()->run.tick, /*may_block=*/true, lock);
+    return true;
+  }
+  const bool on_its_way = root.fifo.issuer() == Fifo::Issuer::running && !root.seeded();
+  lock.unlock();
+  // What is left waits for other ranks or for a job, and nothing says for which.
+  return !on_its_way && !inside_task() && !base::exiting() && run_next_job();
+}
+
 /// One wait. Each turn of its loop does what it can to bring the goal nearer, then looks for a
 /// reason to give up, and only then sleeps.
 class HostWait {
  public:
-  HostWait(LiveStream& stream, const Goal& goal)
-      : stream_(stream), goal_(goal), lock_(stream.monitor.lock()) {}
+  HostWait(LiveStream& stream, const Goal& goal, DeadlockCheck* check)
+      : stream_(stream),
+        goal_(goal),
+        check_(check != nullptr && check->applies() ? check : nullptr),
+        lock_(stream.monitor.lock()) {
+    if (!ends_at_issue()) stream.markers.keep_apart(goal.tick);
+  }
 
   WaitResult run() {
     while (!reached()) {
       // Once the work has ended, its callbacks are awaited on a lost device too.
       if (goal_.ends_on_loss && stream_.failures.lost() && !complete()) return WaitResult::lost;
-      const Turn turn = stream_.seeded() ? make_a_move() : push();
+      Turn turn = stream_.seeded() ? make_a_move() : push();
+      if (turn == Turn::idle && !reached()) turn = look_into_hold_up();
       if (turn == Turn::pushed || reached()) continue;
       if (is_stranded()) return WaitResult::stranded;
-      if (base::exiting() || turn == Turn::no_vendor) return WaitResult::exiting;
+      if (turn == Turn::no_vendor) return WaitResult::exiting;
       if (goal_.deadline.passed()) return WaitResult::timed_out;
       if (turn == Turn::captured) return WaitResult::capturing;
       if (turn == Turn::idle) stream_.monitor.sleep(next_look(), lock_, in_fifo() ? tick() : 0);
@@ -36,10 +66,10 @@ class HostWait {
  private:
   enum class Turn {
     pushed,     // this thread brought the goal nearer, so it looks again at once
-    moved,      // it made a seeded move, of which there may be no end
+    moved,      // it did other work, of which there may be no end
     idle,       // only other threads can help
     captured,   // no marker can be placed
-    no_vendor,  // the vendor may not be called any more
+    no_vendor,  // the vendor may not be called any more, and no worker will run
   };
   static constexpr std::chrono::microseconds shortest_pause{20}, longest_pause{1000};
 
@@ -90,13 +120,21 @@ class HostWait {
   // The goal is in the vendor's queue.
   Turn ask_vendor() {
     if (!stream_.session().device.backend.callable()) return Turn::no_vendor;
-    const bool whole_queue = may_block_ && goal_.holds_handle && stream_.enqueued() == goal_.tick;
+    // Waiting for the queue itself saves a marker.
+    if (may_block_ && goal_.holds_handle && !stream_.exposed() &&
+        stream_.enqueued() == goal_.tick && stream_.fifo.try_bar()) {
+      lock_.unlock();
+      stream_.completion.await_queue(goal_.tick);
+      lock_.lock();
+      stream_.fifo.end_bar(lock_);
+      lock_.lock();
+      return Turn::pushed;
+    }
     lock_.unlock();
-    if (whole_queue) stream_.completion.await_queue(goal_.tick);
-    const MarkerPtr marker = whole_queue ? nullptr : stream_.markers.covering(goal_.tick);
+    const MarkerPtr marker = stream_.markers.covering(goal_.tick);
     if (marker && !may_block_) stream_.completion.query(*marker);
     lock_.lock();
-    if (whole_queue || complete()) return Turn::pushed;
+    if (complete()) return Turn::pushed;
     // A dropped stream takes no marker either, but its retirement will complete it.
     if (!marker) return stream_.handle_count() > 0 ? Turn::captured : Turn::idle;
     if (!may_block_ && !goal_.deadline.passed()) stream_.completion.watch(goal_.tick);
@@ -108,6 +146,31 @@ class HostWait {
     return Turn::pushed;
   }
 
+  // Other threads should bring the goal nearer. This looks for the reasons why they never might.
+  Turn look_into_hold_up() {
+    const bool captured = in_fifo() && stream_.fifo.parked_for(Fifo::Reason::capture);
+    const bool follows_chain = in_fifo() && (check_ != nullptr || ends_at_issue());
+    const bool exiting = base::exiting();
+    if (!captured && !follows_chain && !exiting && !workers_are_short()) return Turn::idle;
+    const order::Tick awaited = std::min(tick(), stream_.enqueued());
+    lock_.unlock();
+    if (follows_chain) {
+      const HoldUp hold_up = HoldUp::of(stream_, awaited);
+      if (check_ != nullptr) check_->also_needs(*hold_up.stream, hold_up.tick);
+      if (ends_at_issue()) hold_up.stream->fifo.lift_bar();
+    }
+    base::yield_to_exit();
+    Turn turn = exiting ? Turn::no_vendor : Turn::idle;
+    if (captured && stream_.handle_count() > 0 && !stream_.foreign.borrow()) {
+      turn = Turn::captured;
+    } else if (stand_in_for_workers(stream_, awaited, goal_.deadline.unlimited())) {
+      stream_.session().check_process();  // user code may have forked
+      turn = Turn::moved;
+    }
+    lock_.lock();
+    return turn;
+  }
+
   Turn make_a_move() {
     if (base::exiting() || is_stranded()) return Turn::idle;  // a move might never return
     lock_.unlock();
@@ -117,16 +180,20 @@ class HostWait {
     return moved ? Turn::moved : Turn::idle;
   }
 
-  // Nothing wakes this thread when a seeded move opens, or when work is stranded.
+  // Nothing wakes this thread when a seeded move opens, work is stranded, a stream further along
+  // the chain parks, a worker fails to start, or the process begins to exit.
   [[nodiscard]] base::Deadline next_look() const {
-    base::Deadline next = goal_.deadline;
+    using std::chrono::milliseconds;
+    base::Deadline next = goal_.deadline.or_after(milliseconds(100));
+    if (workers_are_short()) next = next.or_after(longest_pause);
     if (stream_.seeded()) next = next.or_after(pause_);
-    if (wary_) next = next.or_after(std::chrono::milliseconds(20));
+    if (wary_ || check_ != nullptr) next = next.or_after(milliseconds(20));
     return asks_ ? base::or_next_check(next) : next;
   }
 
   LiveStream& stream_;
   const Goal& goal_;
+  DeadlockCheck* const check_;
   const bool asks_ = goal_.interruptible && base::interruptible();
   const bool wary_ = goal_.interruptible && stranded::at_risk();
   // A vendor's wait cannot be given up, and neither can a command that this thread has begun.
@@ -141,7 +208,7 @@ class HostWait {
 
 }  // namespace
 
-WaitResult LiveStream::wait(const Goal& goal) {
+WaitResult LiveStream::wait(const Goal& goal, DeadlockCheck* check) {
   OARLOCK_ASSERT(base::HeldLocks::none_from(base::Rank::trace) && goal.tick <= enqueued());
   if (goal.stage == Goal::Stage::complete && completed() >= goal.tick) return WaitResult::reached;
   // A task that holds up its FIFO also holds up any marker for the work that it has behind it.
@@ -153,26 +220,26 @@ WaitResult LiveStream::wait(const Goal& goal) {
     LiveStream& own = of(frame->stream);
     if (own.queue() != nullptr) own.completion.await_queue(frame->tick - 1);
   }
-  return HostWait(*this, goal).run();
+  return HostWait(*this, goal, check).run();
 }
 
 // With a plain goal, only a capture and the process's exit can end the wait early.
-void LiveStream::wait_on_worker(order::Tick tick) {
+void LiveStream::wait_on_worker(order::Tick tick) noexcept {
   post([self = share(*this), tick] {
     while (self->wait({tick}) == WaitResult::capturing) ForeignQueue::pause();
   });
 }
 
-bool LiveStream::synchronize(Goal goal, const order::Clock::Shared& clock) {
-  const DeadlockCheck check(*this, goal.tick, clock, goal.stage == Goal::Stage::called_back);
+void LiveStream::synchronize(Goal goal, const order::Clock::Shared& clock) {
+  DeadlockCheck check(*this, goal.tick, clock, goal.stage == Goal::Stage::called_back);
   goal.interruptible = true;
   for (;;) {
-    const WaitResult result = wait(goal);
+    const WaitResult result = wait(goal, &check);
     const Error* fault = session().driver.lost();
     switch (result) {
       case WaitResult::reached:
         if (tracing()) Trace::catch_up(*this);
-        return true;
+        return;
       case WaitResult::interrupted:
         base::throw_interrupted(describe());
       case WaitResult::stranded:
@@ -184,9 +251,12 @@ bool LiveStream::synchronize(Goal goal, const order::Clock::Shared& clock) {
       case WaitResult::lost:
         throw Error(*fault);
       case WaitResult::exiting:
-        if (fault != nullptr) throw Error(*fault);
         base::yield_to_exit();
-        return false;
+        if (fault != nullptr) throw Error(*fault);
+        base::fail(ErrorCode::device_lost,
+                   "the process is exiting, so the work of {} cannot be finished; wait for it "
+                   "before main returns",
+                   describe());
       case WaitResult::capturing:
         foreign.throw_capturing();
       case WaitResult::timed_out:
@@ -197,19 +267,6 @@ bool LiveStream::synchronize(Goal goal, const order::Clock::Shared& clock) {
   }
 }
 
-Failure LiveStream::synchronize_all(base::Deadline deadline, bool holds_handle) {
-  if (holds_handle) foreign.check_not_capturing();
-  const Moment awaited = holds_handle ? moment() : nullptr;
-  const Goal goal{.tick = frontier(),
-                  .stage = Goal::Stage::called_back,
-                  .deadline = deadline,
-                  .holds_handle = holds_handle,
-                  .ends_on_loss = true};
-  if (!synchronize(goal, inside_task() ? clock() : nullptr) || base::exiting()) return nullptr;
-  RaceChecker::host_waited(awaited);
-  return failures.at(goal.tick);
-}
-
 bool LiveStream::poll(order::Tick tick) noexcept {
   if (completed() >= tick) return true;
   if (queue() == nullptr || !session().device.backend.callable()) return false;
@@ -218,7 +275,10 @@ bool LiveStream::poll(order::Tick tick) noexcept {
 }
 
 bool LiveStream::done(order::Tick tick) {
-  if (seeded() && completed() < tick) scheduler.move(tick, {});
+  if (completed() >= tick) return true;
+  if (seeded()) scheduler.move(tick, {});
+  if (workers_are_short() || base::exiting())
+    stand_in_for_workers(*this, tick, /*may_take_long=*/false);
   return poll(tick);
 }
 

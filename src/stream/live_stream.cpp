@@ -2,6 +2,7 @@
 
 #include "command/work.hpp"
 #include "memory/pool/pool.hpp"
+#include "stream/at_exit.hpp"
 
 namespace oarlock::detail {
 namespace {
@@ -38,6 +39,8 @@ std::shared_ptr<Sink> LiveStream::start(void* queue) {
   queue_ = queue;
   if (queue != nullptr)
     native_queue_ = driver.call_if_possible(&OarlockBackend::native_queue, queue);
+  finish_streams_at_exit();
+  // If the count cannot be allocated, this retires the stream, and so gives the queue back.
   std::shared_ptr<Sink> handle(this, [](LiveStream* stream) { stream->retirement.begin(); });
   handles_ = handle;
   session().add_stream(shared_from_this());
@@ -56,25 +59,30 @@ LiveStream::~LiveStream() { delete_lanes(*this); }
 // captures are user code and must not go under the lock.
 order::Tick LiveStream::append(EntryPtr& entry, Claims* claims, MarkerPtr* marker, bool may_block,
                                StreamLock& lock) {
-  if (checking()) RaceChecker::admit(*this, *entry, claims);
+  Moment after;
+  if (checking()) {
+    RaceChecker::admit(*this, *entry, claims);
+    if (marker != nullptr) after = RaceChecker::now(*this);
+  }
   if (tracing() && claims != nullptr) {
     for (const Claim& claim : claims->items()) entry->run.declared_bytes += claim.size();
   }
   const order::Tick tick = entry->run.tick = foreign.next_tick();
   if (claims != nullptr) claims->note_uses(*this, tick);
-  if (marker == nullptr) {
-    fifo.append(std::move(entry), lock, claims, may_block);
-  } else {
-    fifo.link(std::move(entry));
-    *marker = markers.append(lock, /*timed=*/false, claims, may_block);
+  fifo.link(std::move(entry));
+  if (marker != nullptr) {
+    const base::MustNotFail the_entry_is_linked;
+    *marker = markers.link(/*timed=*/false, std::move(after));
   }
+  fifo.issue_linked(lock, claims, may_block);
   return tick;
 }
 
 order::Tick LiveStream::enqueue(EntryPtr&& entry, Claims* claims, MarkerPtr* marker) {
-  if (adopted()) foreign.check_not_capturing();
+  if (exposed()) foreign.check_not_capturing();
   if (claims != nullptr) claims->follow_previous_owners(*this);
   StreamLock lock = monitor.lock();
+  markers.cover_awaited(lock);
   const order::Tick tick = append(entry, claims, marker, /*may_block=*/false, lock);
   if (adopted()) foreign.hand_over(marker != nullptr ? (*marker)->tick : tick);
   return tick;

@@ -14,6 +14,8 @@
 
 namespace oarlock::detail {
 
+class DeadlockCheck;
+
 /// The sink that runs each command once: our own FIFO in front of an optional vendor queue.
 ///
 /// A command is *enqueued* when it has its tick, *issued* when it has left the FIFO, and *complete*
@@ -56,7 +58,7 @@ class LiveStream final : public Sink {
   Buffer allocate(MemoryKind kind, std::size_t bytes, const AllocateOptions& options) override;
   /// Before a pool gives the program memory for this stream.
   LiveStream& prepare_to_allocate() {
-    if (adopted()) {
+    if (exposed()) {
       foreign.check_not_capturing();
       foreign.catch_up();
     }
@@ -72,13 +74,13 @@ class LiveStream final : public Sink {
 
   // ---- The host waiting: host_wait.cpp ----
 
-  WaitResult wait(const Goal& goal) override;
-  void wait_on_worker(order::Tick tick);
-  /// A wait by the program: throws a deadlock and each WaitResult but two, and no failure of the
-  /// work. `clock` is the stream's at that tick. False only if the process is exiting.
-  bool synchronize(Goal goal, const order::Clock::Shared& clock);
-  /// Stream::synchronize without its failure, which it returns.
-  Failure synchronize_all(base::Deadline deadline, bool holds_handle);
+  WaitResult wait(const Goal& goal) override { return wait(goal, nullptr); }
+  /// With `check`, it also throws a deadlock that shows only in what the FIFOs wait for.
+  WaitResult wait(const Goal& goal, DeadlockCheck* check);
+  void wait_on_worker(order::Tick tick) noexcept;
+  /// A wait by the program: throws a deadlock and each WaitResult but `reached`, and no failure of
+  /// the work. `clock` is the stream's at that tick.
+  void synchronize(Goal goal, const order::Clock::Shared& clock);
   bool poll(order::Tick tick) noexcept override;
   /// A poll by the program, which on a seeded device also makes a move.
   bool done(order::Tick tick);
@@ -95,7 +97,10 @@ class LiveStream final : public Sink {
  private:
   void lose(const Failure& fault) noexcept override { failures.lose(fault); }
   void finish_retiring() override { retirement.finish(); }
-  order::Tick tick_for_foreign_work() noexcept override { return foreign.tick_for_their_work(); }
+  order::Tick tick_for_foreign_work() noexcept override {
+    const StreamLock lock = monitor.lock();
+    return foreign.frontier();
+  }
 
   order::Tick append(EntryPtr& entry, Claims* claims, MarkerPtr* marker, bool may_block,
                      StreamLock& lock);

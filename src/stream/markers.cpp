@@ -51,11 +51,11 @@ class Markers::Record : public Command {
   MarkerPtr marker_;
 };
 
-MarkerPtr Markers::append(StreamLock& lock, bool timed, Claims* claims, bool may_block) {
+MarkerPtr Markers::link(bool timed, Moment moment) {
   auto marker = std::allocate_shared<Marker>(base::CachingAllocator<Marker>());
   marker->stream = stream_.shared_from_this();
   marker->clock = stream_.clock();
-  if (checking()) marker->moment = RaceChecker::now(stream_);
+  marker->moment = std::move(moment);
   marker->timed = marker->keeps_event = timed;
   auto entry = one_shot<Record>(marker);
   if (stream_.queue() != nullptr) pending_.push(marker);
@@ -65,14 +65,15 @@ MarkerPtr Markers::append(StreamLock& lock, bool timed, Claims* claims, bool may
   } else {
     last_ = marker;
   }
-  stream_.fifo.append(std::move(entry), lock, claims, may_block);
+  stream_.fifo.link(std::move(entry));
   return marker;
 }
 
 MarkerPtr Markers::record(bool timed) {
   stream_.foreign.check_not_capturing();
   StreamLock lock = stream_.monitor.lock();
-  MarkerPtr marker = append(lock, timed);
+  MarkerPtr marker = link(timed, checking() ? RaceChecker::now(stream_) : nullptr);
+  stream_.fifo.issue_linked(lock);
   stream_.foreign.hand_over(marker->tick);
   return marker;
 }
@@ -85,21 +86,53 @@ MarkerPtr Markers::latest() {
   return record();
 }
 
-MarkerPtr Markers::covering(order::Tick tick) {
-  const auto may_record = stream_.foreign.borrow();
-  StreamLock lock = stream_.monitor.lock();
-  if (stream_.completed() >= tick) return nullptr;
+MarkerPtr Markers::first_from(order::Tick tick) noexcept {
   const std::size_t first =
       pending_.partition_point([&](const MarkerPtr& marker) { return marker->tick < tick; });
-  if (first < pending_.size()) return pending_[first];
-  return may_record && !stream_.retirement.begun() ? append(lock) : nullptr;
+  return first < pending_.size() ? pending_[first] : nullptr;
 }
 
-void Markers::cover_all(StreamLock& lock) {
-  if (stream_.queue() == nullptr) return;
-  if (std::max(marked_, stream_.completed()) >= stream_.enqueued()) return;
-  append(lock);
-  lock.lock();
+MarkerPtr Markers::covering(order::Tick tick) noexcept {
+  std::optional<std::shared_ptr<Progress>> may_record{std::in_place};
+  StreamLock lock = stream_.monitor.lock();
+  if (stream_.exposed() && is_uncovered(tick)) {
+    lock.unlock();
+    may_record = stream_.foreign.borrow();
+    lock.lock();
+  }
+  if (stream_.completed() >= tick) return nullptr;
+  if (MarkerPtr marker = first_from(tick)) return marker;
+  if (!may_record || stream_.retirement.begun()) return nullptr;
+  const base::MustNotFail in_a_poll_or_a_wait;
+  MarkerPtr marker = link();
+  stream_.fifo.issue_linked(lock);
+  return marker;
+}
+
+bool Markers::is_uncovered(order::Tick tick) const noexcept {
+  return stream_.queue() != nullptr && std::max(marked_, stream_.completed()) < tick;
+}
+
+// Whoever takes the lock meanwhile finds the marker there already.
+void Markers::cover(order::Tick tick, StreamLock& lock) {
+  while (is_uncovered(tick)) {
+    link();
+    stream_.fifo.issue_linked(lock);
+    lock.lock();
+    tick = awaited_;
+  }
+  awaited_ = 0;
+}
+
+void Markers::query_oldest() noexcept {
+  for (;;) {
+    StreamLock lock = stream_.monitor.lock();
+    const MarkerPtr oldest = first_from(0);
+    lock.unlock();
+    if (!oldest) return;
+    stream_.completion.query(*oldest);
+    if (stream_.completed() < oldest->tick) return;
+  }
 }
 
 std::shared_ptr<VendorEvent> Markers::queued_event(const Marker& marker) const {
@@ -108,6 +141,7 @@ std::shared_ptr<VendorEvent> Markers::queued_event(const Marker& marker) const {
 }
 
 void Markers::keep(order::Tick tick, std::shared_ptr<VendorEvent> event) {
+  const base::MustNotFail the_clocks_count_on_it;
   kept_.push({tick, std::move(event)});
 }
 

@@ -19,15 +19,22 @@ class Markers {
   MarkerPtr latest();
   /// The first marker at or after `tick`, placed now if there is none. Null if the tick is
   /// complete, or the stream is retiring or being captured.
-  MarkerPtr covering(order::Tick tick);
+  MarkerPtr covering(order::Tick tick) noexcept;
+  /// Learns which of the pending markers have been passed, without placing one.
+  void query_oldest() noexcept;
 
   // Hold the lock for the rest.
 
-  /// The last two arguments are Fifo::append's. Returns without the lock.
-  MarkerPtr append(StreamLock& lock, bool timed = false, Claims* claims = nullptr,
-                   bool may_block = false);
-  /// Sees that a marker covers all work so far.
-  void cover_all(StreamLock& lock);
+  /// Makes a marker, and links it into the FIFO.
+  MarkerPtr link(bool timed = false, Moment moment = nullptr);
+  /// Whether the queue may get work up to `tick` that no marker stands for.
+  [[nodiscard]] bool is_uncovered(order::Tick tick) const noexcept;
+  /// The host waits for `tick`, so a marker must come between it and any later work.
+  void keep_apart(order::Tick tick) noexcept { awaited_ = std::max(awaited_, tick); }
+  /// Places that marker, before another entry. May release the lock meanwhile.
+  void cover_awaited(StreamLock& lock) {
+    if (awaited_ > marked_) cover(awaited_, lock);
+  }
   /// The marker's vendor event if it is in the queue and not known to be complete.
   [[nodiscard]] std::shared_ptr<VendorEvent> queued_event(const Marker& marker) const;
   /// Keeps another stream's event from reuse while the wait at `tick` is in the vendor's queue.
@@ -45,6 +52,8 @@ class Markers {
     std::shared_ptr<VendorEvent> event;
   };
 
+  void cover(order::Tick tick, StreamLock& lock);
+  MarkerPtr first_from(order::Tick tick) noexcept;
   void query_some() noexcept;
 
   LiveStream& stream_;
@@ -52,6 +61,7 @@ class Markers {
   base::Ring<Kept> kept_;
   MarkerPtr last_;          // that is not timed
   order::Tick marked_ = 0;  // the last one's tick, timed or not
+  order::Tick awaited_ = 0;
   std::uint64_t recorded_ = 0;
 };
 

@@ -28,6 +28,7 @@ class Retirement::Retire : public Command {
 void Retirement::begin() noexcept {
   if (stream_.session().inherited()) return;
   const auto self = stream_.shared_from_this();
+  const base::MustNotFail in_a_destructor;
   auto entry = one_shot<Retire>(stream_.foreign.has_releases());
   StreamLock lock = stream_.monitor.lock();
   tick_ = entry->run.tick = stream_.foreign.retirement_tick();
@@ -54,6 +55,7 @@ void Retirement::give_back(order::Tick tick) {
   const bool unseen = failure && !failure->seen && !stream_.callbacks.will_report(failure);
   const MarkerPtr last_marker = stream_.markers.take_last();
   lock.unlock();
+  if (failure && !failure->seen) stream_.session().keep_unseen(failure);
   if (unseen) {
     base::log(LogLevel::warning, "a stream was dropped before its failure was seen: {}",
               failure->error.what());

@@ -63,11 +63,8 @@ void SeededScheduler::run_together(Session& session, Session& partner) {
 }
 
 void SeededScheduler::depend_on(LiveStream& source, order::Tick tick) {
-  if (!source.seeded()) return;
   // A stream that runs by itself may have no waiter to make the moves.
-  if (!stream_.seeded()) return source.wait_on_worker(tick);
-  const StreamLock lock = stream_.monitor.lock();
-  parked_on_ = source.weak_from_this();
+  if (source.seeded() && !stream_.seeded()) source.wait_on_worker(tick);
 }
 
 void SeededScheduler::enter_callback() noexcept {
@@ -86,7 +83,6 @@ std::vector<SeededScheduler::Move> SeededScheduler::possible_moves(order::Tick t
     for (const auto& partner : partners_of(*sessions[next])) include(partner.lock());
     for (const auto& known : sessions[next]->streams()) {
       LiveStream& stream = LiveStream::of(*known);
-      std::shared_ptr<Progress> source;  // may be its last owner, so it outlives the lock
       const StreamLock lock = stream.monitor.lock();
       if (stream.fifo.issuer() == Fifo::Issuer::wanted) moves.push_back({share(stream)});
       order::Tick wanted = stream.completion.first_wanted();
@@ -94,8 +90,10 @@ std::vector<SeededScheduler::Move> SeededScheduler::possible_moves(order::Tick t
       if (wanted > stream.completed() && wanted <= stream.fifo.issued()) {
         moves.push_back({share(stream), wanted});
       }
-      if (stream.fifo.issuer() == Fifo::Issuer::parked) source = stream.scheduler.parked_on_.lock();
-      if (source) include(source->session().shared_from_this());
+      const order::Point* source = stream.fifo.parked_on();
+      if (source != nullptr && LiveStream::of(*source).seeded()) {
+        include(Progress::of(*source).session().shared_from_this());
+      }
     }
   }
   return moves;
@@ -110,7 +108,7 @@ void SeededScheduler::stand_by(int& thread, Busy busy, const base::Deadline& dea
   constexpr int most_looks = 400;  // it may be spinning instead
   StreamLock lock = stream_.monitor.lock();
   for (int looks = 0, asleep = 0; busy() && !deadline.passed() && !base::exiting();) {
-    if (thread == left_running || thread == ::gettid()) return;
+    if (thread == left_running || thread == ::gettid() || workers_are_short()) return;
     const base::Deadline next_look = deadline.or_after(between_looks);
     while (busy() && !next_look.passed()) stream_.monitor.sleep(next_look, lock);
     if (!busy()) return;
@@ -123,8 +121,8 @@ bool SeededScheduler::issue_head(const base::Deadline& deadline) {
   Fifo& fifo = stream_.fifo;
   StreamLock lock = stream_.monitor.lock();
   if (fifo.issuer() != Fifo::Issuer::wanted) return false;
-  const order::Tick tick = fifo.head().run.tick;
-  if (!fifo.head().command->runs_user_code() || base::exiting()) {
+  const order::Tick tick = fifo.head()->run.tick;
+  if (!fifo.head()->command->runs_user_code() || base::exiting()) {
     fifo.issue_up_to(tick, /*may_block=*/true, lock);
     return true;
   }
@@ -154,7 +152,12 @@ bool SeededScheduler::complete(order::Tick tick) {
 bool SeededScheduler::move(order::Tick tick, const base::Deadline& deadline) {
   Session& session = stream_.session();
   if (!session.device.backend.callable()) return false;
-  const std::vector<Move> moves = possible_moves(tick);
+  std::vector<Move> moves;
+  try {
+    moves = possible_moves(tick);
+  } catch (const std::bad_alloc&) {  // a worker that waits has nobody to throw to
+    return issue_head(deadline) || (tick != 0 && complete(tick));
+  }
   if (moves.empty()) return false;
   auto chosen =
       std::ranges::find(moves, &stream_, [](const Move& one) { return one.stream.get(); });

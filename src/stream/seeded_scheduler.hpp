@@ -40,7 +40,6 @@ class SeededScheduler {
 
   LiveStream& stream_;
   int command_thread_ = 0, callback_thread_ = 0;  // those in user code
-  std::weak_ptr<Progress> parked_on_;
 };
 
 }  // namespace oarlock::detail

@@ -2,6 +2,7 @@
 
 #include "base/text.hpp"
 #include "command/work.hpp"
+#include "stream/awaited_work.hpp"
 #include "stream/live_stream.hpp"
 
 namespace oarlock {
@@ -85,7 +86,7 @@ bool Stream::done() const {
 
 void Stream::synchronize(Timeout timeout) const {
   const Failure failure =
-      LiveStream::of(*this).synchronize_all(base::Deadline(timeout), /*holds_handle=*/true);
+      AwaitedWork(LiveStream::of(*this), /*holds_handle=*/true).wait(base::Deadline(timeout));
   if (failure) failure->raise();
 }
 

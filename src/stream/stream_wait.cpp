@@ -26,6 +26,7 @@ class WaitCommand : public Command {
     return carries_failure_ ? "wait" : "wait for reused memory";
   }
   Command::Markers markers() const noexcept override { return {nullptr, marker_}; }
+  const order::Point* awaited() const noexcept override { return &point_; }
 
   Step issue(Work& work) const override {
     LiveStream& stream = LiveStream::of(work.stream);
@@ -108,11 +109,19 @@ void LiveStream::append_wait(const order::Point& point, MarkerPtr marker, bool c
   auto entry = one_shot<WaitCommand>(point, std::move(marker), carries_failure, way);
 
   StreamLock lock = monitor.lock();
-  // A marker placed later would cover this wait too, and whoever needed it could deadlock.
-  if (way != Way::already_ordered) markers.cover_all(lock);
+  // A marker placed later would cover this wait too, and whoever needed it could deadlock. The
+  // lock is held throughout, or another thread's work could come between the two.
+  const bool marks = way != Way::already_ordered && markers.is_uncovered(enqueued());
+  if (marks) markers.link();
   // The tick is taken only once nothing can throw, so the clock is made for the one that is next.
   const order::Tick tick = entry->run.tick = foreign.upcoming_tick();
-  auto after = order::Clock::after_wait(clock(), *this, tick, point, theirs, carries_failure);
+  order::Clock::Shared after;
+  try {
+    after = order::Clock::after_wait(clock(), *this, tick, point, theirs, carries_failure);
+  } catch (const std::bad_alloc&) {
+    if (marks) fifo.issue_linked(lock);
+    throw;
+  }
   foreign.take_up_to(tick);
   const auto old_clock = exchange_clock(std::move(after));
   stranded::note_wait(*this, tick, point);

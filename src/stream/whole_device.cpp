@@ -1,31 +1,64 @@
 // Waiting for every stream of a device: Device::synchronize and shutdown.
+#include <list>
+
 #include "device/reset.hpp"
+#include "stream/awaited_work.hpp"
 #include "stream/live_stream.hpp"
 
 namespace oarlock {
 
 using namespace detail;
 
-void Device::synchronize(Timeout timeout) const {
-  const base::Deadline deadline(timeout);
-  const Lease session = state_->if_open();
-  if (!session) return;
-  const auto moments = checking() ? RaceChecker::now(*session) : std::vector<Moment>();
+namespace {
+
+// Returns the first failure of a stream that the program holds, or else of one that it has dropped.
+Failure wait_for_streams(Session& session, base::Deadline deadline) {
+  struct Awaited {
+    explicit Awaited(LiveStream& stream)
+        : dropped(stream.handle_count() == 0), work(stream, /*holds_handle=*/false) {}
+    bool dropped;
+    AwaitedWork work;
+  };
+  const auto moments = checking() ? RaceChecker::now(session) : std::vector<Moment>();
+  const auto streams = session.streams();
+  std::list<Awaited> all;
+  for (const auto& stream : streams) all.emplace_back(LiveStream::of(*stream));
   Failure first;
-  for (const auto& stream : session->streams()) {
-    const bool dropped = stream->handle_count() == 0;
-    const Failure failure =
-        LiveStream::of(*stream).synchronize_all(deadline, /*holds_handle=*/false);
-    if (!first && !dropped) first = failure;
+  for (Awaited& one : all) {
+    Failure failure = one.work.wait(deadline);
+    if (failure && one.dropped) session.keep_unseen(std::move(failure));
+    if (!first && !one.dropped) first = failure;
   }
   for (const Moment& moment : moments) RaceChecker::host_waited(moment);
+  return first ? first : session.take_unseen();
+}
+
+// Nothing can be given back any more, but the caller still counts on the work.
+void shutdown_at_exit() {
+  for (DeviceState* device : DeviceState::known()) {
+    const auto session = device->latest_session();
+    if (!session || session->inherited()) continue;
+    for (const auto& known : session->streams()) {
+      LiveStream& stream = LiveStream::of(*known);
+      const Failure failure = AwaitedWork(stream, /*holds_handle=*/false).wait({});
+      if (failure && failure->since_exit && !failure->seen) failure->raise();
+    }
+  }
+}
+
+}  // namespace
+
+void Device::synchronize(Timeout timeout) const {
+  const Lease session = state_->if_open();
+  if (!session) return;
+  const Failure failure = wait_for_streams(*session, base::Deadline(timeout));
   if (const Error* fault = session->driver.lost()) throw Error(*fault);
-  if (first) first->raise();
+  if (failure) failure->raise();
 }
 
 void shutdown() {
   refuse_inside_task("shutdown");
-  if (base::exiting()) return;
+  if (base::exiting()) return shutdown_at_exit();
   std::vector<Lease> sessions;
   for (DeviceState* device : DeviceState::known()) {
     if (!device->backend.callable()) continue;

@@ -3,11 +3,11 @@
 # usage: android_libc_calls.sh NM LIBRARY
 set -euo pipefail
 
-# dlinfo is missing too, but its one use is under __GLIBC__.
+# dlinfo and on_exit are missing too, but the one use of each is under __GLIBC__.
 lacking=(
   'backtrace.*' dladdr1 dlmopen '(get|set|make|swap)context' getcpu gnu_get_libc_version
   'aio_.*' 'shm_(open|unlink)' secure_getenv get_current_dir_name canonicalize_file_name confstr
-  euidaccess malloc_trim mallinfo2 on_exit qsort_r wordexp memfd_create mlock2 statx close_range
+  euidaccess malloc_trim mallinfo2 qsort_r wordexp memfd_create mlock2 statx close_range
   'pthread_(cancel|testcancel|setcancel.*|yield|.*join_np|.*affinity_np|.*robust.*|.*consistent.*)'
 )
 

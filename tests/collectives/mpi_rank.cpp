@@ -180,6 +180,11 @@ TEST(OwnMpi, TheProgramMayInitialiseUseAndFinaliseMpiItself) {
               FailsWith(ErrorCode::invalid_argument, "MPI has been finalised"));
 }
 
+TEST(Exits, OneRankWhileTheOtherIsBusyElsewhere) {
+  if (Communicator::world(Device("cpu")).rank() == 0) std::exit(3);
+  pause();
+}
+
 // It watches memory that a worker is writing, which is the only sign of being mid-operation.
 __attribute__((no_sanitize("thread"))) std::int32_t peek(const volatile std::int32_t* number) {
   return *number;

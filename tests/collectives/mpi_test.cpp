@@ -57,6 +57,12 @@ TEST(UnderMpirun, KillingARankMidOperationFailsTheOthersAndHangsNobody) {
   EXPECT_THAT(ended.err, testing::Not(HasSubstr("finalising")));
 }
 
+TEST(UnderMpirun, ARankThatExitsWithAFailureEndsTheJob) {
+  const Ended ended = run_mpi(2, {MPI_RANK, "--gtest_filter=Exits.*"});
+  EXPECT_EQ(ended.status, 3) << ended.out << ended.err;
+  EXPECT_THAT(ended.err, testing::Not(HasSubstr("time limit")));
+}
+
 TEST(UnderMpirun, AMissingPluginIsAnErrorAndNotASingleRank) {
   for (const char* launcher : {"OMPI_COMM_WORLD_SIZE=2", "SLURM_STEP_NUM_TASKS=2", "PMIX_RANK=0"}) {
     const Ended ended = run_program({MPI_RANK, "--gtest_filter=Always.TheRanks*"},

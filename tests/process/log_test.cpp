@@ -69,6 +69,21 @@ TEST(Log, AHandlerMayAskAboutTheDeviceWhoseCleanUpLogged) {
   });
 }
 
+TEST(Log, TwoThreadsMayOpenTwoDevicesWhileEachHandlerAsksAboutTheOther) {
+  in_fresh_process({}, [] {
+    const Device devices[] = {sim::add_device(), sim::add_device()};
+    const Gate logging[2];
+    thread_local int own = 0;
+    set_log_handler(LogLevel::info, [=](LogLevel, std::string_view message) {
+      if (!message.starts_with("opened")) return;
+      logging[own].open();
+      EXPECT_TRUE(logging[1 - own].pass(patience));
+      EXPECT_GT(devices[1 - own].memory().total_bytes, 0);
+    });
+    on_threads(2, [&](int index) { static_cast<void>(devices[own = index].memory()); });
+  });
+}
+
 TEST(Log, AnEmptyHandlerGoesBackToStandardError) {
   const Ended ended = in_fresh_process({}, [] {
     set_log_handler(LogLevel::debug, [](LogLevel, std::string_view) {});

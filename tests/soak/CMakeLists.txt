@@ -2,8 +2,9 @@
 
 set(vendors cuda ascend cambricon kunlun sophgo)
 
-add_executable(oarlock_soak faults.cpp harness.cpp main.cpp ordering.cpp player.cpp programs.cpp)
-target_link_libraries(oarlock_soak PRIVATE oarlock Threads::Threads)
+add_executable(oarlock_soak faults.cpp harness.cpp host_faults.cpp host_memory.cpp main.cpp
+  ordering.cpp player.cpp programs.cpp)
+target_link_libraries(oarlock_soak PRIVATE oarlock Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(oarlock_soak PRIVATE $<$<CONFIG:Release>:-O1>)
 set_target_properties(oarlock_soak PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
@@ -18,6 +19,11 @@ endfunction()
 add_campaign(programs LD_LIBRARY_PATH=${path} programs 60 1 ${vendors})
 foreach(backend sim ${vendors})
   add_campaign(faults_${backend} LD_LIBRARY_PATH=${path} faults ${backend})
+endforeach()
+add_campaign(endings "TSAN_OPTIONS=atexit_sleep_ms=0" endings 24 1)
+# Every call of `new` fails in turn in an optimised build, and one in seven in a slower one.
+foreach(backend cpu sim cuda)
+  add_campaign(new_${backend} LD_LIBRARY_PATH=${path} new ${backend} $<IF:$<CONFIG:Release>,1,7>)
 endforeach()
 
 oarlock_add_test(dropped_stream_test SOURCES dropped_stream_test.cpp LIBRARIES oarlock)

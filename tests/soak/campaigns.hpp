@@ -11,6 +11,13 @@ namespace oarlock::soak {
 void run_programs(std::uint64_t first, std::uint64_t count,
                   const std::vector<std::string>& vendors);
 
+/// Runs each such program in a process of its own, where threads may fail to start, and which exits
+/// with work queued.
+void run_endings(std::uint64_t first, std::uint64_t count);
+
+/// Fails one in `stride` of a program's calls of `new` in turn, on "cpu", "sim" or a vendor's fake.
+void run_host_memory(const std::string& backend, std::int64_t stride);
+
 /// Fails each driver call of a program in turn, in each way, on "sim" or one vendor's fake.
 void run_faults(const std::string& backend);
 

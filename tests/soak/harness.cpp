@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "fakes/control.h"
+#include "host_faults.hpp"
 
 namespace oarlock::soak {
 namespace {
@@ -53,6 +54,7 @@ void begin_case(std::string description) {
 }
 
 void give_up(std::string_view problem) {
+  NewFailure::end();
   watch().mutex.lock();
   std::printf("FAILED: %s\n  %s\n", watch().current_case.c_str(), std::string(problem).c_str());
   for (const std::string& line : watch().complaints) std::printf("  logged: %s\n", line.c_str());
@@ -66,6 +68,7 @@ void require(bool holds, std::string_view problem) {
 
 void require_bytes(const void* actual, const Bytes& expected, std::string_view where) {
   if (std::memcmp(actual, expected.data(), expected.size()) == 0) return;
+  NewFailure::end();
   const auto [wanted, found] =
       std::mismatch(expected.begin(), expected.end(), static_cast<const std::uint8_t*>(actual));
   give_up(std::string(where) + ": byte " + std::to_string(wanted - expected.begin()) + " of " +
@@ -75,6 +78,7 @@ void require_bytes(const void* actual, const Bytes& expected, std::string_view w
 
 void start_watching() {
   set_log_handler(LogLevel::warning, [](LogLevel /*level*/, std::string_view message) {
+    const Spared spared;
     const std::lock_guard lock(watch().mutex);
     watch().complaints.emplace_back(message);
   });

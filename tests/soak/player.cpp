@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <stdexcept>
+#include <thread>
 
 namespace oarlock::soak {
 namespace {
@@ -24,6 +25,13 @@ struct Visit {
     std::copy(replacement.begin(), replacement.end(), bytes);
   }
 };
+
+// Under a limit, the program's buffers may really leave no room.
+void scribble_on_workspace(Task& task, std::size_t bytes, bool limited) try {
+  std::memset(task.data(task.workspace(bytes)), 1, bytes);
+} catch (const Error& error) {
+  require(limited && error.code() == ErrorCode::out_of_memory, error.what());
+}
 
 }  // namespace
 
@@ -194,10 +202,10 @@ void Player::task(Part part) {
   if (is_fake(chosen.device())) {  // its tasks cannot touch memory
     return chosen.submit({Access{view, write}}, counted([](Task& /*task*/) {}));
   }
-  const bool scratch = !stage_.limited && dice_.one_in(4);
+  const bool scratch = dice_.one_in(4), limited = stage_.limited;
   chosen.submit({Access{view, write}},
                 counted([=, visit = Visit(dice_, part.model(), part.size, write)](Task& task) {
-                  if (scratch) std::memset(task.data(task.workspace(view.size())), 1, view.size());
+                  if (scratch) scribble_on_workspace(task, view.size(), limited);
                   visit(task.data<std::uint8_t>(view), "a task");
                 }));
 }
@@ -258,10 +266,34 @@ void Player::fail_beside() {
   }));
 }
 
+// Clearing lets later work run, and hides nothing from a wait for earlier work.
+void Player::fail_and_clear() {
+  const Stream& neighbour = order_.streams[any_stream()];
+  const Stream stream(neighbour.device());
+  stream.wait(neighbour);
+  stream.call({}, [] { throw std::runtime_error("on purpose"); });
+  const Event failed = stream.record();
+  stream.clear_error();
+  stream.call({}, counted([] {}));
+  stream.synchronize();
+  try {
+    failed.synchronize();
+    give_up("clear_error hid a failure from an earlier event");
+  } catch (const Error& error) {
+    require(error.code() == ErrorCode::task_failed, error.what());
+  }
+}
+
+// The host then runs far ahead of this stream.
+void Player::slow_down() {
+  order_.streams[any_stream()].call(
+      {}, counted([] { std::this_thread::sleep_for(std::chrono::milliseconds(2)); }));
+}
+
 void Player::tend() {
   const std::size_t stream = any_stream();
   const Device device = order_.streams[stream].device();
-  switch (dice_.below(6)) {
+  switch (dice_.below(8)) {
     case 0:
       return order_.replace(stream);
     case 1:
@@ -275,6 +307,10 @@ void Player::tend() {
     case 4:
       static_cast<void>(order_.streams[stream].done());
       return;
+    case 5:
+      return fail_and_clear();
+    case 6:
+      return slow_down();
     default:
       const MemoryInfo memory = device.memory();
       require(memory.reserved_bytes <= memory.total_bytes, "the pools have passed the limit");

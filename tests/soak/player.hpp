@@ -81,6 +81,8 @@ class Player {
   void callback();
   void pass_buffer();
   void fail_beside();
+  void fail_and_clear();
+  void slow_down();
   void tend();
   void step();
 

@@ -1,14 +1,15 @@
 // The campaign of random programs.
 #include <malloc.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cinttypes>
 #include <cstdio>
-#include <fstream>
 #include <thread>
 
 #include "campaigns.hpp"
+#include "host_faults.hpp"
 #include "player.hpp"
 
 namespace oarlock::soak {
@@ -51,6 +52,7 @@ struct Totals {
 };
 
 void play_on_threads(Stage& stage, Dice& dice, std::size_t threads, std::size_t operations) {
+  const Spared spared;
   std::vector<std::jthread> players;
   while (players.size() < threads) {
     players.emplace_back([&stage, operations, seed = dice.roll()] {
@@ -63,9 +65,9 @@ void play_on_threads(Stage& stage, Dice& dice, std::size_t threads, std::size_t 
   }
 }
 
-void run_program(std::uint64_t seed, const std::vector<Device>& fleet, Totals& totals) {
+// Leaves work queued, on streams that have all been dropped.
+void play(Stage& stage, std::uint64_t seed, const std::vector<Device>& fleet) {
   Dice dice(seed);
-  Stage stage;
   stage.devices = choose_devices(dice, fleet);
   stage.limited = !dice.one_in(3);
   // A few programs have buffers of several pages and staging chunks, and so fewer operations.
@@ -90,6 +92,13 @@ void run_program(std::uint64_t seed, const std::vector<Device>& fleet, Totals& t
   play_on_threads(stage, dice, threads, operations);
   stage.streams.clear();
   stage.parcels.clear();
+}
+
+// Each failure that the program made was on a stream that it dropped, and a callback saw it.
+void run_program(std::uint64_t seed, const std::vector<Device>& fleet, Totals& totals) {
+  Stage stage;
+  play(stage, seed, fleet);
+  for (const Device device : stage.devices) device.synchronize();
   shutdown();
   reset_without_leaks(stage.devices);
   require(*stage.owed == 0, "a task, call, callback or release did not run exactly once");
@@ -99,42 +108,72 @@ void run_program(std::uint64_t seed, const std::vector<Device>& fleet, Totals& t
   totals.refusals += stage.refusals;
 }
 
-double resident_mib() {
-  std::uint64_t pages = 0;
-  std::ifstream("/proc/self/statm") >> pages >> pages;
-  return static_cast<double>(pages * ::sysconf(_SC_PAGESIZE)) / mib;
+// Made before main, so that it is destroyed after all that oarlock does at exit.
+struct Audit {
+  ~Audit() {
+    if (owed) require(*owed == 0, "exit did not finish a task, call, callback or release");
+  }
+  std::shared_ptr<std::atomic<std::int64_t>> owed;
+} after_exit;
+
+[[noreturn]] void play_and_exit(std::uint64_t seed) try {
+  start_watching();
+  const std::vector<Device> fleet = make_fleet({});
+  refuse_threads(seed % 3);  // none, all, or every other
+  Stage stage;
+  after_exit.owed = stage.owed;
+  play(stage, seed, fleet);
+  std::exit(0);
+} catch (const Error& error) {
+  give_up(error.what());
+}
+
+// What malloc has handed out. Resident memory would count its free space too.
+double kib_in_use() {
+  const struct mallinfo2 heap = ::mallinfo2();
+  return static_cast<double>(heap.uordblks + heap.hblkhd) / kib;
 }
 
 }  // namespace
+
+void run_endings(std::uint64_t first, std::uint64_t count) {
+  for (std::uint64_t seed = first; seed < first + count; ++seed) {
+    const pid_t child = ::fork();
+    if (child == 0) play_and_exit(seed);
+    int status = -1;
+    ::waitpid(child, &status, 0);
+    begin_case("the ending of seed " + std::to_string(seed));
+    require(status == 0, "its wait status is " + std::to_string(status));
+  }
+  std::printf("%" PRIu64 " programs ended with all their work done\n", count);
+}
 
 void run_programs(std::uint64_t first, std::uint64_t count,
                   const std::vector<std::string>& vendors) {
   constexpr std::uint64_t reports = 20;
   const std::vector<Device> fleet = make_fleet(vendors);
-  // Large blocks then go back to the system, so that resident memory shows what is in use.
-  ::mallopt(M_MMAP_THRESHOLD, 512 * kib);
   const auto start = std::chrono::steady_clock::now();
   Totals totals;
-  std::vector<double> resident;
+  std::vector<double> in_use;
   std::printf("%9s %10s %12s %10s %13s\n", "seconds", "schedules", "operations", "refusals",
-              "resident MiB");
+              "KiB in use");
   for (std::uint64_t done = 1; done <= count; ++done) {
     run_program(first + done - 1, fleet, totals);
     if (done * reports / count == (done - 1) * reports / count) continue;
-    resident.push_back(resident_mib());
+    in_use.push_back(kib_in_use());
     const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-    std::printf("%9.1f %10" PRIu64 " %12" PRIu64 " %10" PRIu64 " %13.1f\n", elapsed.count(), done,
-                totals.operations, totals.refusals, resident.back());
+    std::printf("%9.1f %10" PRIu64 " %12" PRIu64 " %10" PRIu64 " %13.0f\n", elapsed.count(), done,
+                totals.operations, totals.refusals, in_use.back());
     std::fflush(stdout);
   }
   // A short run is still filling caches.
   if (count < 2000) return;
   const auto lowest_of_quarter = [&](std::size_t quarter) {
-    const auto begin = resident.begin() + quarter * reports / 4;
+    const auto begin = in_use.begin() + quarter * reports / 4;
     return *std::min_element(begin, begin + reports / 4);
   };
   begin_case("the whole run");
-  require(lowest_of_quarter(3) < lowest_of_quarter(1) + 8, "resident memory keeps growing");
+  require(lowest_of_quarter(3) < lowest_of_quarter(1) + 128, "the bytes in use keep growing");
 }
 
 }  // namespace oarlock::soak

@@ -5,6 +5,7 @@
 
 #include "base/format.hpp"
 #include "base/process.hpp"
+#include "base/signals.hpp"
 #include "base/thread.hpp"
 
 namespace oarlock::cpu {
@@ -71,10 +72,12 @@ class Crew::Worker {
     std::atomic<int>& awake = crew_.job_watch_.pool_threads_awake;
     while (!crew_.dismissed_) {
       ++awake;
+      base::adopt_program_signals();
       do {
         help();
       } while (poll());
       --awake;
+      base::block_signals();
       sleep();
     }
   }
@@ -237,6 +240,7 @@ void Crew::rouse(int seats, int skipped, int most) noexcept {
     --most;
   }
   if (channels == 0) return;
+  base::note_program_signals();
   ++bell_;
   futex_wake(bell_, channels);
 }

@@ -5,6 +5,7 @@
 #include <cerrno>
 #include <exception>
 
+#include "base/signals.hpp"
 #include "base/thread.hpp"
 #include "cpu/pool/waiting.hpp"
 
@@ -16,6 +17,7 @@ struct Runners::Runner {
   const Layout* layout = nullptr;
   Function<void()>* body = nullptr;  // null tells the thread to end
   std::exception_ptr exception;
+  std::atomic<bool> asleep{false};
 };
 
 void Runners::run(const Layout& layout, Function<void()>& body) {
@@ -27,6 +29,7 @@ void Runners::run(const Layout& layout, Function<void()>& body) {
   runner->layout = &layout;
   runner->body = &body;
   runner->finished.reset(1);
+  if (runner->asleep) base::note_program_signals();
   runner->assigned.lower(1);
   // On a chosen core, spinning would take time from the work.
   runner->finished.wait(layout.cpus.has(::sched_getcpu()) ? std::chrono::nanoseconds(0) : spin_);
@@ -34,6 +37,7 @@ void Runners::run(const Layout& layout, Function<void()>& body) {
   const std::exception_ptr exception = std::exchange(runner->exception, nullptr);
   {
     const std::lock_guard lock(mutex_);
+    const base::MustNotFail it_has_run;
     idle_.push_back(std::move(runner));
   }
   if (exception) std::rethrow_exception(exception);
@@ -54,12 +58,15 @@ std::shared_ptr<Runners::Runner> Runners::take() {
 void Runners::serve(const std::shared_ptr<Runner>& runner) {
   constexpr std::chrono::seconds idle_lifetime{10};
   for (const Layout* bound_to = nullptr;;) {
-    while (!runner->assigned.wait(spin_, idle_lifetime)) {
+    runner->asleep = !runner->assigned.wait(spin_, std::chrono::seconds(0));
+    if (runner->asleep) base::block_signals();
+    while (!runner->assigned.wait({}, idle_lifetime)) {
       const std::lock_guard lock(mutex_);
       if (std::erase(idle_, runner) != 0) return;
     }
     if (runner->body == nullptr) return;
     runner->assigned.reset(1);
+    base::adopt_program_signals();
     if (const Layout* layout = runner->layout; layout != bound_to) {
       const int error = layout->cpus.bind_this_thread();
       if (error != 0) layout->bind_error = error;

@@ -7,6 +7,7 @@
 
 #include <oarlock/function.hpp>
 
+#include "base/reserve.hpp"
 #include "cpu/pool/layout.hpp"
 
 namespace oarlock::cpu {
@@ -32,7 +33,7 @@ class Runners : public std::enable_shared_from_this<Runners> {
 
   const std::chrono::nanoseconds spin_;
   std::mutex mutex_;
-  std::vector<std::shared_ptr<Runner>> idle_;
+  base::Vector<std::shared_ptr<Runner>> idle_;
 };
 
 }  // namespace oarlock::cpu

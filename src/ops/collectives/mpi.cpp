@@ -61,7 +61,11 @@ void Mpi::initialize_and_finalize() {
   const int error = plugin.initialize();
   std::unique_lock lock(mutex);
   initialization_error_ = error;
-  if (error == 0) std::atexit([] { the_mpi.load()->finalize_at_exit(); });
+  // A rank that fails ends without it, as a plain MPI program does, and the launcher ends the job.
+  const auto at_exit = [](int status, void* /*unused*/) {
+    if (status == 0) the_mpi.load()->finalize_at_exit();
+  };
+  if (error == 0) base::at_exit(at_exit);
   stage_ = Stage::initialized;
   staged_.notify_all();
   base::Deadline().wait(staged_, lock, [&] { return stage_ == Stage::finalizing; });

@@ -71,6 +71,16 @@ def test_exit_is_clean_with_callbacks_imports_and_waiters_pending(run_python):
     assert output == "leaving"
 
 
+def test_exit_finishes_queued_callbacks(run_python):
+    output = run_python("""
+        import oarlock
+        stream = oarlock.Stream(oarlock.sim.add_device(seed=1))  # it runs only when waited for
+        stream.call(lambda: print("saved"))
+        stream.record().then(lambda error: print("told", error))
+    """)
+    assert output.split() == ["saved", "told", "None"]
+
+
 def test_exit_does_not_wait_for_a_callback_that_never_returns(run_python):
     output = run_python("""
         import threading, time, oarlock

@@ -1,5 +1,6 @@
 #include "device/stranded.hpp"
 #include "fixture.hpp"
+#include "stream/awaited_work.hpp"
 
 namespace oarlock::test {
 namespace {
@@ -86,6 +87,72 @@ TEST_F(WaitTest, ItLeavesACaptureUntouched) {
   vendor.change([](State& state) { state.capturing = true; });
   EXPECT_EQ(stream().wait({tick}), WaitResult::capturing);
   EXPECT_EQ(vendor.now().events_recorded, 0);
+}
+
+TEST_F(WaitTest, ALentStreamIsLeftAloneDuringACaptureToo) {
+  static_cast<void>(handle->native());
+  const order::Tick tick = queue_work();
+  vendor.change([](State& state) { state.capturing = true; });
+  EXPECT_THAT([&] { queue_work(); }, FailsWith(ErrorCode::unsupported, "captured"));
+  EXPECT_THAT([&] { static_cast<void>(handle->allocate(1)); }, FailsWith(ErrorCode::unsupported));
+  EXPECT_THAT([&] { handle->synchronize(); }, FailsWith(ErrorCode::unsupported));
+  EXPECT_FALSE(stream().poll(tick));
+  EXPECT_EQ(vendor.now().events_recorded, 0);
+  EXPECT_EQ(vendor.now().queued, 1);
+}
+
+TEST_F(WaitTest, WorkThatWasHeldBackStaysOutOfACapture) {
+  static_cast<void>(handle->native());
+  hold();
+  const order::Tick tick = queue_work();
+  vendor.change([](State& state) { state.capturing = true; });
+  release.open();
+  EXPECT_EQ(stream().wait({tick, Goal::Stage::issued}), WaitResult::capturing);
+  EXPECT_EQ(vendor.now().queued, 0);
+  vendor.change([](State& state) { state.capturing = false; });
+  EXPECT_EQ(stream().wait({tick, Goal::Stage::issued}), WaitResult::reached);
+  EXPECT_EQ(vendor.now().queued, 1);
+}
+
+TEST_F(WaitTest, LaterWorkStaysOutOfAQueueThatIsWaitedForWhole) {
+  queue_work();
+  auto waiter = std::async(std::launch::async, [&] { handle->synchronize(); });
+  vendor.await([](const State& state) { return state.blocked == 1; });
+  queue_work();
+  EXPECT_EQ(vendor.now().queued, 1);
+  vendor.change([](State& state) { state.finished = 1; });
+  waiter.get();
+  vendor.await([](const State& state) { return state.queued == 2; });
+}
+
+TEST_F(WaitTest, SuchWorkDoesNotHoldUpAThreadThatNeedsItQueued) {
+  queue_work();
+  auto waiter = std::async(std::launch::async, [&] { handle->synchronize(); });
+  vendor.await([](const State& state) { return state.blocked == 1; });
+  queue_work();
+  static_cast<void>(handle->native());
+  EXPECT_EQ(vendor.now().queued, 2);
+  vendor.finish_all();
+}
+
+TEST_F(WaitTest, AMarkerComesBetweenAwaitedWorkAndLaterWork) {
+  hold();
+  queue_work();
+  AwaitedWork awaited(stream(), /*holds_handle=*/true);
+  queue_work();
+  release.open();
+  vendor.await([](const State& state) { return state.queued == 2; });
+  vendor.change([](State& state) { state.finished = 1; });
+  EXPECT_EQ(awaited.wait(base::Deadline(20s)), nullptr);
+}
+
+TEST_F(WaitTest, ACancelledEntryDoesNothing) {
+  hold();
+  const order::Tick tick = queue_work();
+  stream().fifo.cancel(tick);
+  release.open();
+  handle->synchronize();
+  EXPECT_EQ(vendor.now().queued, 0);
 }
 
 TEST_F(WaitTest, APoolDoesNotSpinOnAFreeBehindACapture) {
