@@ -17,6 +17,7 @@ void HiddenFaults::note_marker(order::Tick tick) noexcept {
 void HiddenFaults::note_wait(order::Tick tick, const MarkerPtr& marker) {
   if (!possible_ && &marker->stream->session() == &stream_.session()) return;
   const StreamLock lock = stream_.monitor.lock();
+  const base::MustNotFail the_wait_is_queued;
   waits_.push({tick, marker});
   has_waited_ = true;
 }
@@ -60,7 +61,10 @@ bool HiddenFaults::try_settle(order::Tick tick) noexcept {
 }
 
 void HiddenFaults::settle_queue(order::Tick tick) noexcept {
-  settle(tick, Need::always, /*may_block=*/true);
+  const TaskFrame* frame = TaskFrame::current();
+  const bool is_issuer =
+      frame != nullptr && &frame->stream == &stream_ && frame->kind == TaskFrame::Kind::command;
+  settle(tick, is_issuer ? Need::always : Need::unless_complete, /*may_block=*/true);
 }
 
 bool HiddenFaults::settle(order::Tick tick, Need need, bool may_block) noexcept {

@@ -74,7 +74,8 @@ class HiddenFaults {
   void settle(order::Tick tick) noexcept;
   /// The same for one whose event has completed. False if that could block.
   [[nodiscard]] bool try_settle(order::Tick tick) noexcept;
-  /// Waits for the queue even if `tick` is complete. The caller keeps the queue from its end.
+  /// For a tick with no marker. The issuer waits for the queue even if the tick is complete, since
+  /// a part of its command may be there.
   void settle_queue(order::Tick tick) noexcept;
   /// A stream that must be settled before `tick` is, but that its owner is capturing; else null.
   [[nodiscard]] std::shared_ptr<LiveStream> captured_before(order::Tick tick) noexcept;
