@@ -11,7 +11,7 @@ std::optional<Error> error_from_wait(Function<void()> wait, Function<void()> mea
     if (!std::exchange(done, true)) on_threads(1, [&](int /*one*/) { meanwhile(); });
     return false;
   });
-  return error_from(std::move(wait));
+  return error_from([&] { wait(); });
 }
 
 void check_clearing_hides_nothing(const Stream& stream, Function<void()> wait) {
