@@ -1,8 +1,8 @@
 # The package is put together in the build tree, so PYTHONPATH=BUILD/python imports it.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/oarlock)
 
-add_library(oarlock_torch_hooks MODULE EXCLUDE_FROM_ALL hooks/torch_hooks.cpp)
-target_link_libraries(oarlock_torch_hooks PRIVATE oarlock::oarlock)
+add_library(oarlock_torch_hooks MODULE EXCLUDE_FROM_ALL hooks/torch_errors.cpp hooks/torch_hooks.cpp)
+target_link_libraries(oarlock_torch_hooks PRIVATE oarlock::oarlock ${CMAKE_DL_LIBS})
 set_target_properties(oarlock_torch_hooks PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN)
 if(NOT OARLOCK_BUILD_PYTHON)
@@ -17,8 +17,9 @@ find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(oarlock_python NB_DOMAIN oarlock NB_SUPPRESS_WARNINGS
   core/cpu.cpp core/devices.cpp core/dlpack.cpp core/interpreter.cpp core/memory.cpp
-  core/module.cpp core/operations.cpp core/streams.cpp)
+  core/module.cpp core/operations.cpp core/packages.cpp core/streams.cpp)
 target_link_libraries(oarlock_python PRIVATE oarlock::oarlock)
+target_include_directories(oarlock_python PRIVATE ${PROJECT_SOURCE_DIR}/src)  # base/packages.hpp
 add_dependencies(oarlock_python oarlock_torch_hooks)
 set_target_properties(oarlock_python PROPERTIES OUTPUT_NAME _core UNITY_BUILD ON
   UNITY_BUILD_BATCH_SIZE 0 LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN)

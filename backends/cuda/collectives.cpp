@@ -4,6 +4,7 @@
 #include "common/symbols.hpp"
 #include "cuda/device.hpp"
 #include "cuda/entries.hpp"
+#include "cuda/installation.hpp"
 #include "cuda/libraries.hpp"
 #include "cuda/nccl_declarations.hpp"
 
@@ -15,14 +16,17 @@ struct Library {
   OARLOCK_SYMBOLS(OARLOCK_NCCL_FUNCTIONS)
 };
 
-const Library& api() {
-  static const Library loaded = [] {
-    Library functions;
-    functions.bind(open_toolkit_library("OARLOCK_NCCL_LIBRARY", {"libnccl.so.2"}, "NCCL"));
-    return functions;
-  }();
-  return loaded;
+Library load() {
+  Library functions;
+  functions.bind(open_toolkit_library({.product = "NCCL",
+                                       .variable = "OARLOCK_NCCL_LIBRARY",
+                                       .names = {"libnccl.so.2"},
+                                       .package = "nccl",
+                                       .wheel_names_release = true}));
+  return functions;
 }
+
+const Library& api() { return loaded<&load>(); }
 
 void raise(const char* call, int status) {
   if (status == in_progress) return;

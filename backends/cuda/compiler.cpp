@@ -1,7 +1,5 @@
 #include "cuda/compiler.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <memory>
 #include <string_view>
@@ -10,6 +8,7 @@
 #include "base/format.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
+#include "cuda/installation.hpp"
 #include "cuda/libraries.hpp"
 
 namespace oarlock::backend::cuda {
@@ -37,16 +36,6 @@ std::string architecture_flag(const Nvrtc& api, int architecture) {
   return base::format("-arch={}_{}", nearest == architecture ? "sm" : "compute", nearest);
 }
 
-/// NVRTC does not look for the headers that were installed with it, such as cuda_fp16.h.
-void add_toolkit_headers(const Nvrtc& api, std::vector<std::string>& flags) {
-  for (const char* folder : {"/../include", "/../include/cccl"}) {
-    const std::string path = api.folder + folder;
-    const bool has_headers = ::access((path + "/cuda_fp16.h").c_str(), R_OK) == 0 ||
-                             ::access((path + "/cuda/std").c_str(), R_OK) == 0;
-    if (has_headers) flags.push_back("-I" + path);
-  }
-}
-
 template <class GetSize, class Get>
 std::string output_of(void* program, const GetSize& get_size, const Get& get) {
   std::size_t bytes = 0;
@@ -64,7 +53,10 @@ std::string compile(const char* source, std::span<const char* const> user_flags,
   if (std::none_of(user_flags.begin(), user_flags.end(), chooses_architecture)) {
     own_flags.push_back(architecture_flag(api, architecture));
   }
-  add_toolkit_headers(api, own_flags);
+  // NVRTC does not look for the headers that were installed with it.
+  for (const std::string& folder : header_folders(api.folder, api.major)) {
+    own_flags.push_back("-I" + folder);
+  }
   std::vector<const char*> flags(user_flags.begin(), user_flags.end());
   for (const std::string& flag : own_flags) flags.push_back(flag.c_str());
 

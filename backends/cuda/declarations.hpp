@@ -66,6 +66,7 @@ struct CUstream_st;
   X(CU_DEVICE_ATTRIBUTE_STREAM_PRIORITIES_SUPPORTED, 78) \
   X(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97) \
   X(CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, 102) \
+  X(CU_EVENT_BLOCKING_SYNC, 1) \
   X(CU_EVENT_DEFAULT, 0) \
   X(CU_EVENT_DISABLE_TIMING, 2) \
   X(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 0) \
@@ -91,6 +92,7 @@ struct CUstream_st;
   X(CU_STREAM_CAPTURE_MODE_RELAXED, 2) \
   X(CU_STREAM_CAPTURE_STATUS_NONE, 0) \
   X(CU_STREAM_NON_BLOCKING, 1) \
+  X(CUBLAS_ATOMICS_NOT_ALLOWED, 0) \
   X(CUBLAS_COMPUTE_32F, 68) \
   X(CUBLAS_COMPUTE_64F, 70) \
   X(CUBLAS_COMPUTE_32I, 72) \
@@ -143,6 +145,7 @@ struct CUstream_st;
   X(cuMemGetInfo, 3020, (std::size_t* free, std::size_t* total)) \
   X(cuMemAlloc, 3020, (CUdeviceptr*, std::size_t bytes)) \
   X(cuMemFree, 3020, (CUdeviceptr)) \
+  X(cuMemGetAddressRange, 3020, (CUdeviceptr* start, std::size_t* bytes, CUdeviceptr)) \
   X(cuMemHostAlloc, 2020, (void**, std::size_t bytes, unsigned flags)) \
   X(cuMemFreeHost, 2000, (void*)) \
   X(cuPointerGetAttributes, 7000, (unsigned count, int* attributes, void** values, CUdeviceptr)) \
@@ -225,6 +228,8 @@ struct CUstream_st;
 
 // The _64 forms came with cuBLAS 12.
 #define OARLOCK_CUBLAS_OPTIONAL(X) \
+  X(cublasSetAtomicsMode, (void* handle, int mode)) \
+  X(cublasSetSmCountTarget, (void* handle, int count)) \
   X(cublasGemmEx_64, OARLOCK_CUBLAS_GEMM(std::int64_t)) \
   X(cublasGemmStridedBatchedEx, OARLOCK_CUBLAS_GEMM_BATCH(int)) \
   X(cublasGemmStridedBatchedEx_64, OARLOCK_CUBLAS_GEMM_BATCH(std::int64_t))

@@ -24,6 +24,7 @@ void close_device(Device* opened) {
   const std::unique_ptr<Device> device(opened);
   {
     const RelaxedScope scope(*device, std::nothrow);
+    destroy_spare_handles(*device);
     driver.cuStreamDestroy.unchecked(device->blocking_stream);
   }
   driver.cuDevicePrimaryCtxRelease(device->handle);

@@ -7,7 +7,9 @@
 #include <oarlock/backend.h>
 
 #include "cuda/driver.hpp"
+#include "cuda/spare_handles.hpp"
 #include "cuda/virtual_memory.hpp"
+#include "cuda/waiting.hpp"
 
 namespace oarlock::backend::cuda {
 
@@ -22,10 +24,14 @@ struct Device {
   CUcontext context = nullptr;
   /// For transfers that belong to no queue.
   CUstream blocking_stream = nullptr;
+  SpareHandles spare_cublas, spare_cublaslt, spare_cudnn;
   VirtualMemory virtual_memory;
   /// Other devices' grants to this one hold this weakly, and so lapse when it closes.
   const std::shared_ptr<const CUdevice> identity;
 };
+
+/// As the device closes. Its context must be current.
+void destroy_spare_handles(const Device& device);
 
 /// The backend's handle for a stream, since the legacy stream's own is null.
 struct Queue {
@@ -102,7 +108,7 @@ void issue(const Device& device, void* queue, Add&& add) {
     driver.cuStreamSynchronize.unchecked(device.blocking_stream);
     throw;
   }
-  driver.cuStreamSynchronize(device.blocking_stream);
+  await_stream(device.blocking_stream);
 }
 
 /// Whether GPUs of this architecture have instructions for the type.

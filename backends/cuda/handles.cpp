@@ -17,15 +17,26 @@ CUstream stream_for_handle(const Device& device, const Queue* queue) {
   return queue != nullptr ? queue->stream : device.blocking_stream;
 }
 
-template <class Create, class SetStream, class Destroy>
-void* create_on(CUstream stream, const Create& create, const SetStream& set_stream,
-                const Destroy& destroy) {
-  void* handle = nullptr;
-  create(&handle);
-  const int status = set_stream.unchecked(handle, stream);
-  if (status != 0) destroy.unchecked(handle);
-  set_stream.check(status);
+/// `set_up` also undoes what an earlier stream's tasks did to it.
+template <class Create, class SetUp>
+void* take_handle(SpareHandles& spares, const Create& create, const SetUp& set_up) {
+  void* handle = spares.take(create);
+  try {
+    set_up(handle);
+  } catch (...) {
+    spares.give_back(handle);
+    throw;
+  }
   return handle;
+}
+
+void set_up_cublas(void* handle, CUstream stream) {
+  const Cublas& api = cublas();
+  api.cublasSetStream_v2(handle, stream);
+  api.cublasSetMathMode(handle, CUBLAS_DEFAULT_MATH);
+  api.cublasSetPointerMode_v2(handle, CUBLAS_POINTER_MODE_HOST);
+  if (api.cublasSetAtomicsMode) api.cublasSetAtomicsMode(handle, CUBLAS_ATOMICS_NOT_ALLOWED);
+  if (api.cublasSetSmCountTarget) api.cublasSetSmCountTarget(handle, 0);
 }
 
 [[noreturn]] void fail_for_unknown_library(std::string_view library) {
@@ -37,23 +48,30 @@ void create_handle(Device* device, Queue* queue, std::string_view library, void*
   const RelaxedScope scope(*device);
   CUstream stream = stream_for_handle(*device, queue);
   if (library == "cublas") {
-    const Cublas& api = cublas();
-    *handle = create_on(stream, api.cublasCreate_v2, api.cublasSetStream_v2, api.cublasDestroy_v2);
+    *handle = take_handle(device->spare_cublas, cublas().cublasCreate_v2,
+                          [&](void* taken) { set_up_cublas(taken, stream); });
   } else if (library == "cudnn") {
-    const Cudnn& api = cudnn();
-    *handle = create_on(stream, api.cudnnCreate, api.cudnnSetStream, api.cudnnDestroy);
+    *handle = take_handle(device->spare_cudnn, cudnn().cudnnCreate,
+                          [&](void* taken) { cudnn().cudnnSetStream(taken, stream); });
   } else if (library == "cublaslt") {  // its calls take the stream and the workspace themselves
-    cublaslt().cublasLtCreate(handle);
+    *handle = device->spare_cublaslt.take(cublaslt().cublasLtCreate);
   } else {
     fail_for_unknown_library(library);
   }
 }
 
-void destroy_handle(Device* device, std::string_view library, void* handle) {
+// Its stream is about to be destroyed and its workspace reused, so it is made to forget both.
+void give_back_handle(Device* device, std::string_view library, void* handle) {
   const RelaxedScope scope(*device, std::nothrow);
-  if (library == "cublas") cublas().cublasDestroy_v2(handle);
-  if (library == "cudnn") cudnn().cudnnDestroy(handle);
-  if (library == "cublaslt") cublaslt().cublasLtDestroy(handle);
+  if (library == "cublas") {
+    cublas().cublasSetStream_v2.unchecked(handle, device->blocking_stream);
+    device->spare_cublas.give_back(handle);
+  } else if (library == "cudnn") {
+    cudnn().cudnnSetStream.unchecked(handle, device->blocking_stream);
+    device->spare_cudnn.give_back(handle);
+  } else {
+    device->spare_cublaslt.give_back(handle);
+  }
 }
 
 void give_workspace(const Device& device, const OarlockWork* work, void* handle) {
@@ -89,9 +107,15 @@ void prepare_handle(Device* device, const OarlockWork* work, Queue* queue, std::
 
 }  // namespace
 
+void destroy_spare_handles(const Device& device) {
+  for (void* handle : device.spare_cublas.all()) cublas().cublasDestroy_v2.unchecked(handle);
+  for (void* handle : device.spare_cudnn.all()) cudnn().cudnnDestroy.unchecked(handle);
+  for (void* handle : device.spare_cublaslt.all()) cublaslt().cublasLtDestroy.unchecked(handle);
+}
+
 void add_handles(OarlockBackend& table) {
   table.create_handle = entry<&create_handle>;
-  table.destroy_handle = entry<&destroy_handle>;
+  table.destroy_handle = entry<&give_back_handle>;
   table.prepare_handle = entry<&prepare_handle>;
 }
 

@@ -7,9 +7,8 @@
 
 #include "base/dynamic_library.hpp"
 #include "base/format.hpp"
-#include "base/process.hpp"
-#include "common/vendor_support.hpp"
 #include "cuda/driver.hpp"
+#include "cuda/installation.hpp"
 
 namespace oarlock::backend::cuda {
 namespace {
@@ -42,8 +41,11 @@ GetStatusText find_status_text(const base::DynamicLibrary& library, const char* 
 #define OARLOCK_CUDA_BIND(symbol, parameters) api.symbol.bind(library, Need::optional);
 
 Cublas load_cublas() {
-  const auto library =
-      open_toolkit_library("OARLOCK_CUBLAS_LIBRARY", toolkit_names("libcublas", 11), "cuBLAS");
+  const auto library = open_toolkit_library({.product = "cuBLAS",
+                                             .variable = "OARLOCK_CUBLAS_LIBRARY",
+                                             .names = toolkit_names("libcublas", 11),
+                                             .package = "cublas",
+                                             .companion = "libcublasLt"});
   Cublas api;
   OARLOCK_CUBLAS(OARLOCK_CUDA_REQUIRE)
   OARLOCK_CUBLAS_OPTIONAL(OARLOCK_CUDA_BIND)
@@ -52,16 +54,21 @@ Cublas load_cublas() {
 }
 
 CublasLt load_cublaslt() {
-  const auto library =
-      open_toolkit_library("OARLOCK_CUBLASLT_LIBRARY", toolkit_names("libcublasLt", 11), "cuBLAS");
+  const auto library = open_toolkit_library({.product = "cuBLAS",
+                                             .variable = "OARLOCK_CUBLASLT_LIBRARY",
+                                             .names = toolkit_names("libcublasLt", 11),
+                                             .package = "cublas"});
   CublasLt api;
   OARLOCK_CUBLASLT(OARLOCK_CUDA_REQUIRE)
   return api;
 }
 
 Cudnn load_cudnn() {
-  const auto library =
-      open_toolkit_library("OARLOCK_CUDNN_LIBRARY", {"libcudnn.so.9", "libcudnn.so.8"}, "cuDNN");
+  const auto library = open_toolkit_library({.product = "cuDNN",
+                                             .variable = "OARLOCK_CUDNN_LIBRARY",
+                                             .names = {"libcudnn.so.9", "libcudnn.so.8"},
+                                             .package = "cudnn",
+                                             .wheel_names_release = true});
   Cudnn api;
   OARLOCK_CUDNN(OARLOCK_CUDA_REQUIRE)
   cudnn_status_text = find_status_text(library, "cudnnGetErrorString");
@@ -69,31 +76,24 @@ Cudnn load_cudnn() {
 }
 
 Nvrtc load_nvrtc() {
-  const auto library =
-      open_toolkit_library("OARLOCK_NVRTC_LIBRARY", toolkit_names("libnvrtc", 12), "NVRTC");
+  const auto library = open_toolkit_library({.product = "NVRTC",
+                                             .variable = "OARLOCK_NVRTC_LIBRARY",
+                                             .names = toolkit_names("libnvrtc", 12),
+                                             .package = "cuda_nvrtc"});
   Nvrtc api;
   OARLOCK_NVRTC(OARLOCK_CUDA_REQUIRE)
   nvrtc_status_text = find_status_text(library, "nvrtcGetErrorString");
   api.folder = library.folder();
   // NVRTC opens its companion by name alone, which fails if their folder is not on the path.
-  int major = 0, minor = 0;
-  api.nvrtcVersion(&major, &minor);
-  const auto companion = base::format("{}/libnvrtc-builtins.so.{}.{}", api.folder, major, minor);
+  int minor = 0;
+  api.nvrtcVersion(&api.major, &minor);
+  const auto companion =
+      base::format("{}/libnvrtc-builtins.so.{}.{}", api.folder, api.major, minor);
   ::dlopen(companion.c_str(), RTLD_NOW | RTLD_LOCAL);
   return api;
 }
 
 }  // namespace
-
-base::DynamicLibrary open_toolkit_library(const char* variable, std::vector<std::string> names,
-                                          const char* product) {
-  auto folders = folders_under({"CUDA_HOME", "CUDA_PATH"}, "lib64");
-  folders.emplace_back("/usr/local/cuda/lib64");
-  auto library = base::DynamicLibrary::open(
-      {variable, std::move(names), std::move(folders), base::format("install {}", product)});
-  base::arm_exit_hook();
-  return library;
-}
 
 void fail_in_cublas(const char* function, int status) {
   ErrorCode code = ErrorCode::vendor;
@@ -117,24 +117,9 @@ void fail_in_nvrtc(const char* function, int status) {
                   nvrtc_status_text);
 }
 
-const Cublas& cublas() {
-  static const Cublas api = load_cublas();
-  return api;
-}
-
-const CublasLt& cublaslt() {
-  static const CublasLt api = load_cublaslt();
-  return api;
-}
-
-const Cudnn& cudnn() {
-  static const Cudnn api = load_cudnn();
-  return api;
-}
-
-const Nvrtc& nvrtc() {
-  static const Nvrtc& api = *new Nvrtc(load_nvrtc());
-  return api;
-}
+const Cublas& cublas() { return loaded<&load_cublas>(); }
+const CublasLt& cublaslt() { return loaded<&load_cublaslt>(); }
+const Cudnn& cudnn() { return loaded<&load_cudnn>(); }
+const Nvrtc& nvrtc() { return loaded<&load_nvrtc>(); }
 
 }  // namespace oarlock::backend::cuda

@@ -1,15 +1,16 @@
 #pragma once
 
+#include <atomic>
+#include <memory>
 #include <string>
-#include <vector>
 
 #include <oarlock/constants.h>
 
-#include "base/dynamic_library.hpp"
 #include "common/symbols.hpp"
 #include "cuda/declarations.hpp"
 
-// The toolkit's libraries. Each is loaded on first use, or throws ErrorCode::not_found.
+// The toolkit's libraries. Each is loaded on first use, or throws ErrorCode::not_found and is
+// looked for again at the next.
 namespace oarlock::backend::cuda {
 
 [[noreturn]] void fail_in_cublas(const char* function, int status);
@@ -40,6 +41,7 @@ struct Nvrtc {
   static constexpr auto fail = &fail_in_nvrtc;
   OARLOCK_NVRTC(OARLOCK_CUDA_MEMBER)
   std::string folder;
+  int major = 0;
 };
 
 const Cublas& cublas();
@@ -48,7 +50,16 @@ const Cudnn& cudnn();
 const Nvrtc& nvrtc();
 OarlockVersion nccl_version();
 
-base::DynamicLibrary open_toolkit_library(const char* variable, std::vector<std::string> names,
-                                          const char* product);
+/// What `Load` first returned. Unlike a static it makes no thread wait for another, because
+/// loading may need the lock of a Python interpreter.
+template <auto Load>
+const auto& loaded() {
+  using Api = decltype(Load());
+  static constinit std::atomic<const Api*> kept{nullptr};
+  const Api* first = kept.load(std::memory_order_acquire);
+  if (first != nullptr) return *first;
+  auto fresh = std::make_unique<const Api>(Load());
+  return kept.compare_exchange_strong(first, fresh.get()) ? *fresh.release() : *first;
+}
 
 }  // namespace oarlock::backend::cuda

@@ -62,25 +62,44 @@ void deallocate_host(Device* device, void* allocation, std::uint64_t /*bytes*/) 
   driver.cuMemFreeHost(allocation);
 }
 
+/// How far, up to `wanted`, the device's memory goes on without a gap. A pointer's range is its
+/// reservation, of which the owner may have mapped any pieces, from any device.
+std::uint64_t mapped_bytes(const Device& device, CUdeviceptr start, std::uint64_t wanted) {
+  CUdeviceptr end = start;
+  while (end - start < wanted) {
+    const PointerFacts facts(to_pointer(end));
+    if (facts.memory_type != CU_MEMORYTYPE_DEVICE || facts.device_index != device.index) break;
+    CUdeviceptr piece = 0;
+    std::size_t piece_bytes = 0;
+    const int status = driver.cuMemGetAddressRange.unchecked(&piece, &piece_bytes, end);
+    if (status == CUDA_ERROR_NOT_FOUND || status == CUDA_ERROR_INVALID_VALUE) break;
+    driver.cuMemGetAddressRange.check(status);
+    if (piece + piece_bytes <= end) break;
+    end = piece + piece_bytes;
+  }
+  return end - start;
+}
+
 void adopt_memory(Device* device, void* data, std::uint64_t bytes, OarlockAllocation* allocation) {
-  const ContextScope scope(*device);
+  const RelaxedScope scope(*device);
   const PointerFacts facts(data);
   const void* shown = data;
   if (facts.managed == 0 && facts.memory_type != CU_MEMORYTYPE_DEVICE) {
     base::fail(ErrorCode::invalid_argument,
-               "{} is not device memory; adopt host memory as MemoryKind::host", shown);
+               "{} is not device memory, or is not mapped; adopt host memory as MemoryKind::host",
+               shown);
   }
   if (facts.managed == 0 && facts.device_index != device->index) {
     base::fail(ErrorCode::invalid_argument,
                "{} is memory of cuda:{}; adopt it on a stream of that device", shown,
                facts.device_index);
   }
-  // A range that its owner maps piece by piece may go on in the next mapping.
-  if (bytes > facts.bytes_left() &&
-      PointerFacts(to_pointer(facts.address + bytes - 1)).memory_type != facts.memory_type) {
+  const std::uint64_t left =
+      facts.managed != 0 ? facts.bytes_left() : mapped_bytes(*device, facts.address, bytes);
+  if (bytes > left) {
     base::fail(ErrorCode::invalid_argument,
-               "cannot adopt {} bytes at {}: its allocation has {} left", bytes, shown,
-               facts.bytes_left());
+               "cannot adopt {} bytes at {}: its allocation has {} left that are mapped", bytes,
+               shown, left);
   }
   set_allocation(allocation, data);
 }

@@ -48,7 +48,7 @@ void* native_queue(Device* /*device*/, Queue* queue) { return queue->stream; }
 
 void synchronize_queue(Device* device, Queue* queue) {
   const RelaxedScope scope(*device, std::nothrow);
-  driver.cuStreamSynchronize(queue->stream);
+  await_stream(queue->stream);
 }
 
 void is_capturing(Device* device, Queue* queue, std::int32_t* capturing) {
@@ -64,7 +64,8 @@ void is_capturing(Device* device, Queue* queue, std::int32_t* capturing) {
 void create_event(Device* device, std::int32_t timing, void** created) {
   const RelaxedScope scope(*device);
   CUevent event = nullptr;
-  driver.cuEventCreate(&event, timing != 0 ? CU_EVENT_DEFAULT : CU_EVENT_DISABLE_TIMING);
+  driver.cuEventCreate(&event,
+                       sleeping_event | (timing != 0 ? CU_EVENT_DEFAULT : CU_EVENT_DISABLE_TIMING));
   *created = event;
 }
 
@@ -87,7 +88,7 @@ void query_event(Device* device, CUevent event, std::int32_t* done) {
 
 void synchronize_event(Device* device, CUevent event) {
   const RelaxedScope scope(*device, std::nothrow);
-  driver.cuEventSynchronize(event);
+  await_event(event);
 }
 
 void wait_event(Device* device, Queue* queue, Device* /*event_device*/, CUevent event) {

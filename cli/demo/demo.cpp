@@ -13,27 +13,39 @@ namespace {
 
 constexpr double tolerance = 1e-4;  // f32 rounding stays a hundred times under it
 
-Device device_for_demo(const Arguments& arguments) {
-  if (!arguments.has("--device")) {
-    for (const Device device : selected_devices()) {
-      if (device.supports(Feature::gemm) != Support::none) return device;
-    }
-  }
-  return arguments.device();
-}
-
-/// Tries one, because the library's own refusal says what to install.
-void require_gemm(Device device) {
-  if (device.supports(Feature::gemm) != Support::none) return;
-  const Stream stream(device);
-  const Buffer factor = stream.allocate(sizeof(float)), product = stream.allocate(sizeof(float));
+/// Nullopt if it has gemm. Otherwise it tries one, because the refusal says what to install.
+std::optional<Error> why_no_gemm(Device device) {
+  if (device.supports(Feature::gemm) != Support::none) return std::nullopt;
   try {
+    const Stream stream(device);
+    const Buffer factor = stream.allocate(sizeof(float)), product = stream.allocate(sizeof(float));
     gemm(stream, {product, 1, 1}, {factor, 1, 1}, {factor, 1, 1});
   } catch (const Error& error) {
-    throw Error(error.code(), std::string(error.what()) +
-                                  "\nThe demo needs gemm. `oarlock info` shows which devices have "
-                                  "it; `oarlock demo --device sim` needs nothing installed.");
+    return error;
   }
+  return std::nullopt;
+}
+
+struct Choice {
+  Device device;
+  std::vector<std::pair<Device, Error>> passed_over;
+};
+
+Choice choose_device(const Arguments& arguments) {
+  std::vector<std::pair<Device, Error>> passed_over;
+  const auto candidates =
+      arguments.has("--device") ? std::vector{arguments.device()} : selected_devices();
+  for (const Device device : candidates) {
+    const std::optional<Error> refusal = why_no_gemm(device);
+    if (!refusal) return {device, std::move(passed_over)};
+    passed_over.emplace_back(device, *refusal);
+  }
+  std::string reasons;
+  for (const auto& [device, refusal] : passed_over) reasons.append(refusal.what()).append("\n");
+  throw Error(passed_over.at(0).second.code(),
+              reasons +
+                  "The demo needs gemm. `oarlock info` shows which devices have it; `oarlock demo "
+                  "--device sim` needs nothing installed.");
 }
 
 struct DemoRun {
@@ -77,8 +89,8 @@ std::string verdict(bool verified, double worst_error) {
 Report run_demo(const Arguments& arguments) {
   const int batch_size = arguments.integer("--batch", 1, 65536).value_or(128);
   const int seconds = arguments.integer("--seconds", 0, 86400).value_or(2);
-  const Device device = device_for_demo(arguments);
-  require_gemm(device);
+  const Choice choice = choose_device(arguments);
+  const Device device = choice.device;
   const Network network;
   const Activation activation(device, arguments.has("--host-activation"));
   Pipeline pipeline(device, network, activation, batch_size);
@@ -90,6 +102,17 @@ Report run_demo(const Arguments& arguments) {
   std::vector<std::string> widths(Network::widths.size());
   for (std::size_t index = 0; index < widths.size(); ++index)
     widths[index] = std::to_string(Network::widths[index]);
+
+  std::string notes;
+  Json passed_over = Json::array();
+  for (const auto& [other, refusal] : choice.passed_over) {
+    notes.append("Passed over ")
+        .append(other.id())
+        .append(", because ")
+        .append(refusal.what())
+        .append("\n");
+    passed_over.add(Json::object({{"device", other.id()}, {"reason", refusal.what()}}));
+  }
 
   Table table;
   table.add({"network", join(widths, "-") + " in f32, with ReLU as a " +
@@ -105,22 +128,23 @@ Report run_demo(const Arguments& arguments) {
   table.add({"allocations", std::to_string(run.allocations) + ", of which " +
                                 std::to_string(run.driver_allocations) + " reached the driver"});
   table.add({"verified", verdict(verified, run.worst_error)});
-  return {
-      "Inference on " + std::string(device.id()) + "  " + device.info().name + "\n" + table.text(),
-      Json::object({{"device", device.id()},
-                    {"verified", verified},
-                    {"worst_error", run.worst_error},
-                    {"activation", activation.name()},
-                    {"batch_size", batch_size},
-                    {"batches", run.batches},
-                    {"seconds", run.seconds},
-                    {"samples_per_second", sample_rate},
-                    {"flops_per_second", flop_rate},
-                    {"peak_in_use_bytes", run.memory.peak_in_use_bytes},
-                    {"peak_reserved_bytes", run.memory.peak_reserved_bytes},
-                    {"allocations", run.allocations},
-                    {"driver_allocations", run.driver_allocations}}),
-      !verified};
+  return {notes + "Inference on " + std::string(device.id()) + "  " + device.info().name + "\n" +
+              table.text(),
+          Json::object({{"device", device.id()},
+                        {"passed_over", passed_over},
+                        {"verified", verified},
+                        {"worst_error", run.worst_error},
+                        {"activation", activation.name()},
+                        {"batch_size", batch_size},
+                        {"batches", run.batches},
+                        {"seconds", run.seconds},
+                        {"samples_per_second", sample_rate},
+                        {"flops_per_second", flop_rate},
+                        {"peak_in_use_bytes", run.memory.peak_in_use_bytes},
+                        {"peak_reserved_bytes", run.memory.peak_reserved_bytes},
+                        {"allocations", run.allocations},
+                        {"driver_allocations", run.driver_allocations}}),
+          !verified};
 }
 
 }  // namespace

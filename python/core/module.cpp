@@ -38,6 +38,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   module.def("format_bytes", oarlock::format_bytes);
   bind_interpreter(module);
   bind_diagnostics(module);
+  bind_packages(module);
   bind_cpu(module);
   bind_devices(module);
   bind_memory(module);

@@ -3,10 +3,13 @@
 #include <cstdio>
 #include <map>
 #include <mutex>
+#include <string>
 #include <unordered_map>
 
 #include <oarlock/pool.hpp>
 #include <oarlock/stream.hpp>
+
+#include "torch_errors.hpp"
 
 namespace {
 
@@ -22,6 +25,31 @@ void open_memory(Device owner, Device user) {
   Stream(user).submit({oarlock::reads(some)}, [](oarlock::Task& /*task*/) {});
 }
 
+/// What PyTorch has asked of one device. torch.py declares this and Statistics too.
+struct Tally {
+  std::uint64_t tensors, peak_tensors;
+  std::uint64_t allocations, frees, allocated_bytes, freed_bytes, refusals;  // since their reset
+};
+
+struct Statistics {
+  Tally tally;
+  std::uint64_t in_use_bytes, peak_in_use_bytes, reserved_bytes, peak_reserved_bytes;
+  std::uint64_t driver_allocations;
+};
+
+/// For a caller that cannot catch: the failure's message, or null.
+template <class Body>
+const char* failure_of(Body body) noexcept {
+  thread_local char message[1024];
+  try {
+    body();
+    return nullptr;
+  } catch (const std::exception& error) {
+    std::snprintf(message, sizeof message, "%s", error.what());
+    return message;
+  }
+}
+
 class Allocator {
  public:
   /// Never destroyed: tensors are freed at exit too.
@@ -30,21 +58,56 @@ class Allocator {
     return *allocator;
   }
 
-  void* allocate(std::size_t bytes, int device, void* native) {
+  void* allocate(std::size_t bytes, int device, void* native) try {
     if (bytes == 0) return nullptr;
     const Stream stream = stream_of(device, native);
     const Pool pool = stream.device().pool();
     void* address = pool.allocate_raw(stream, bytes);
     const std::lock_guard lock(mutex_);
     pools_.insert_or_assign(address, pool);
+    Tally& tally = tallies_[device];
+    tally.peak_tensors = std::max(tally.peak_tensors, ++tally.tensors);
+    ++tally.allocations;
+    tally.allocated_bytes += bytes;
     return address;
+  } catch (const oarlock::Error& error) {
+    if (error.code() != oarlock::ErrorCode::out_of_memory) throw;
+    const std::lock_guard lock(mutex_);
+    ++tallies_[device].refusals;
+    oarlock::hooks::throw_out_of_memory(error);
   }
 
-  void free(void* address) {
+  void free(void* address, std::size_t bytes, int device) {
     std::unique_lock lock(mutex_);
     const auto entry = pools_.extract(address);
+    if (!entry) return;
+    Tally& tally = tallies_[device];
+    --tally.tensors;
+    ++tally.frees;
+    tally.freed_bytes += bytes;
     lock.unlock();
-    if (entry) entry.mapped().free_raw(address);
+    entry.mapped().free_raw(address);
+  }
+
+  Statistics statistics(int device) {
+    const oarlock::PoolStats pool = Device("cuda", device).pool().stats();
+    const std::lock_guard lock(mutex_);
+    return {tallies_[device],    pool.in_use_bytes,        pool.peak_in_use_bytes,
+            pool.reserved_bytes, pool.peak_reserved_bytes, pool.driver_allocations};
+  }
+
+  void reset_peaks(int device) {
+    Device("cuda", device).pool().reset_peaks();
+    const std::lock_guard lock(mutex_);
+    Tally& tally = tallies_[device];
+    tally.peak_tensors = tally.tensors;
+  }
+
+  void reset_totals(int device) {
+    const std::lock_guard lock(mutex_);
+    Tally& tally = tallies_[device];
+    tally.allocations = tally.frees = tally.allocated_bytes = tally.freed_bytes = tally.refusals =
+        0;
   }
 
   // PyTorch names no device, and the stream may be a peer's.
@@ -109,6 +172,7 @@ class Allocator {
   std::mutex mutex_;
   std::map<std::pair<int, std::uintptr_t>, Stream> streams_;
   std::unordered_map<void*, Pool> pools_;
+  std::map<int, Tally> tallies_;
 };
 
 }  // namespace
@@ -121,12 +185,10 @@ void* oarlock_torch_allocate(std::size_t bytes, int device, void* stream) {
   return Allocator::get().allocate(bytes, device, stream);
 }
 
-void oarlock_torch_free(void* address, std::size_t /*bytes*/, int /*device*/,
-                        void* /*stream*/) noexcept {
-  try {
-    Allocator::get().free(address);
-  } catch (const std::exception& error) {  // the caller is a destructor
-    std::fprintf(stderr, "oarlock: cannot free a PyTorch tensor: %s\n", error.what());
+void oarlock_torch_free(void* address, std::size_t bytes, int device, void* /*stream*/) noexcept {
+  // The caller is a destructor.
+  if (const char* failure = failure_of([&] { Allocator::get().free(address, bytes, device); })) {
+    std::fprintf(stderr, "oarlock: cannot free a PyTorch tensor: %s\n", failure);
   }
 }
 
@@ -140,6 +202,21 @@ void oarlock_torch_set_memory_fraction(double fraction, int index) {
   const Device device("cuda", index);
   const auto total = static_cast<double>(device.memory().driver_total_bytes);
   device.set_memory_limit(static_cast<std::uint64_t>(std::clamp(fraction, 0.0, 1.0) * total));
+}
+
+// torch.py calls the rest itself. Each returns its failure's message, or null.
+
+const char* oarlock_torch_statistics(int device, void* statistics) noexcept {
+  return failure_of(
+      [&] { *static_cast<Statistics*>(statistics) = Allocator::get().statistics(device); });
+}
+
+const char* oarlock_torch_reset_peaks(int device) noexcept {
+  return failure_of([&] { Allocator::get().reset_peaks(device); });
+}
+
+const char* oarlock_torch_reset_totals(int device) noexcept {
+  return failure_of([&] { Allocator::get().reset_totals(device); });
 }
 
 #pragma GCC visibility pop

@@ -13,7 +13,7 @@ import os as _os
 from types import ModuleType as _ModuleType
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from . import _core, _errors, cpu, sim
+from . import _core, _errors, _wheels, cpu, sim
 from ._buffer import Buffer
 from ._communicator import Communicator
 from ._context import Context, current_context, from_dlpack, set_default_context
@@ -125,6 +125,7 @@ __all__ = [
 __version__ = _core.version
 
 _core.install(_errors.make_error, _errors.run_callback, _os.path.dirname(__file__) + _os.sep)
+_core.follow_package_folders(_wheels.package_folders)
 _atexit.register(_core.close_interpreter)
 
 for _name in __all__:  # so that tracebacks and help() name no private module

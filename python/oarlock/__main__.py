@@ -4,11 +4,16 @@ import os
 import signal
 import sys
 
+from ._wheels import package_folders
+
 
 def main() -> None:
     """Becomes the compiled command that the package carries."""
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, which exec would keep
         signal.signal(number, signal.SIG_DFL)
+    chosen = os.environb.get(b"OARLOCK_PYTHON_PATH")
+    wheels = [folder for folder in package_folders() if os.path.isdir(folder + b"/nvidia")]
+    os.environb[b"OARLOCK_PYTHON_PATH"] = b":".join([chosen, *wheels] if chosen else wheels)
     os.execv(os.path.join(os.path.dirname(__file__), "bin", "oarlock"), ["oarlock", *sys.argv[1:]])
 
 

@@ -22,6 +22,7 @@ class _Handle:
 
 # The interpreter, text and diagnostics.
 
+def follow_package_folders(list_folders: Callable[[], list[bytes]], /) -> None: ...
 def install(
     make_error: Callable[[int, bytes, int], Error],
     run_callback: Callable[

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from . import _core, _dtypes
 from ._device import Device
 from ._errors import Error, InvalidArgumentError
+from ._producers import current_for_producer
 from ._support import MEMORY_KINDS, MemoryKind
 
 if TYPE_CHECKING:
@@ -162,10 +163,11 @@ def _from_dlpack(array: Any, stream: Stream) -> Foreign:
             f"the array is on {device}, but the stream is of {stream.device}"
         )
     ordering = {"stream": stream.native or LEGACY} if device.backend == "cuda" else {}
-    try:
-        capsule = array.__dlpack__(max_version=(1, 0), **ordering)
-    except TypeError:  # a producer from before DLPack 1
-        capsule = array.__dlpack__(**ordering)
+    with current_for_producer(device):
+        try:
+            capsule = array.__dlpack__(max_version=(1, 0), **ordering)
+        except TypeError:  # a producer from before DLPack 1
+            capsule = array.__dlpack__(**ordering)
     owner, data, offset, element, shape, strides, read_only = _core.from_dlpack(capsule)
     dtype = next((t for t in _dtypes.ALL if (t.dlpack_code, 8 * t.size, 1) == element), None)
     if dtype is None:

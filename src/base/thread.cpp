@@ -8,6 +8,13 @@
 #include <thread>
 
 namespace oarlock::base {
+namespace {
+
+constinit thread_local bool is_own_thread = false;
+
+}  // namespace
+
+bool on_own_thread() noexcept { return is_own_thread; }
 
 bool start_thread(const char* name, Function<void()> body) {
   sigset_t blocked;
@@ -20,6 +27,7 @@ bool start_thread(const char* name, Function<void()> body) {
   bool started = true;
   try {
     std::thread([name, body = std::move(body)]() mutable {
+      is_own_thread = true;
       ::pthread_setname_np(::pthread_self(), name);
       // The thread that happened to start this one may be pinned.
       cpu_set_t cpus;

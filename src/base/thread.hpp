@@ -8,6 +8,9 @@ namespace oarlock::base {
 /// thread may. `name` is at most 15 characters. False if the system has no thread to give.
 [[nodiscard]] bool start_thread(const char* name, Function<void()> body);
 
+/// Whether start_thread made the calling thread.
+[[nodiscard]] bool on_own_thread() noexcept;
+
 /// One turn of a polling loop.
 inline void cpu_relax() noexcept {
 #if defined(__x86_64__) || defined(__i386__)

@@ -36,6 +36,11 @@ DeviceState* find_known(const driver::Backend& backend, int index) {
       status.device_count == 1 ? "" : base::format(" to {}:{}", name, status.device_count - 1));
 }
 
+bool needs_library(Feature feature) {
+  return feature == Feature::programs || feature == Feature::gemm ||
+         feature == Feature::collectives;
+}
+
 template <std::size_t Size>
 std::string text_of(const char (&field)[Size]) {
   return {field, ::strnlen(field, Size)};
@@ -90,7 +95,9 @@ bool DeviceState::has(Feature feature) {
     const std::lock_guard lock(*answers_mutex_);
     if (features_[slot] == Answer::unasked) {
       reasons_[slot] = reason.value_or("");
-      features_[slot] = reason ? Answer::no : Answer::yes;
+      // A library that is missing now may be installed, or loaded by someone else, later.
+      const bool may_come = needs_library(feature) && !reasons_[slot].empty();
+      if (!may_come) features_[slot] = reason ? Answer::no : Answer::yes;
     }
   }
   return features_[slot] == Answer::yes;
@@ -98,6 +105,7 @@ bool DeviceState::has(Feature feature) {
 
 void DeviceState::require(Feature feature) {
   if (has(feature)) return;
+  const std::lock_guard lock(*answers_mutex_);
   const std::string& reason = reasons_[static_cast<std::size_t>(feature)];
   base::fail(ErrorCode::unsupported, "{} does not support {}{}{}", id, to_string(feature),
              reason.empty() ? "" : ": ", reason);

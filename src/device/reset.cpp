@@ -1,6 +1,7 @@
 #include "device/reset.hpp"
 
 #include "base/text.hpp"
+#include "device/endings.hpp"
 #include "device/stranded.hpp"
 #include "device/task_frame.hpp"
 
@@ -58,7 +59,7 @@ void give_back_unused(Session& session) {
   session.events.trim();
 }
 
-std::vector<std::string> close_device(const Lease& session) {
+std::vector<std::string> close_device(const Lease& session, Timeout for_peers) {
   finish_abandoned_streams(*session);
   if (stranded::any()) return {"stranded work"};  // which may use any device's memory
   if (auto held = held_objects(session); !held.empty()) return held;
@@ -69,10 +70,12 @@ std::vector<std::string> close_device(const Lease& session) {
   context.reset();
   finish_abandoned_streams(*session);
   give_back_unused(*session);
+  endings::await(*session, for_peers);
+  if (endings::any(*session)) return {"a communicator whose other ranks have not been dropped"};
 
   const bool closed = session->device.close_if_unleased(session, [&] {
-    if (stranded::any() || !session->streams().empty() || !session->memory->held().empty() ||
-        !session->memory->close()) {
+    if (stranded::any() || endings::any(*session) || !session->streams().empty() ||
+        !session->memory->held().empty() || !session->memory->close()) {
       return false;
     }
     session->memory.reset();

@@ -40,7 +40,7 @@ void shutdown() {
     for (const Moment& moment : moments) RaceChecker::host_waited(moment);
   }
   for (const Lease& session : sessions) {
-    if (!close_device(session).empty()) give_back_unused(*session);
+    if (!close_device(session, std::chrono::seconds(5)).empty()) give_back_unused(*session);
   }
 }
 

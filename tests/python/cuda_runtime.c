@@ -7,11 +7,19 @@
 static void* driver(const char* name) { return dlsym(dlopen("libcuda.so.1", RTLD_NOW), name); }
 #define DRIVER(name, ...) ((int (*)(__VA_ARGS__))driver(#name))
 
-static __thread int current;
-
 static int give(int* out, int value) {
   *out = value;
   return 0;
+}
+
+/* That of the thread's context, as in NVIDIA's runtime. */
+static int current_device(void) {
+  void* context = NULL;
+  int device = 0;
+  DRIVER(cuInit, unsigned)(0);
+  DRIVER(cuCtxGetCurrent, void**)(&context);
+  if (context != NULL) DRIVER(cuCtxGetDevice, int*)(&device);
+  return device;
 }
 
 static int succeed(void) { return 0; }
@@ -20,7 +28,6 @@ static int succeed(void) { return 0; }
 
 int cudaSetDevice(int device) {
   void* context = NULL;
-  current = device;
   DRIVER(cuDevicePrimaryCtxRetain, void**, int)(&context, device);
   return DRIVER(cuCtxSetCurrent, void*)(context);
 }
@@ -38,12 +45,12 @@ int cudaGetDriverEntryPointByVersion(const char* name, void** function, unsigned
 }
 
 int cudaStreamCreateWithPriority(void** stream, unsigned flags) {
-  cudaSetDevice(current);
+  cudaSetDevice(current_device());
   return DRIVER(cuStreamCreate, void**, unsigned)(stream, flags);
 }
 
 /* Callers pass more arguments than some of these read. */
-int cudaGetDevice(int* device) { return give(device, current); }
+int cudaGetDevice(int* device) { return give(device, current_device()); }
 int cudaGetLastError(void) { return 0; }
 int cudaDriverGetVersion(int* version) { return DRIVER(cuDriverGetVersion, int*)(version); }
 int cudaGetDeviceProperties(void* properties) { return memset(properties, 0, 512) == NULL; }

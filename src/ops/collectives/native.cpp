@@ -92,7 +92,9 @@ class NativeCommand final : public Collective<NativeEngine> {
     const bool direct =
         !compares_ && !engine_->may_block() && !has_local_peers && previous_.is_over({});
     if (direct) {
-      run.stage = guarded([&] { return engine_->submit(stream.queue(), request_); });
+      run.stage = guarded([&] {
+        return engine_->submit(stream.queue(), request_) || engine_->await_queueing_briefly();
+      });
       if (run.stage != submitting) return;
     }
     post([this, direct, &run, owner = share(stream)] {
@@ -193,6 +195,20 @@ bool NativeEngine::submit(void* queue, const Request& request, int comparing_wit
   if (ended_) throw_aborted(*team->cause());
   session->driver.call(&OarlockBackend::collective, queue, &asked.collective);
   return !is_busy();
+}
+
+// A library may hand every call to a thread of its own, which is done long before a worker of ours
+// could wake and find that out. Only a call that must first connect to its peers takes longer.
+bool NativeEngine::await_queueing_briefly() {
+  // The deadline alone could pass while neither thread had a core.
+  constexpr int fewest_polls = 8;
+  const base::Deadline deadline(std::chrono::milliseconds(1));
+  for (int polls = 0; polls < fewest_polls || !deadline.passed(); ++polls) {
+    std::this_thread::yield();
+    const std::lock_guard lock(calling_);
+    if (!is_busy()) return true;
+  }
+  return false;
 }
 
 void NativeEngine::await_queueing() {

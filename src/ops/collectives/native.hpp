@@ -45,6 +45,8 @@ class NativeEngine final : public Engine {
   /// False if the vendor is still queueing it: call await_queueing then.
   bool submit(void* queue, const Request& request, int comparing_with = nobody);
   void await_queueing();
+  /// For a thread that may not block. False if the vendor is still at it.
+  bool await_queueing_briefly();
   void submit_wholly(void* queue, const Request& request, int comparing_with = nobody) {
     if (!submit(queue, request, comparing_with)) await_queueing();
   }
@@ -59,7 +61,7 @@ class NativeEngine final : public Engine {
   void leave();
   /// Stops the vendor's work, where it can.
   void stop() noexcept;
-  /// No work is left.
+  /// No work is left. It may wait for the other ranks to close theirs.
   void close() noexcept;
 
   const std::shared_ptr<NativeTeam> team;

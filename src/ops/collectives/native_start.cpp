@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "base/interrupt.hpp"
+#include "device/endings.hpp"
 #include "ops/collectives/native.hpp"
 
 namespace oarlock::detail::collectives {
@@ -108,13 +109,20 @@ struct NativeKeeper {
     for (const auto& engine : engines) {
       if (engine->last.timeline) work.push_back(engine->last);
     }
-    for (const auto& engine : engines) {
-      engine->session->reaper.add(work, [engine] { engine->close(); });
+    // Closing may wait for the other ranks, so each has a worker, and none holds up the reaper.
+    for (std::size_t index = 0; index < engines.size(); ++index) {
+      Function<void()> close = [engine = engines[index], token = tokens[index]]() mutable {
+        std::exchange(engine, nullptr)->close();
+        token.reset();
+      };
+      engines[index]->session->reaper.add(
+          work, [close = std::move(close)]() mutable { post(std::move(close)); });
     }
   }
 
   std::vector<Lease> devices;
   std::vector<std::shared_ptr<NativeEngine>> engines;
+  std::vector<endings::Token> tokens;  // one for each engine
 };
 
 /// Tells the team once a rank can make no more calls.
@@ -152,6 +160,7 @@ std::vector<Communicator> make_team(std::vector<Lease> devices, const std::vecto
   keeper->devices = std::move(devices);
   std::vector<Communicator> ranks;
   for (std::size_t index = 0; index < handles.size(); ++index) {
+    keeper->tokens.push_back(endings::expect(*keeper->devices[index], shape.timeout));
     const auto& engine = keeper->engines.emplace_back(std::make_shared<NativeEngine>(
         *keeper->devices[index], team, handles[index], shape.adopted,
         shape.first_rank + static_cast<int>(index), shape.size, shape.timeout));

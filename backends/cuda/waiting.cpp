@@ -1,0 +1,46 @@
+#include "cuda/waiting.hpp"
+
+#include <memory>
+
+#include "base/deadline.hpp"
+#include "base/thread.hpp"
+#include "cuda/driver.hpp"
+
+namespace oarlock::backend::cuda {
+namespace {
+
+// Waking takes tens of microseconds. A caller polls until that is a small part of its wait, and a
+// thread of ours for about as long as the waking itself would take.
+constexpr std::chrono::microseconds callers_polling{1000}, own_polling{20};
+
+/// False if the driver has no event to give, or will not record it.
+bool sleep_until_idle(CUstream stream) {
+  CUevent event = nullptr;
+  if (driver.cuEventCreate.unchecked(&event, sleeping_event | CU_EVENT_DISABLE_TIMING) !=
+      CUDA_SUCCESS) {
+    return false;
+  }
+  const std::unique_ptr<CUevent_st, int (*)(CUevent)> owner(event, driver.cuEventDestroy.function);
+  if (driver.cuEventRecord.unchecked(event, stream) != CUDA_SUCCESS) return false;
+  await_event(event);
+  return true;
+}
+
+}  // namespace
+
+void await_event(CUevent event) {
+  const base::Deadline end(base::on_own_thread() ? own_polling : callers_polling);
+  int status = driver.cuEventQuery.unchecked(event);
+  while (status == CUDA_ERROR_NOT_READY && !end.passed()) {
+    base::cpu_relax();
+    status = driver.cuEventQuery.unchecked(event);
+  }
+  // After a failed query too, since a failure from here must mean that the work has ended.
+  if (status != CUDA_SUCCESS) driver.cuEventSynchronize(event);
+}
+
+void await_stream(CUstream stream) {
+  if (!base::on_own_thread() || !sleep_until_idle(stream)) driver.cuStreamSynchronize(stream);
+}
+
+}  // namespace oarlock::backend::cuda
