@@ -31,8 +31,10 @@ bool sleep_until_idle(CUstream stream) {
 void await_event(CUevent event) {
   const base::Deadline end(base::on_own_thread() ? own_polling : callers_polling);
   int status = driver.cuEventQuery.unchecked(event);
-  while (status == CUDA_ERROR_NOT_READY && !end.passed()) {
+  // The last poll follows the deadline, which may have passed while this thread had no core.
+  for (bool last = false; status == CUDA_ERROR_NOT_READY && !last;) {
     base::cpu_relax();
+    last = end.passed();
     status = driver.cuEventQuery.unchecked(event);
   }
   // After a failed query too, since a failure from here must mean that the work has ended.

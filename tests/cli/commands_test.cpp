@@ -79,6 +79,17 @@ TEST(Demo, ActivatesOnTheHostWhereTasksCannotTouchMemoryOrWhenAsked) {
   }
 }
 
+TEST(Demo, SaysWhichDeviceItPassedOverAndWhy) {
+  const Environment settings{"OARLOCK_SIM=without=gemm", "OARLOCK_DEVICES=sim:0,cpu"};
+  const std::vector<std::string> words{"demo", "--batch=3", "--seconds=0"};
+  EXPECT_THAT(run_oarlock(words, settings).out, HasSubstr("Passed over sim:0"));
+  const auto demo = json_from(words, settings);
+  EXPECT_EQ(demo.at("device"), "cpu:0");
+  ASSERT_EQ(demo.at("passed_over").size(), 1U);
+  EXPECT_EQ(demo.at("passed_over")[0].at("device"), "sim:0");
+  EXPECT_THAT(demo.at("passed_over")[0].at("reason").get<std::string>(), HasSubstr("gemm"));
+}
+
 TEST(Demo, FailsClearlyWithoutGemmOrMemory) {
   const auto no_gemm = json_from(quick_demo("sim"), {"OARLOCK_SIM=without=gemm"}, 1).at("error");
   EXPECT_EQ(no_gemm.at("code"), "unsupported");

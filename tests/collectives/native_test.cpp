@@ -302,6 +302,46 @@ TEST_F(Libraries, ALocalRankIsNotQueuedBeforeItsPeersAreEnqueued) {
   EXPECT_EQ(ranks[0].contents(ranks[0].buffers[0]), Numbers(5, 6));
 }
 
+TEST_F(Libraries, ACallThatNcclHandsToItsOwnThreadIsQueuedByTheCaller) {
+  Ranks ranks = joined_on("cuda", 2);
+  expect_total(ranks);
+  for (int round = 0; round < 20; ++round) {
+    for (const Rank& rank : ranks) {
+      const std::int64_t fills = oarlock_fake_calls("cuda", "cuMemsetD8Async");
+      rank.sum(rank.buffers[0]);
+      rank.stream.zero(rank.buffers[0]);  // which would stay in a parked stream
+      EXPECT_EQ(oarlock_fake_calls("cuda", "cuMemsetD8Async"), fills + 1);
+    }
+    for (const Rank& rank : ranks) rank.stream.synchronize();
+  }
+}
+
+TEST_F(Libraries, ACommunicatorThatWaitsForItsPeersToEndHoldsUpOnlyAReset) {
+  const Device card("cuda:0");
+  oarlock_fake_set("cuda", "rank_processes=1");
+  Ranks ranks = joined_on("cuda", 2);
+  expect_total(ranks);
+  std::optional peer = ranks[1].communicator;
+  const std::int64_t destroys = oarlock_fake_calls("cuda", "ncclCommDestroy");
+  ranks.clear();
+  await([&] { return oarlock_fake_calls("cuda", "ncclCommDestroy") > destroys; });
+  {
+    const Stream stream(card);
+    const Buffer buffer = Pool(card).allocate(stream, 4);
+    stream.zero(buffer);
+  }
+  card.synchronize();
+  card.pool().trim();
+  EXPECT_EQ(oarlock_fake_used_bytes("cuda", 0), 0U);
+
+  auto reset = std::async(std::launch::async, [&] { card.reset(); });
+  EXPECT_EQ(reset.wait_for(50ms), std::future_status::timeout);
+  peer.reset();
+  reset.get();
+  shutdown();
+  oarlock_fake_set("cuda", "rank_processes=0");
+}
+
 TEST_F(Libraries, TheCommunicatorsOfADeviceAreCalledInTheProgramsOrder) {
   for (const char* vendor : {"cuda", "ascend"}) {
     const Rank first = std::move(joined_on(vendor, 1)[0]);

@@ -176,5 +176,25 @@ TEST(CudaDiscovery, WithoutItsLibrariesTheDeviceStillWorks) {
   EXPECT_THAT(downloaded<float>(stream, c), ElementsAre(7));
 }
 
+TEST(CudaDiscovery, ALibraryThatAppearsLaterIsFound) {
+  const std::string folder = empty_folder("cuda_late");
+  if (ran_afresh({"OARLOCK_CUBLAS_LIBRARY=" + folder + "/libcublas.so.13",
+                  "OARLOCK_NCCL_LIBRARY=" + folder + "/libnccl.so.2"})) {
+    return;
+  }
+  const Device gpu("cuda:0");
+  const Stream stream(gpu);
+  const Buffer a = uploaded<float>(stream, {2}), c = stream.allocate(4);
+  const auto square = [&] { gemm(stream, {c, 1, 1}, {a, 1, 1}, {a, 1, 1}); };
+  EXPECT_THAT(square, FailsWith(ErrorCode::unsupported));
+  EXPECT_EQ(gpu.supports(Feature::collectives), Support::emulated);
+  for (const char* file : {"/libcublas.so.13", "/libnccl.so.2"}) {
+    std::filesystem::create_symlink(fake_folder("cuda") + file, folder + file);
+  }
+  square();
+  EXPECT_THAT(downloaded<float>(stream, c), ElementsAre(4));
+  EXPECT_EQ(gpu.supports(Feature::collectives), Support::native);
+}
+
 }  // namespace
 }  // namespace oarlock::test

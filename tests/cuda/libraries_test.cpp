@@ -40,6 +40,38 @@ TEST_F(Cuda, HandlesAreMadeOnFirstUseOnceForEachStream) {
   EXPECT_EQ(bound, second.native());
 }
 
+TEST_F(Cuda, ADroppedStreamsHandlesServeTheNextUntilTheDeviceCloses) {
+  constexpr int tf32_math = 3, scalars_on_device = 1;
+  const RawCublas cublas = raw_cublas(gpu);
+  const std::int64_t destroyed = calls("cublasDestroy") + calls("cudnnDestroy");
+  for (int life = 0; life < 3; ++life) {
+    {
+      const Stream stream(gpu);
+      for (const char* library : {"cublaslt", "cudnn"}) handle_of(stream, library);
+      stream.submit({}, [&](Task& task) {
+        void* handle = task.handle("cublas");
+        CUstream bound = nullptr;
+        int math = -1, scalars = -1;
+        cublas.cublasGetStream_v2(handle, &bound);
+        cublas.cublasGetMathMode(handle, &math);
+        cublas.cublasGetPointerMode_v2(handle, &scalars);
+        EXPECT_EQ(bound, task.native_stream());
+        EXPECT_EQ(math, CUBLAS_DEFAULT_MATH);
+        EXPECT_EQ(scalars, CUBLAS_POINTER_MODE_HOST);
+        cublas.cublasSetMathMode(handle, tf32_math);
+        cublas.cublasSetPointerMode_v2(handle, scalars_on_device);
+      });
+      EXPECT_EQ(fine_product(stream, {}), 1 + 0x1p-20F);
+    }
+    gpu.synchronize();
+    gpu.pool().trim();
+    EXPECT_EQ(oarlock_fake_live("cuda", "handle"), 3);
+  }
+  EXPECT_EQ(calls("cublasDestroy") + calls("cudnnDestroy"), destroyed);
+  gpu.reset();
+  EXPECT_EQ(oarlock_fake_live("cuda", "handle"), 0);
+}
+
 TEST_F(Cuda, AnUnknownLibraryIsAnErrorThatNamesTheKnownOnes) {
   const Stream stream(gpu);
   EXPECT_THAT([&] { handle_of(stream, "cufft"); },

@@ -1,6 +1,8 @@
 // Memory, copies, adoption and failures, seen from the driver's side.
 
+#include <functional>
 #include <numeric>
+#include <thread>
 
 #include "cuda/fixture.hpp"
 
@@ -92,6 +94,39 @@ TEST_F(Cuda, ACopyBetweenPeersIsOneDriverCopy) {
   EXPECT_THAT(downloaded<int>(destination, to), ElementsAre(1, 3, 3, 4));
 }
 
+TEST_F(Cuda, TheLibrarysThreadsSleepWhileTheyWaitForTheDevice) {
+  const Stream stream(gpu), on_host(Device("cpu"));
+  const Buffer buffer = stream.allocate(4);
+  const std::function<void()> reasons_to_wait[] = {
+      [&] { stream.record().then([](const Error*) {}); },
+      [&] { stream.record({.timing = true}).then([](const Error*) {}); },
+      [&] { stream.call({}, [] {}); }, [&] { on_host.wait(stream); }};
+  for (const auto& give_reason : reasons_to_wait) {
+    oarlock_fake_hold("cuda", 0);
+    stream.zero(buffer);
+    give_reason();
+    while (oarlock_fake_waiters("cuda") == 0) std::this_thread::yield();
+    EXPECT_EQ(oarlock_fake_count("cuda", "spinning_threads"), 0);
+    oarlock_fake_release("cuda", 0);
+    stream.synchronize();
+    on_host.synchronize();
+    while (oarlock_fake_waiters("cuda") != 0) std::this_thread::yield();
+  }
+}
+
+TEST_F(Cuda, ACallersShortWaitDoesNotSleep) {
+  const Stream stream(gpu);
+  const Buffer buffer = stream.allocate(4);
+  const auto wait_both_ways = [&] {
+    stream.zero(buffer);
+    const Event event = stream.record();
+    stream.zero(buffer);
+    event.synchronize();
+    stream.synchronize();
+  };
+  EXPECT_EQ(calls_during("cuEventSynchronize", wait_both_ways), 0);
+}
+
 /// Another library's stream and memory on the first GPU.
 class CudaNeighbour : public Cuda {
  protected:
@@ -161,6 +196,37 @@ TEST_F(CudaNeighbour, CannotHaveTheWrongThingAdopted) {
               FailsWith(ErrorCode::unsupported, "per-thread"));
 }
 
+TEST_F(CudaNeighbour, HasOnlyTheMappedPartsOfAReservationAdopted) {
+  constexpr std::size_t page = 2 * mib, reserved = 512 * mib;
+  // Two pieces, a hole, a piece, and a piece of the other GPU.
+  const std::pair<std::size_t, int> pieces[] = {{0, 0}, {1, 0}, {3, 0}, {4, 1}};
+  const Stream stream(gpu), keeps_open(other_gpu);
+  CUdeviceptr start = 0;
+  raw.cuMemAddressReserve(&start, reserved, 0, 0, 0);
+  for (const auto& [index, owner] : pieces) {
+    const Location location{CU_MEM_LOCATION_TYPE_DEVICE, owner};
+    const PhysicalMemory kind{CU_MEM_ALLOCATION_TYPE_PINNED, 0, location, nullptr, {}};
+    const Grant grant{location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    PhysicalHandle physical = 0;
+    raw.cuMemCreate(&physical, page, &kind, 0);
+    raw.cuMemMap(start + index * page, page, 0, physical, 0);
+    raw.cuMemRelease(physical);
+    raw.cuMemSetAccess(start + index * page, page, &grant, 1);
+  }
+  const auto adopting = [&](std::size_t offset, std::size_t bytes) {
+    return [=] { static_cast<void>(Buffer::adopt(stream, as_pointer(start + offset), bytes)); };
+  };
+  EXPECT_NO_THROW(adopting(8, 2 * page - 8)());
+  EXPECT_NO_THROW(adopting(3 * page, page)());
+  for (const std::size_t bytes : {2 * page + 1, 4 * page, reserved}) {
+    EXPECT_THAT(adopting(0, bytes), FailsWith(ErrorCode::invalid_argument, "4194304 left"));
+  }
+  EXPECT_THAT(adopting(2 * page, 1), FailsWith(ErrorCode::invalid_argument, "not mapped"));
+  EXPECT_THAT(adopting(3 * page, 2 * page), FailsWith(ErrorCode::invalid_argument, "2097152 left"));
+  for (const auto& piece : pieces) raw.cuMemUnmap(start + piece.first * page, page);
+  raw.cuMemAddressFree(start, reserved);
+}
+
 TEST_F(CudaNeighbour, KeepsItsGraphCaptureWhileOtherStreamsWork) {
   const auto begin =
       reinterpret_cast<int (*)(CUstream, int)>(driver_symbol("cuStreamBeginCapture", 10010));
@@ -177,6 +243,15 @@ TEST_F(CudaNeighbour, KeepsItsGraphCaptureWhileOtherStreamsWork) {
   const Buffer grown = Pool(gpu).allocate(beside, 4);
   beside.fill(grown, 8);
   EXPECT_THAT(downloaded<int>(beside, grown), ElementsAre(8));
+  const std::int64_t streams_destroyed = calls("cuStreamDestroy");
+  {
+    const Stream dropped(gpu);
+    dropped.submit({}, [](Task& task) {
+      for (const char* library : {"cublas", "cublaslt", "cudnn"})
+        static_cast<void>(task.handle(library));
+    });
+  }
+  while (calls("cuStreamDestroy") == streams_destroyed) std::this_thread::yield();
 
   void* graph = nullptr;
   ASSERT_EQ(end(native, &graph), 0);

@@ -15,6 +15,9 @@ add_test(NAME python COMMAND ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/host)
 add_test(NAME python_cuda COMMAND ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/cuda)
 set_tests_properties(python PROPERTIES TIMEOUT 300 ENVIRONMENT "${environment}")
 list(APPEND environment LD_LIBRARY_PATH=${path} OARLOCK_FAKE=strict=1)
+# The wheels that come with PyTorch would win over the fakes.
+list(APPEND environment OARLOCK_CUBLAS_LIBRARY=${OARLOCK_FAKES_DIR}/cuda/libcublas.so.13
+  OARLOCK_NCCL_LIBRARY=${OARLOCK_FAKES_DIR}/cuda/libnccl.so.2 FAKES_DIR=${OARLOCK_FAKES_DIR})
 set_tests_properties(python_cuda PROPERTIES TIMEOUT 300
   ENVIRONMENT "${environment};CATCHING=$<TARGET_FILE:python_catching>")
 

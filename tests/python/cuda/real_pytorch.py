@@ -35,9 +35,50 @@ def test_record_stream_holds_back_reuse(other, small_pool, reuse_waits):
     )
 
 
-def test_a_full_pool_raises_its_report(small_pool):
-    with pytest.raises(RuntimeError, match="cannot allocate 5 MiB"):
+def test_a_full_pool_raises_pytorchs_error_with_our_report(small_pool):
+    torch.cuda.reset_accumulated_memory_stats()
+    with pytest.raises(torch.OutOfMemoryError, match=r"^CUDA out of memory\. .*allocate 5 MiB"):
         empty(5 * MIB)
+    assert torch.cuda.memory_stats()["num_ooms"] == 1
+    assert empty(MIB).data_ptr() != 0
+
+
+@pytest.mark.parametrize("module", [torch.cuda, torch.accelerator])
+def test_statistics_describe_the_pool(module, pool):
+    kept = empty(MIB)
+    empty(3 * MIB)
+    assert (module.memory_allocated(), module.max_memory_allocated()) == (kept.nbytes, 4 * MIB)
+    assert module.memory_reserved(0) == pool.stats().reserved_bytes >= 4 * MIB
+    assert module.max_memory_reserved() == pool.stats().peak_reserved_bytes
+    module.reset_peak_memory_stats()
+    module.reset_accumulated_memory_stats()
+    empty(MIB)
+    stats = module.memory_stats()
+    assert stats["allocated_bytes.all.peak"] == 2 * MIB
+    assert (stats["allocated_bytes.all.freed"], stats["allocation.all.allocated"]) == (MIB, 1)
+    assert "2048 KiB" in torch.cuda.memory_summary()
+
+
+def test_a_program_that_uses_only_the_second_gpu_leaves_the_first_closed(run_python):
+    run_python("""
+        import warnings
+        warnings.simplefilter("ignore")
+        from torch.cuda import memory_reserved
+        import oarlock, torch
+        oarlock.torch.use_allocator()
+        kept = torch.empty(1, device="cuda:1")
+        assert [memory_reserved(index) > 0 for index in range(2)] == [False, True]
+        assert not torch._C._cuda_hasPrimaryContext(0)
+        # PyTorch now remembers cuda:0 as current, whatever the driver says.
+        assert oarlock.from_dlpack(kept).address == kept.data_ptr()
+        assert torch.cuda.current_device() == 0
+    """)
+
+
+def test_a_tensor_of_the_second_gpu_is_adopted(other):
+    tensor = torch.empty(1, dtype=torch.uint8, device="cuda:1")
+    assert oarlock.Stream("cuda:1").adopt(tensor).address == tensor.data_ptr()
+    assert torch.cuda.current_device() == 0
 
 
 def test_dlpack_orders_streams_in_both_directions(other):

@@ -49,6 +49,22 @@ def test_an_imported_array_follows_its_producers_stream(protocol):
     assert list(buffer.tobytes()) == [42] * 4
 
 
+def test_a_producer_is_asked_with_its_gpu_current(other):
+    def current():
+        device = ctypes.c_int(-1)
+        assert other.driver.cuCtxGetDevice(ctypes.byref(device)) == 0
+        return device.value
+
+    def export(**options):
+        assert current() == 1
+        return source.__dlpack__(**options)
+
+    source = oarlock.Stream("cuda:1").empty(1)
+    foreign = SimpleNamespace(__dlpack__=export, __dlpack_device__=source.__dlpack_device__)
+    assert oarlock.from_dlpack(foreign).address == source.address
+    assert current() == 0
+
+
 def test_an_array_of_another_device_is_refused():
     source = filled(0)
     foreign = SimpleNamespace(__dlpack__=source.__dlpack__, __dlpack_device__=lambda: (2, 0))
