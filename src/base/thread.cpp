@@ -9,12 +9,20 @@
 #include "base/signals.hpp"
 
 namespace oarlock::base {
+namespace {
+
+constinit thread_local bool is_own_thread = false;
+
+}  // namespace
+
+bool on_own_thread() noexcept { return is_own_thread; }
 
 bool start_thread(const char* name, Function<void()> body) {
   const SignalsBlocked blocked;
   try {
     std::thread([name, body = std::move(body)]() mutable {
       SignalsBlocked::inherited();
+      is_own_thread = true;
       ::pthread_setname_np(::pthread_self(), name);
       // The thread that happened to start this one may be pinned.
       cpu_set_t cpus;
