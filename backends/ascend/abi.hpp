@@ -16,6 +16,7 @@ inline constexpr int device_location = 1, read_and_write = 3, minimum_granularit
 inline constexpr std::uint32_t event_waitable = 0x1, event_timed = 0x8;
 inline constexpr int event_complete = 1, not_capturing = 0;
 inline constexpr int core_count_capability = 0, core_count_attribute = 101, memory_attribute = 301;
+inline constexpr int warp_attribute = 202, shared_memory_attribute = 204;
 inline constexpr int cann_package = 0, driver_package = 7;
 inline constexpr int float32_type = 0, float16_type = 1, bfloat16_type = 27, plain_format = 2;
 
@@ -60,6 +61,7 @@ struct Uuid {
   X(aclGetDeviceCapability, optional, int(uint32_t, int, int64_t*)) \
   X(aclrtGetDeviceInfo, optional, int(uint32_t, int, int64_t*)) \
   X(aclrtDeviceGetUuid, optional, int(int32_t, Uuid*)) \
+  X(aclrtDeviceGetPCIBusId, optional, int(int32_t, char*, int32_t)) \
   X(aclrtSetDevice, required, int(int32_t)) \
   X(aclrtResetDevice, required, int(int32_t)) \
   X(aclrtGetCurrentContext, required, int(void**)) \

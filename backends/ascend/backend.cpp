@@ -34,6 +34,13 @@ void describe_device(std::int32_t index, OarlockBackendDeviceInfo* info) {
   std::int64_t cores = ask(api.aclrtGetDeviceInfo, index, core_count_attribute);
   if (cores == 0) cores = ask(api.aclGetDeviceCapability, index, core_count_capability);
   if (cores != 0) info->compute_units = static_cast<std::int32_t>(cores);
+  // Both are 0 on the chips that run no threads, which are all before the 950.
+  info->warp_size = static_cast<std::int32_t>(ask(api.aclrtGetDeviceInfo, index, warp_attribute));
+  info->shared_bytes_per_group = ask(api.aclrtGetDeviceInfo, index, shared_memory_attribute);
+  if (char address[32] = {}; api.aclrtDeviceGetPCIBusId && succeeded(api.aclrtDeviceGetPCIBusId(
+                                                               index, address, sizeof address))) {
+    put_text(info->pci_address, text_in(address));
+  }
 
   OarlockVersion version{};
   if (succeeded(api.aclrtGetVersion(&version.major, &version.minor, &version.patch))) {

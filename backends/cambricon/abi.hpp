@@ -69,6 +69,7 @@ inline constexpr int allow_tf32 = 10, use_beta = 11, use_strides = 13;
   X(cnrtGetDeviceProperties, optional, int(void*, int)) \
   X(cnrtGetDeviceProperties_V2, optional, int(void*, int)) \
   X(cnrtGetDeviceProperties_V3, optional, int(void*, int)) \
+  X(cnrtDeviceGetPCIBusId, optional, int(char*, int, int)) \
   X(cnrtMemGetInfo, required, int(size_t*, size_t*)) \
   X(cnrtMalloc, required, int(void**, size_t)) \
   X(cnrtFree, required, int(void*)) \

@@ -33,6 +33,10 @@ void describe_device(std::int32_t index, OarlockBackendDeviceInfo* info) {
       succeeded(api.cnrtDriverGetVersion(&driver.major, &driver.minor, &driver.patch))) {
     info->driver_version = driver;
   }
+  if (char address[32] = {}; api.cnrtDeviceGetPCIBusId &&
+                             succeeded(api.cnrtDeviceGetPCIBusId(address, sizeof address, index))) {
+    put_text(info->pci_address, text_in(address));
+  }
 
   // An ISA number has three digits and starts with the capability: 592 on a 5.0. If these two
   // disagree, this release numbers its attributes otherwise.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -15,6 +16,10 @@ namespace oarlock::backend {
 struct LaunchLimits {
   std::array<std::uint64_t, 3> groups{}, group_size{};
   std::uint64_t group_threads = 0, shared_bytes = 0;
+
+  [[nodiscard]] std::uint64_t most_along_x() const {
+    return std::min(group_threads, group_size[0]);
+  }
 
   void check(std::string_view kernel, const OarlockBackendLaunch& launch) const {
     std::uint64_t threads = 1;

@@ -1,6 +1,7 @@
 // The host's processors. There are no queues: the runtime's workers are this device's streams.
 #include <algorithm>
 #include <cstdio>
+#include <set>
 
 #include <oarlock/cpu.hpp>
 
@@ -17,6 +18,15 @@ constinit Memory the_memory;
 
 void count_devices(std::int32_t, std::int32_t* count) { *count = 1; }
 
+/// -1 unless all the processors that the process may use are of one node.
+int only_numa_node(const Topology& machine) {
+  std::set<int> nodes;
+  for (const auto& processor : machine.cpus) {
+    if (processor.allowed) nodes.insert(processor.numa_node.value_or(-1));
+  }
+  return nodes.size() == 1 ? *nodes.begin() : -1;
+}
+
 void describe_device(std::int32_t, OarlockBackendDeviceInfo* info) {
   const Topology& machine = Topology::host();
   const std::string& design = machine.kinds.front().uarch;
@@ -27,6 +37,7 @@ void describe_device(std::int32_t, OarlockBackendDeviceInfo* info) {
   info->memory_bytes = machine.memory_bytes;
   info->compute_units = std::count_if(machine.cpus.begin(), machine.cpus.end(),
                                       [](const auto& processor) { return processor.allowed; });
+  info->numa_node = only_numa_node(machine);
   info->rank = OARLOCK_RANK_CPU;
   info->flags = OARLOCK_DEVICE_HOST_MEMORY | OARLOCK_DEVICE_HOST_TASKS;
 }

@@ -59,6 +59,7 @@ struct CUstream_st;
   X(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y, 6) \
   X(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z, 7) \
   X(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK, 8) \
+  X(CU_DEVICE_ATTRIBUTE_WARP_SIZE, 10) \
   X(CU_DEVICE_ATTRIBUTE_MAX_PITCH, 11) \
   X(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16) \
   X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75) \
@@ -130,6 +131,7 @@ struct CUstream_st;
   X(cuDeviceGet, 2000, (CUdevice*, int ordinal)) \
   X(cuDeviceGetName, 2000, (char* name, int capacity, CUdevice)) \
   X(cuDeviceGetUuid, 11040, (Uuid*, CUdevice)) \
+  X(cuDeviceGetPCIBusId, 4010, (char* text, int capacity, CUdevice)) \
   X(cuDeviceTotalMem, 3020, (std::size_t* bytes, CUdevice)) \
   X(cuDeviceGetAttribute, 2000, (int* value, int attribute, CUdevice)) \
   X(cuDeviceCanAccessPeer, 4000, (int* can, CUdevice, CUdevice peer)) \

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <string_view>
 
 #include "base/format.hpp"
@@ -32,6 +33,11 @@ void describe_device(std::int32_t index, OarlockBackendDeviceInfo* info) {
   info->compute_units = attribute_of(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
   info->compute_capability = {architecture / 10, architecture % 10, 0};
   info->driver_version = {driver.version / 1000, driver.version % 1000 / 10, 0};
+  info->warp_size = attribute_of(device, CU_DEVICE_ATTRIBUTE_WARP_SIZE);
+  info->shared_bytes_per_group =
+      std::max(attribute_of(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK),
+               attribute_of(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN));
+  driver.cuDeviceGetPCIBusId(info->pci_address, sizeof info->pci_address, device);
   info->rank = OARLOCK_RANK_ACCELERATOR;
 }
 

@@ -155,6 +155,10 @@ void find_kernel(Device* device, Program* program, const char* name, void** kern
   *kernel = found->second.get();
 }
 
+void max_group_size(Device* /*device*/, Kernel* kernel, std::uint64_t* threads) {
+  *threads = kernel->limits.most_along_x();
+}
+
 void check_argument(const Device& device, const Kernel& kernel, std::size_t index,
                     const OarlockBackendArgument& argument) {
   const OarlockMemory* memory = argument.memory;
@@ -217,6 +221,7 @@ void add_program(OarlockBackend& table) {
   table.destroy_program = entry<&destroy_program>;
   table.program_binary = entry<&program_binary>;
   table.find_kernel = entry<&find_kernel>;
+  table.max_group_size = entry<&max_group_size>;
   table.check_launch = entry<&check_launch>;
   table.launch = entry<&launch_kernel>;
 }

@@ -13,7 +13,7 @@ inline constexpr int main_memory = 0, huge_memory = 17;
 inline constexpr int first_simulator_id = 64;
 
 namespace attribute {
-inline constexpr int physical_id = 1, model = 4, memory_bytes = 5, clusters = 7;
+inline constexpr int pci_address = 0, physical_id = 1, model = 4, memory_bytes = 5, clusters = 7;
 }
 
 /// XPUML's record, with room for a release that has grown it.

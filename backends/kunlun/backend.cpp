@@ -1,4 +1,5 @@
 #include "base/format.hpp"
+#include "common/pci.hpp"
 #include "common/vendor_support.hpp"
 #include "kunlun/collectives.hpp"
 #include "kunlun/device.hpp"
@@ -24,6 +25,9 @@ void describe_device(std::int32_t index, OarlockBackendDeviceInfo* info) {
   info->memory_bytes = attribute_of(index, attribute::memory_bytes).value_or(0);
   if (const auto clusters = attribute_of(index, attribute::clusters)) {
     info->compute_units = static_cast<std::int32_t>(*clusters);
+  }
+  if (const auto bits = attribute_of(index, attribute::pci_address); bits && !is_simulated(index)) {
+    put_pci_address(info, *bits >> 16 & 0xffff, *bits >> 8 & 0xff, *bits >> 3 & 0x1f, *bits & 7);
   }
   info->driver_version = version_from(xre().xpu_get_driver_version);
   info->runtime_version = version_from(xre().xpu_get_runtime_version);

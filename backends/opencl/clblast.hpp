@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <mutex>
 
 #include "opencl/loader.hpp"
 
@@ -60,11 +59,9 @@ struct Clblast {
                              {"CLBlastDgemv"},
                              {"CLBlastDgemmStridedBatched"}};
   CheckedSymbol<&fail_in_opencl, int()> CLBlastClearCache{"CLBlastClearCache"};
-  /// Held around each call, so that two streams do not both spend seconds on compiling one kernel.
-  mutable std::mutex mutex;
 };
 
-/// Loads it on first use, or throws ErrorCode::not_found.
+/// Loads it on first use, or throws ErrorCode::not_found. Hold call_mutex around each call.
 const Clblast& clblast();
 
 }  // namespace oarlock::backend::opencl

@@ -20,7 +20,7 @@ void open_device(std::int32_t index, void** device) { *device = new Device(liste
 void close_device(Device* opened) {
   const std::unique_ptr<Device> device(opened);
   if (!device->used_clblast) return;
-  const std::lock_guard lock(clblast().mutex);
+  const std::lock_guard lock(call_mutex);
   clblast().CLBlastClearCache();  // its programs would keep the context alive
 }
 
@@ -32,13 +32,22 @@ Device::Device(const Listed& device)
     : listed(device),
       alignment(std::max<cl_uint>(device.get<cl_uint>(CL_DEVICE_MEM_BASE_ADDR_ALIGN) / 8, 8)),
       is_cpu(device.is_cpu()),
-      is_pocl(info<std::string>(cl.clGetPlatformInfo, device.platform, CL_PLATFORM_NAME) ==
-              "Portable Computing Language"),
       context(make_context(device)),
       blocking_queue(make_queue(0)) {}
 
 Owned<cl_command_queue> Device::make_queue(cl_command_queue_properties properties) const {
   return Owned<cl_command_queue>(cl.clCreateCommandQueue(context.get(), listed.id, properties));
+}
+
+void Device::finish(cl_command_queue queue) const {
+  if (!listed.quirks.finishes_early) {
+    return check_wait(cl.clFinish.name, cl.clFinish.unchecked(queue));
+  }
+  cl_event last = nullptr;
+  cl.clEnqueueMarkerWithWaitList(queue, 0, nullptr, &last);
+  const Owned<cl_event> marker(last);
+  cl.clFlush(queue);
+  check_wait(cl.clWaitForEvents.name, cl.clWaitForEvents.unchecked(1, &last));
 }
 
 void add_device(OarlockBackend& table) {

@@ -14,15 +14,19 @@ struct Device {
   explicit Device(const Listed& device);
 
   [[nodiscard]] Owned<cl_command_queue> make_queue(cl_command_queue_properties properties) const;
+  /// Waits for all the work of a queue.
+  void finish(cl_command_queue queue) const;
 
   const Listed& listed;
   /// Of a sub-buffer's start, in bytes.
   const std::uint64_t alignment;
-  const bool is_cpu, is_pocl;
+  const bool is_cpu;
   const Owned<cl_context> context;
   /// For work that belongs to no stream.
   const Owned<cl_command_queue> blocking_queue;
   std::atomic<bool> used_clblast{false};
+  /// CLBlast has asked for a larger group than a kernel takes here, so f32 and f16 avoid it.
+  std::atomic<bool> too_small_for_clblast{false};
   WideningGemm widening_gemm{context.get(), listed.id};
 };
 
@@ -42,10 +46,6 @@ struct Queue {
   std::atomic<std::uint32_t> commands_since_wait{0};
 };
 
-inline void finish(cl_command_queue queue) {
-  check_wait(cl.clFinish.name, cl.clFinish.unchecked(queue));
-}
-
 /// Calls add(queue) with the work's command queue. Work that has none is waited for.
 template <class Add>
 void issue(const Device& device, void* work_queue, Add&& add) {
@@ -54,7 +54,7 @@ void issue(const Device& device, void* work_queue, Add&& add) {
     queue->added_command();
   } else {
     add(device.blocking_queue.get());
-    finish(device.blocking_queue.get());
+    device.finish(device.blocking_queue.get());
   }
 }
 

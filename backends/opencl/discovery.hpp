@@ -6,6 +6,7 @@
 #include <oarlock/constants.h>
 
 #include "opencl/loader.hpp"
+#include "opencl/quirks.hpp"
 
 namespace oarlock::backend::opencl {
 
@@ -15,6 +16,7 @@ struct Listed {
   cl_device_id id;
   OarlockVersion version;
   std::string extensions;
+  Quirks quirks;
 
   template <class T>
   [[nodiscard]] T get(cl_device_info name) const {

@@ -1,8 +1,11 @@
 #include <CL/cl_half.h>
 
 #include <climits>
+#include <optional>
 
 #include "base/format.hpp"
+#include "base/log.hpp"
+#include "base/text.hpp"
 #include "common/entry.hpp"
 #include "common/vendor_support.hpp"
 #include "opencl/clblast.hpp"
@@ -89,7 +92,7 @@ void multiply_vector(const ClblastRoutine<Scalar>& routine, cl_command_queue que
     cl.clEnqueueFillBuffer(queue, y.window.get(), &zero, sizeof zero, y.window.offset,
                            gemm.c.span_bytes(), 0, nullptr, nullptr);
   }
-  const std::lock_guard lock(clblast().mutex);
+  const std::lock_guard lock(call_mutex);
   routine.gemv(clblast_row_major, matrix.transpose == is_row ? clblast_plain : clblast_transposed,
                matrix.rows, matrix.columns, alpha, a.window.get(), a.offset, a.stride,
                x.window.get(), x.offset, vector.rows == 1 ? 1 : x.stride, beta, y.window.get(),
@@ -106,7 +109,7 @@ bool multiply_batch(const ClblastRoutine<Scalar>& routine, cl_command_queue queu
   if (!routine.gemm_batch) return false;
   const Operand a(gemm.a), b(gemm.b), c(gemm.c);
   std::size_t scratch_bytes = 0;
-  const std::lock_guard lock(clblast().mutex);
+  const std::lock_guard lock(call_mutex);
   routine.scratch_bytes(clblast_row_major, a.operation, b.operation, gemm.m, gemm.n, gemm.k, 1,
                         a.stride, 1, b.stride, 1, c.stride, &queue, &scratch_bytes);
   if (scratch_bytes != 0) return false;
@@ -123,14 +126,14 @@ void multiply_matrices(const ClblastRoutine<Scalar>& routine, cl_command_queue q
   const Operand a(gemm.a), b(gemm.b), c(gemm.c);
   std::size_t scratch_bytes = 0;
   {
-    const std::lock_guard lock(clblast().mutex);
+    const std::lock_guard lock(call_mutex);
     routine.scratch_bytes(clblast_row_major, a.operation, b.operation, gemm.m, gemm.n, gemm.k,
                           a.offset, a.stride, b.offset, b.stride, c.offset, c.stride, &queue,
                           &scratch_bytes);
   }
   Window scratch;
   if (scratch_bytes != 0) scratch = window_on(workspace_of(work, scratch_bytes), scratch_bytes);
-  const std::lock_guard lock(clblast().mutex);
+  const std::lock_guard lock(call_mutex);
   routine.gemm(clblast_row_major, a.operation, b.operation, gemm.m, gemm.n, gemm.k, alpha,
                a.window.get(), a.offset, a.stride, b.window.get(), b.offset, b.stride, beta,
                c.window.get(), c.offset, c.stride, &queue, nullptr, scratch.get());
@@ -154,11 +157,14 @@ bool call_clblast(Device& device, const ClblastRoutine<Scalar>& routine, const O
   return taken;
 }
 
-bool multiply(Device& device, const OarlockWork* work, const StoredGemm& gemm) {
+/// As call_clblast, or nullopt for what our own kernels should multiply.
+std::optional<bool> offer_to_clblast(Device& device, const OarlockWork* work,
+                                     const StoredGemm& gemm) {
   const Clblast& api = clblast();
   if (gemm.c.type == OARLOCK_F64) {
     return call_clblast<double>(device, api.f64, work, gemm, gemm.alpha, gemm.beta);
   }
+  if (device.too_small_for_clblast) return std::nullopt;
   const auto all_are = [&](OarlockDataType type) {
     return gemm.c.type == type && gemm.a.type == type && gemm.b.type == type;
   };
@@ -172,6 +178,24 @@ bool multiply(Device& device, const OarlockWork* work, const StoredGemm& gemm) {
                   beta = cl_half_from_double(gemm.beta, CL_HALF_RTE);
     if (cl_half_to_float(alpha) == gemm.alpha && cl_half_to_float(beta) == gemm.beta) {
       return call_clblast(device, api.f16, work, gemm, alpha, beta);
+    }
+  }
+  return std::nullopt;
+}
+
+bool multiply(Device& device, const OarlockWork* work, const StoredGemm& gemm) {
+  try {
+    if (const auto taken = offer_to_clblast(device, work, gemm)) return *taken;
+  } catch (const Error& error) {
+    // Only CLBlast's last kernel writes c, so a refused launch leaves the product to be done.
+    const bool group_too_large = error.vendor_code() == CL_INVALID_WORK_GROUP_SIZE ||
+                                 error.vendor_code() == CL_INVALID_WORK_ITEM_SIZE;
+    if (!group_too_large || gemm.c.type == OARLOCK_F64) throw;
+    if (!device.too_small_for_clblast.exchange(true)) {
+      base::log(LogLevel::warning,
+                "opencl: CLBlast needs larger groups than {} takes, so oarlock's own kernels "
+                "multiply instead; CLBlast's tuners can fit it to the device",
+                base::quoted(device.listed.get<std::string>(CL_DEVICE_NAME)));
     }
   }
   issue(device, work->queue,

@@ -59,6 +59,11 @@ void Kernel::read_limits() {
                                                           CL_KERNEL_COMPILE_WORK_GROUP_SIZE);
 }
 
+std::uint64_t Kernel::max_group_size() const {
+  const auto& [x, y, z] = required_group_size_;
+  return x != 0 ? x * y * z : limits_.most_along_x();
+}
+
 void Kernel::refuse(std::size_t index, std::string_view reason) const {
   base::fail(ErrorCode::invalid_argument, "argument {} of kernel \"{}\" {}", index, name_, reason);
 }

@@ -20,6 +20,7 @@ class Kernel {
  public:
   Kernel(const Device& device, Owned<cl_kernel> kernel, std::string name);
 
+  [[nodiscard]] std::uint64_t max_group_size() const;
   void check(const OarlockBackendLaunch& launch);
   void launch(cl_command_queue queue, const OarlockBackendLaunch& launch);
 

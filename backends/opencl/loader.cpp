@@ -27,6 +27,7 @@ const char* name_of_status(cl_int status) {
   OARLOCK_OPENCL_STATUS(CL_INVALID_ARG_SIZE);
   OARLOCK_OPENCL_STATUS(CL_INVALID_KERNEL_ARGS);
   OARLOCK_OPENCL_STATUS(CL_INVALID_WORK_GROUP_SIZE);
+  OARLOCK_OPENCL_STATUS(CL_INVALID_WORK_ITEM_SIZE);
   OARLOCK_OPENCL_STATUS(CL_INVALID_OPERATION);
   OARLOCK_OPENCL_STATUS(CL_INVALID_BUFFER_SIZE);
   OARLOCK_OPENCL_STATUS(CL_INVALID_GLOBAL_WORK_SIZE);
@@ -36,6 +37,16 @@ const char* name_of_status(cl_int status) {
 bool is_exhaustion(cl_int status) {
   return status == CL_MEM_OBJECT_ALLOCATION_FAILURE || status == CL_OUT_OF_HOST_MEMORY ||
          status == CL_INVALID_BUFFER_SIZE;
+}
+
+template <auto Member, class Result, class... Parameters>
+void wrap_in_mutex(Result (*&function)(Parameters...)) {
+  static const auto plain = function;  // one for each Member
+  if (plain == nullptr) return;
+  function = [](Parameters... arguments) {
+    const std::lock_guard lock(call_mutex);
+    return plain(arguments...);
+  };
 }
 
 }  // namespace
@@ -72,6 +83,13 @@ void start_loader(const char** library_path) {
   OARLOCK_OPENCL_CALLS(OARLOCK_OPENCL_REQUIRE)
   OARLOCK_OPENCL_CREATORS(OARLOCK_OPENCL_REQUIRE)
   cl.clCreateCommandQueueWithProperties.bind(library, Need::optional);
+}
+
+void make_calls_take_turns() {
+#define OARLOCK_OPENCL_WRAP(name) wrap_in_mutex<&Loader::name>(cl.name.function);
+  OARLOCK_OPENCL_CALLS(OARLOCK_OPENCL_WRAP)
+  OARLOCK_OPENCL_CREATORS(OARLOCK_OPENCL_WRAP)
+  OARLOCK_OPENCL_WRAP(clCreateCommandQueueWithProperties)
 }
 
 }  // namespace oarlock::backend::opencl

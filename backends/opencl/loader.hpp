@@ -4,6 +4,7 @@
 #include <CL/cl_ext.h>
 
 #include <memory>
+#include <mutex>
 #include <string>
 #include <type_traits>
 
@@ -66,10 +67,17 @@ struct Loader {
   OARLOCK_OPENCL_CREATOR(clCreateCommandQueueWithProperties)  // null before OpenCL 2.0
 };
 
-/// Filled in by start_loader, and constant from then on.
+/// Filled in by the entry `start`, and constant from then on.
 inline constinit Loader cl;
 
 void start_loader(const char** library);
+
+/// Held around each call into CLBlast, so that two streams do not both spend seconds on compiling
+/// one kernel. Call nothing else under it.
+inline constinit std::mutex call_mutex;
+
+/// From now on every function of `cl` holds call_mutex too. Only for the entry `start`.
+void make_calls_take_turns();
 
 struct Release {
   void operator()(cl_context object) const { cl.clReleaseContext.unchecked(object); }

@@ -20,6 +20,7 @@ void query_memory(Device* device, OarlockBackendMemoryInfo* memory) {
   memory->total_bytes = device->listed.get<cl_ulong>(CL_DEVICE_GLOBAL_MEM_SIZE);
   memory->max_allocation_bytes = device->listed.get<cl_ulong>(CL_DEVICE_MAX_MEM_ALLOC_SIZE);
   memory->alignment_bytes = device->alignment;
+  memory->max_transfer_bytes = longest_transfer;
 }
 
 /// While memory is being allocated, a lack of resources is a lack of memory.

@@ -12,6 +12,10 @@
 
 namespace oarlock::backend::opencl {
 
+/// The most that one command moves or spans. Drivers that count bytes in 32 bits fail from 2 GiB
+/// on.
+inline constexpr std::uint64_t longest_transfer = std::uint64_t{1} << 30;
+
 /// A memory object that holds a range, which starts `offset` bytes into it.
 struct Window {
   std::shared_ptr<_cl_mem> memory;

@@ -111,6 +111,10 @@ void find_kernel(Device* device, Program* program, const char* name, void** kern
   *kernel = program->kernels.at(name).get();
 }
 
+void max_group_size(Device* /*device*/, Kernel* kernel, std::uint64_t* threads) {
+  *threads = kernel->max_group_size();
+}
+
 void check_launch(Device* /*device*/, const OarlockBackendLaunch* launch) {
   static_cast<Kernel*>(launch->kernel)->check(*launch);
 }
@@ -129,6 +133,7 @@ void add_program(OarlockBackend& table) {
   table.destroy_program = entry<&destroy_program>;
   table.program_binary = entry<&program_binary>;
   table.find_kernel = entry<&find_kernel>;
+  table.max_group_size = entry<&max_group_size>;
   table.check_launch = entry<&check_launch>;
   table.launch = entry<&launch_kernel>;
 }

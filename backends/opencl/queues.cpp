@@ -43,9 +43,9 @@ void destroy_queue(Device* /*device*/, Queue* queue) { delete queue; }
 
 void* native_queue(Device* /*device*/, Queue* queue) { return queue->native.get(); }
 
-void synchronize_queue(Device* /*device*/, Queue* queue) {
+void synchronize_queue(Device* device, Queue* queue) {
   queue->commands_since_wait.store(0, std::memory_order_relaxed);
-  finish(queue->native.get());
+  device->finish(queue->native.get());
 }
 
 void create_event(Device* /*device*/, std::int32_t timing, void** event) {

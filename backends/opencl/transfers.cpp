@@ -68,6 +68,7 @@ void add_strided_copy(const Device& device, cl_command_queue queue, const Side& 
   const std::array<std::size_t, 3> region{static_cast<std::size_t>(copy.row_bytes),
                                           static_cast<std::size_t>(copy.rows), 1};
   const auto to_origin = to.origin(), from_origin = from.origin();
+  const bool needs_detour = device.listed.quirks.crashes_on_rectangles;
   const auto& write = cl.clEnqueueWriteBufferRect;
   const auto write_from = [&](const void* source) {
     return write.unchecked(queue, to.window.get(), CL_FALSE, to_origin.data(), from_origin.data(),
@@ -79,19 +80,38 @@ void add_strided_copy(const Device& device, cl_command_queue queue, const Side& 
     cl.clEnqueueReadBufferRect(queue, from.window.get(), CL_FALSE, from_origin.data(),
                                to_origin.data(), region.data(), from.pitch, 0, to.pitch, 0,
                                to.memory.host, 0, nullptr, nullptr);
-  } else if (to.window.memory == from.window.memory && (to.pitch != from.pitch || device.is_pocl)) {
+  } else if (to.window.memory == from.window.memory && (to.pitch != from.pitch || needs_detour)) {
     add_rows_singly(queue, to, from, copy);  // one memory object has only one pitch
-  } else if (device.is_pocl) {  // 3.1 crashes on a rectangular copy between sub-buffers
+  } else if (needs_detour) {
     void* mapped = cl.clEnqueueMapBuffer(queue, from.window.get(), CL_FALSE, CL_MAP_READ, 0U,
                                          from.window.offset + from.span, 0U, nullptr, nullptr);
     const cl_int status = write_from(mapped);
     cl.clEnqueueUnmapMemObject(queue, from.window.get(), mapped, 0, nullptr, nullptr);
     write.check(status);
   } else {
-    cl.clEnqueueCopyBufferRect(queue, from.window.get(), to.window.get(), from_origin.data(),
-                               to_origin.data(), region.data(), from.pitch, 0, to.pitch, 0, 0,
-                               nullptr, nullptr);
+    const cl_int status = cl.clEnqueueCopyBufferRect.unchecked(
+        queue, from.window.get(), to.window.get(), from_origin.data(), to_origin.data(),
+        region.data(), from.pitch, 0, to.pitch, 0, 0, nullptr, nullptr);
+    // The rows are disjoint, but rusticl misjudges neighbouring sub-buffers with unequal pitches.
+    if (status == CL_MEM_COPY_OVERLAP) return add_rows_singly(queue, to, from, copy);
+    cl.clEnqueueCopyBufferRect.check(status);
   }
+}
+
+void add_copy(const Device& device, const OarlockWork& work, const OarlockCopy& copy) {
+  Side to(*copy.destination, copy.destination_pitch, copy);
+  Side from(*copy.source, copy.source_pitch, copy);
+  open_windows(device, to, from);
+  issue(device, work.queue, [&](cl_command_queue queue) {
+    copy.rows == 1 ? add_plain_copy(queue, to, from, copy)
+                   : add_strided_copy(device, queue, to, from, copy);
+  });
+}
+
+OarlockMemory moved_on(OarlockMemory memory, std::uint64_t bytes) {
+  memory.offset += bytes;
+  if (memory.host != nullptr) memory.host = static_cast<char*>(memory.host) + bytes;
+  return memory;
 }
 
 bool can_copy(const Device& device, const OarlockWork& work, const OarlockMemory& memory) {
@@ -104,13 +124,20 @@ bool copy_memory(Device* device, const OarlockWork* work, const OarlockCopy* cop
   if (!can_copy(*device, *work, *copy->destination) || !can_copy(*device, *work, *copy->source)) {
     return false;
   }
-  Side to(*copy->destination, copy->destination_pitch, *copy);
-  Side from(*copy->source, copy->source_pitch, *copy);
-  open_windows(*device, to, from);
-  issue(*device, work->queue, [&](cl_command_queue queue) {
-    copy->rows == 1 ? add_plain_copy(queue, to, from, *copy)
-                    : add_strided_copy(*device, queue, to, from, *copy);
-  });
+  if (copy->rows == 1) {
+    add_copy(*device, *work, *copy);
+    return true;
+  }
+  // The runtime has bounded the bytes, but not the gaps between the rows.
+  const std::uint64_t pitch = std::max(copy->destination_pitch, copy->source_pitch);
+  const std::uint64_t most_rows = std::max<std::uint64_t>(longest_transfer / pitch, 1);
+  for (std::uint64_t row = 0; row < copy->rows; row += most_rows) {
+    const OarlockMemory to = moved_on(*copy->destination, row * copy->destination_pitch);
+    const OarlockMemory from = moved_on(*copy->source, row * copy->source_pitch);
+    add_copy(*device, *work,
+             {sizeof *copy, &to, &from, copy->row_bytes, std::min(most_rows, copy->rows - row),
+              copy->destination_pitch, copy->source_pitch});
+  }
   return true;
 }
 

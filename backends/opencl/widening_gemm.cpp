@@ -1,5 +1,7 @@
 #include "opencl/widening_gemm.hpp"
 
+#include <algorithm>
+#include <array>
 #include <string>
 
 #include "base/format.hpp"
@@ -10,7 +12,11 @@ namespace {
 
 // A matrix is its memory, its type, and a place: the offset, and the steps to the next row, column
 // and matrix, all in elements. Types are arguments, so that one compilation serves them all.
+// The threads of a group stand SIDE by SIDE.
 constexpr const char* widening_source = R"(
+#define THREADS (SIDE * SIDE)
+#define TILE (8 * SIDE)
+
 float load(global const void* data, int type, uint at) {
   if (type == F16) return vload_half(at, (global const half*)data);
   if (type == BF16) return as_float((uint)((global const ushort*)data)[at] << 16);
@@ -71,7 +77,7 @@ KERNEL tiles(PRODUCT) {
   const uint across = (n + TILE - 1) / TILE, down = (m + TILE - 1) / TILE, group = get_group_id(0);
   const uint matrix = group / across / down;
   const uint top = group / across % down * TILE, first = group % across * TILE;
-  const uint y = get_local_id(0) / (TILE / 8) * 8, x = get_local_id(0) % (TILE / 8) * 8;
+  const uint y = get_local_id(0) / SIDE * 8, x = get_local_id(0) % SIDE * 8;
   float8 sums[8];
   for (uint i = 0; i < 8; ++i) sums[i] = 0;
   for (uint step = 0; step < k; step += DEPTH) {
@@ -95,52 +101,53 @@ KERNEL tiles(PRODUCT) {
   }
 }
 
-// For few rows, where a tile would be mostly empty. A group makes part of one row of c. Its threads
-// stand 8 by 8, and each loads 8 neighbouring elements of b at a time.
-#define PLACE_IN_ROW(width)                                                        \
-  const uint across = (n + width - 1) / width, group = get_group_id(0);            \
-  const uint matrix = group / m / across, row = group % m;                         \
-  const uint first = group / m % across * width, x = get_local_id(0) % 8, y = get_local_id(0) / 8
+// For few rows, where a tile would be mostly empty. A group makes part of one row of c, and each
+// thread loads 8 neighbouring elements of b at a time.
+#define PLACE_IN_ROW(width)                                             \
+  const uint across = (n + width - 1) / width, group = get_group_id(0); \
+  const uint matrix = group / m / across, row = group % m;              \
+  const uint first = group / m % across * width;                        \
+  const uint own = get_local_id(0), x = own % SIDE, y = own / SIDE
 
-// Where b's columns are contiguous: 8 elements of c.
+// Where b's columns are contiguous: SIDE elements of c.
 KERNEL along_columns(PRODUCT) {
   local float parts[THREADS];
-  PLACE_IN_ROW(8);
+  PLACE_IN_ROW(SIDE);
   float8 sums = 0;
-  for (uint step = 8 * x; step < (first + y < n ? k : 0); step += 64) {
+  for (uint step = 8 * x; step < (first + y < n ? k : 0); step += TILE) {
     sums += load8(a, a_type, index_of(a_place, matrix, row, step), a_place.z, k - step) *
             load8(b, b_type, index_of(b_place, matrix, step, first + y), 1, k - step);
   }
-  parts[8 * y + x] = dot(sums.lo + sums.hi, (float4)1);
+  parts[own] = dot(sums.lo + sums.hi, (float4)1);
   barrier(CLK_LOCAL_MEM_FENCE);
   if (x == 0 && first + y < n) {
-    const float sum = dot(vload4(2 * y, parts) + vload4(2 * y + 1, parts), (float4)1);
+    float sum = 0;
+    for (uint i = 0; i < SIDE; ++i) sum += parts[own + i];
     finish(c, c_type, index_of(c_place, matrix, row, first + y), alpha * sum, beta);
   }
 }
 
-// Where b's rows are contiguous: 64 elements of c.
+// Where b's rows are contiguous: TILE elements of c.
 KERNEL along_rows(PRODUCT) {
   local float parts[8 * THREADS];
-  PLACE_IN_ROW(64);
-  const uint column = first + 8 * x, own = get_local_id(0);
+  PLACE_IN_ROW(TILE);
+  const uint column = first + 8 * x;
   float8 sums = 0;
-  for (uint step = y; step < (column < n ? k : 0); step += 8) {
+  for (uint step = y; step < (column < n ? k : 0); step += SIDE) {
     sums += load(a, a_type, index_of(a_place, matrix, row, step)) *
             load8(b, b_type, index_of(b_place, matrix, step, column), 1, n - column);
   }
   vstore8(sums, own, parts);
   barrier(CLK_LOCAL_MEM_FENCE);
-  if (first + own < n) {
+  for (uint at = own; at < TILE && first + at < n; at += THREADS) {
     float sum = 0;
-    for (uint i = 0; i < 8; ++i) sum += parts[64 * i + own];
-    finish(c, c_type, index_of(c_place, matrix, row, first + own), alpha * sum, beta);
+    for (uint i = 0; i < SIDE; ++i) sum += parts[TILE * i + at];
+    finish(c, c_type, index_of(c_place, matrix, row, first + at), alpha * sum, beta);
   }
 }
 )";
 
-constexpr std::size_t group_threads = 64, tile_side = 64, panel_depth = 16;
-static_assert(group_threads == 8 * 8 && tile_side == 8 * 8, "the kernels count on these");
+constexpr std::size_t widest_side = 8, panel_depth = 16;
 constexpr std::int64_t few_rows = 4;
 
 /// A matrix as the kernels take it, with any transpose applied.
@@ -170,27 +177,45 @@ bool WideningGemm::takes(OarlockDataType c, OarlockDataType a, OarlockDataType b
   return fits_f32(c) && fits_f32(a) && fits_f32(b);
 }
 
-void WideningGemm::compile() {
+WideningGemm::Kernels WideningGemm::compile(std::size_t side) const {
   const char* source = widening_source;
   const Owned<cl_program> program(cl.clCreateProgramWithSource(context_, 1U, &source, nullptr));
-  const std::string options =
-      base::format("-w -DF16={} -DBF16={} -DTHREADS={} -DTILE={} -DDEPTH={}", int{OARLOCK_F16},
-                   int{OARLOCK_BF16}, group_threads, tile_side, panel_depth);
+  const std::string options = base::format("-w -DF16={} -DBF16={} -DSIDE={} -DDEPTH={}",
+                                           int{OARLOCK_F16}, int{OARLOCK_BF16}, side, panel_depth);
   const cl_int status =
       cl.clBuildProgram.unchecked(program.get(), 1, &device_, options.c_str(), nullptr, nullptr);
   if (status == CL_BUILD_PROGRAM_FAILURE) {
     const auto log =
         info<std::string>(cl.clGetProgramBuildInfo, program.get(), device_, CL_PROGRAM_BUILD_LOG);
     throw Error(ErrorCode::vendor,
-                base::format("the driver does not compile oarlock's gemm for 16-bit floats; use "
-                             "f32, and report this:\n{}",
+                base::format("the driver does not compile oarlock's gemm kernels; "
+                             "report this:\n{}",
                              log),
                 status);
   }
   cl.clBuildProgram.check(status);
-  along_columns_.reset(cl.clCreateKernel(program.get(), "along_columns"));
-  along_rows_.reset(cl.clCreateKernel(program.get(), "along_rows"));
-  tiles_.reset(cl.clCreateKernel(program.get(), "tiles"));
+  const auto kernel = [&](const char* name) {
+    return Owned<cl_kernel>(cl.clCreateKernel(program.get(), name));
+  };
+  return {kernel("tiles"), kernel("along_columns"), kernel("along_rows"), side};
+}
+
+// A kernel may take fewer threads than its device, and says so only once it is compiled.
+WideningGemm::Kernels WideningGemm::compile_widest() const {
+  const auto& of_device = cl.clGetDeviceInfo;
+  std::size_t most = std::min(
+      info<std::size_t>(of_device, device_, CL_DEVICE_MAX_WORK_GROUP_SIZE),
+      info<std::array<std::size_t, 16>>(of_device, device_, CL_DEVICE_MAX_WORK_ITEM_SIZES)[0]);
+  for (std::size_t side = widest_side; side > 1; side /= 2) {
+    if (side * side > most) continue;
+    Kernels made = compile(side);
+    for (const auto* kernel : {&made.tiles, &made.along_columns, &made.along_rows}) {
+      most = std::min(most, info<std::size_t>(cl.clGetKernelWorkGroupInfo, kernel->get(), device_,
+                                              CL_KERNEL_WORK_GROUP_SIZE));
+    }
+    if (side * side <= most) return made;
+  }
+  return compile(1);
 }
 
 void WideningGemm::enqueue(cl_command_queue queue, const StoredGemm& gemm) {
@@ -201,13 +226,14 @@ void WideningGemm::enqueue(cl_command_queue queue, const StoredGemm& gemm) {
   const cl_uint m = turned ? gemm.n : gemm.m, n = turned ? gemm.m : gemm.n, k = gemm.k;
 
   const std::lock_guard lock(mutex_);
-  if (!tiles_) compile();
-  cl_kernel kernel = tiles_.get();
+  if (!kernels_.tiles) kernels_ = compile_widest();
+  const std::size_t group_threads = kernels_.side * kernels_.side, tile_side = 8 * kernels_.side;
+  cl_kernel kernel = kernels_.tiles.get();
   std::size_t groups = pieces(m, tile_side) * pieces(n, tile_side);
   if (m <= few_rows) {
     const bool columns_are_contiguous = b.place.s[1] == 1;
-    kernel = columns_are_contiguous ? along_columns_.get() : along_rows_.get();
-    groups = m * pieces(n, columns_are_contiguous ? 8 : 64);
+    kernel = columns_are_contiguous ? kernels_.along_columns.get() : kernels_.along_rows.get();
+    groups = m * pieces(n, columns_are_contiguous ? kernels_.side : tile_side);
   }
   cl_uint next = 0;
   const auto pass = [&](const auto&... values) {

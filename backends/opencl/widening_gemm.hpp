@@ -20,12 +20,18 @@ class WideningGemm {
   void enqueue(cl_command_queue queue, const StoredGemm& gemm);
 
  private:
-  void compile();
+  struct Kernels {
+    Owned<cl_kernel> tiles, along_columns, along_rows;
+    std::size_t side = 0;  // a group has side * side threads
+  };
+
+  Kernels compile(std::size_t side) const;
+  Kernels compile_widest() const;
 
   cl_context context_;
   cl_device_id device_;
   std::mutex mutex_;  // arguments are state of a kernel, from the first one set to the enqueue
-  Owned<cl_kernel> tiles_, along_columns_, along_rows_;
+  Kernels kernels_;
 };
 
 }  // namespace oarlock::backend::opencl

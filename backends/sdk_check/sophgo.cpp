@@ -20,6 +20,9 @@ OARLOCK_COMPARE_FIELD(Descriptor, address, bm_device_mem_t, u.device.device_addr
 OARLOCK_COMPARE_FIELD(Descriptor, file, bm_device_mem_t, u.device.dmabuf_fd);
 OARLOCK_COMPARE_FIELD(Descriptor, flags, bm_device_mem_t, flags);
 OARLOCK_COMPARE_FIELD(Descriptor, bytes, bm_device_mem_t, size);
+static_assert(sizeof(MiscRecord) >= sizeof(bm_misc_info));
+OARLOCK_COMPARE_FIELD(MiscRecord, soc_mode, bm_misc_info, pcie_soc_mode);
+OARLOCK_COMPARE_FIELD(MiscRecord, pci_address, bm_misc_info, domain_bdf);
 OARLOCK_COMPARE_FIELD(HeapRecord, total_bytes, bm_heap_stat_byte_t, mem_total);
 OARLOCK_COMPARE_FIELD(HeapRecord, free_bytes, bm_heap_stat_byte_t, mem_avail);
 

@@ -30,6 +30,14 @@ struct HeapRecord {
   std::uint64_t total_bytes, free_bytes, used_bytes, start;
 };
 
+/// With room for a release that has grown it.
+struct alignas(8) MiscRecord {
+  std::int32_t soc_mode;
+  char unused[56];
+  std::uint32_t pci_address;
+  char rest[192];
+};
+
 }  // namespace oarlock::backend::sophgo
 
 // clang-format off
@@ -41,6 +49,7 @@ struct HeapRecord {
   X(bm_get_board_name, optional, int(void*, char*)) \
   X(bm_get_driver_version, optional, int(void*, int*)) \
   X(bm_get_tpu_scalar_num, optional, int(void*, unsigned*)) \
+  X(bm_get_misc_info, optional, int(void*, void*)) \
   X(bm_get_gmem_total_heap_num, required, int(void*, unsigned*)) \
   X(bm_get_gmem_heap_stat_byte_by_id, required, int(void*, HeapRecord*, unsigned)) \
   X(bm_malloc_device_byte, required, int(void*, Descriptor*, unsigned)) \

@@ -148,6 +148,7 @@ const OarlockBackend* table() {
     table.destroy_program = entry<&destroy_program>;
     table.program_binary = entry<&program_binary>;
     table.find_kernel = entry<&find_kernel>;
+    table.max_group_size = entry<&max_group_size>;
     return table;
   }();
   return &backend;

@@ -5,6 +5,7 @@
 #include "base/settings.hpp"
 #include "base/sizes.hpp"
 #include "base/text.hpp"
+#include "common/pci.hpp"
 #include "common/vendor_support.hpp"
 #include "sophgo/runtime.hpp"
 
@@ -80,6 +81,12 @@ void Tpu::describe(OarlockBackendDeviceInfo* info) const {
   if (int packed = 0;
       api.bm_get_driver_version && api.bm_get_driver_version(handle(), &packed) == 0) {
     info->driver_version = {packed >> 16, packed >> 8 & 0xff, packed & 0xff};
+  }
+  if (MiscRecord misc{}; api.bm_get_misc_info && api.bm_get_misc_info(handle(), &misc) == 0 &&
+                         misc.soc_mode == 0 && misc.pci_address != 0) {
+    // The driver shifts the slot by 5, not the usual 3. A card behind a PCIe port is in slot 0.
+    const std::uint32_t bits = misc.pci_address;
+    put_pci_address(info, bits >> 16, bits >> 8 & 0xff, bits >> 5 & 7, bits & 7);
   }
   info->rank = OARLOCK_RANK_ACCELERATOR;
   info->flags = OARLOCK_DEVICE_HOST_TASKS | (simulated_ ? OARLOCK_DEVICE_SIMULATED : 0);

@@ -21,6 +21,7 @@ void load_program(Tpu* tpu, const void* binary, std::size_t bytes, void** progra
 void destroy_program(Tpu* tpu, Module* module);
 void program_binary(Tpu* tpu, Module* module, const void** binary, std::size_t* bytes);
 void find_kernel(Tpu* tpu, Module* module, const char* name, void** kernel);
+inline void max_group_size(Tpu*, void* /*kernel*/, std::uint64_t* threads) { *threads = 1; }
 void check_launch(Tpu* tpu, const OarlockBackendLaunch* launch);
 void run_launch(Tpu* tpu, const OarlockWork* work, const OarlockBackendLaunch* launch);
 

@@ -57,7 +57,7 @@ enum {
   OARLOCK_RANK_SIMULATOR = -200
 };
 
-/* Arrives zeroed, with unknown versions. Leave alone what the vendor does not report. */
+/* Arrives zeroed, with unknown versions and node. Leave alone what the vendor does not report. */
 typedef struct OarlockBackendDeviceInfo {
   size_t struct_size;
   char name[256], vendor[64], architecture[64], uuid[64];
@@ -67,6 +67,10 @@ typedef struct OarlockBackendDeviceInfo {
   int32_t rank;
   uint32_t flags;
   uint64_t seed;
+  int32_t warp_size;
+  int32_t numa_node; /* while this is -1, the runtime looks it up by `pci_address` */
+  uint64_t shared_bytes_per_group;
+  char pci_address[32]; /* domain:bus:device.function, in hexadecimal */
 } OarlockBackendDeviceInfo;
 
 /* Arrives zeroed. Zero means unknown, or no limit. */
@@ -380,6 +384,10 @@ typedef struct OarlockBackend {
    * calls `gemm` for each, with the same queue. */
   OarlockStatus (*gemm_batch)(void* device, const OarlockWork* work,
                               const OarlockBackendGemmBatch* batch);
+
+  /* The most threads in a group that `check_launch` accepts along x, or in a shape that the kernel
+   * requires. */
+  OarlockStatus (*max_group_size)(void* device, void* kernel, uint64_t* threads);
 } OarlockBackend;
 
 /* What a plugin exports. It starts no driver; `host` and the table last for ever. */

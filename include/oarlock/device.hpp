@@ -29,6 +29,11 @@ struct DeviceInfo {
   std::optional<int> compute_units;
   std::optional<Version> compute_capability, driver_version, runtime_version;
   bool simulated = false;
+  /// The threads that run in step, and the host's NUMA node that is nearest to the device.
+  std::optional<int> warp_size{}, numa_node{};
+  /// The most that one group can have: what its kernel declares plus LaunchShape::shared_bytes.
+  std::optional<std::uint64_t> shared_bytes_per_group{};
+  std::string pci_address{};  ///< As Linux writes it: "0000:3b:00.0".
 };
 
 struct MemoryInfo {

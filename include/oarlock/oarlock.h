@@ -104,6 +104,10 @@ typedef struct OarlockDeviceInfo {
   int32_t compute_units; /* 0 when unknown */
   OarlockVersion compute_capability, driver_version, runtime_version;
   int32_t simulated;
+  int32_t warp_size;               /* 0 when unknown */
+  int32_t numa_node;               /* -1 when unknown */
+  uint64_t shared_bytes_per_group; /* 0 when unknown */
+  const char* pci_address;
 } OarlockDeviceInfo;
 
 typedef struct OarlockBackendStatus {
@@ -410,6 +414,7 @@ OARLOCK_API OarlockStatus oarlock_kernel_identity(OarlockKernel* kernel, size_t*
 OARLOCK_API void oarlock_kernel_destroy(OarlockKernel* kernel);
 /* The name lasts for ever. */
 OARLOCK_API OarlockStatus oarlock_kernel_name(OarlockKernel* kernel, const char** name);
+OARLOCK_API OarlockStatus oarlock_kernel_max_group_size(OarlockKernel* kernel, uint64_t* threads);
 OARLOCK_API OarlockStatus oarlock_stream_launch(OarlockStream* stream, OarlockKernel* kernel,
                                                 const OarlockLaunchShape* shape,
                                                 const OarlockKernelArgument* arguments,

@@ -60,6 +60,10 @@ class OARLOCK_API Kernel : public detail::Handle<detail::KernelState> {
   Kernel() noexcept : Handle(nullptr) {}
 
   [[nodiscard]] std::string_view name() const;
+  /// The most threads in a group that this kernel can be launched with, which may be fewer than
+  /// another kernel of the device takes. They fit along x, unless the kernel requires a shape.
+  /// Throws ErrorCode::unsupported for the kernel of a plugin that does not say.
+  [[nodiscard]] std::uint64_t max_group_size() const;
 
  private:
   friend struct detail::Internal;

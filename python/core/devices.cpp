@@ -19,7 +19,8 @@ void bind_device(nb::module_& module) {
              return nb::make_tuple(
                  info.name, info.vendor, info.architecture, info.uuid, info.memory_bytes,
                  info.compute_units, fields_of(info.compute_capability),
-                 fields_of(info.driver_version), fields_of(info.runtime_version), info.simulated);
+                 fields_of(info.driver_version), fields_of(info.runtime_version), info.simulated,
+                 info.warp_size, info.numa_node, info.shared_bytes_per_group, info.pci_address);
            })
       .def(
           "supports",

@@ -29,7 +29,10 @@ void launch(const Kernel& kernel, const Stream& stream, const std::vector<std::u
 }
 
 void bind_programs(nb::module_& module) {
-  bind_handle<Kernel>(module, "Kernel").def("name", &Kernel::name).def("launch", launch);
+  bind_handle<Kernel>(module, "Kernel")
+      .def("name", &Kernel::name)
+      .def("max_group_size", &Kernel::max_group_size, unlocked)
+      .def("launch", launch);
   bind_handle<Program>(module, "Program")
       .def_static(
           "compile",

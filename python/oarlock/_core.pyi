@@ -81,7 +81,22 @@ class Device(_Handle):
     def id(self) -> str: ...
     def info(
         self,
-    ) -> tuple[str, str, str, str, int, int | None, _Version, _Version, _Version, bool]: ...
+    ) -> tuple[
+        str,
+        str,
+        str,
+        str,
+        int,
+        int | None,
+        _Version,
+        _Version,
+        _Version,
+        bool,
+        int | None,
+        int | None,
+        int | None,
+        str,
+    ]: ...
     def supports(self, feature: int, /) -> Literal["none", "emulated", "native"]: ...
     def libraries(self) -> list[str]: ...
     def library_version(self, library: str, /) -> _Version: ...
@@ -260,6 +275,7 @@ def set_default_context(context: Context, /) -> None: ...
 
 class Kernel(_Handle):
     def name(self) -> str: ...
+    def max_group_size(self) -> int: ...
     def launch(
         self,
         stream: Stream,

@@ -41,6 +41,10 @@ class DeviceInfo(NamedTuple):
     driver_version: Version | None
     runtime_version: Version | None
     simulated: bool
+    warp_size: int | None
+    numa_node: int | None
+    shared_bytes_per_group: int | None
+    pci_address: str
 
 
 class MemoryInfo(NamedTuple):

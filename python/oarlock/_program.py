@@ -49,6 +49,11 @@ class Kernel(Handle[_core.Kernel]):
         """As given to `Program.kernel`."""
         return self._handle.name()
 
+    @property
+    def max_group_size(self) -> int:
+        """The most threads in a group that this kernel can be launched with."""
+        return self._handle.max_group_size()
+
     def __repr__(self) -> str:
         return f"<Kernel {self.name!r}>"
 

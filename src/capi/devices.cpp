@@ -97,7 +97,8 @@ OarlockStatus oarlock_device_info(OarlockDevice* device, OarlockDeviceInfo* info
            from.architecture.c_str(), from.uuid.c_str(), from.memory_bytes, own.index(),
            from.compute_units.value_or(0), version_to_c(from.compute_capability),
            version_to_c(from.driver_version), version_to_c(from.runtime_version),
-           from.simulated ? 1 : 0});
+           from.simulated ? 1 : 0, from.warp_size.value_or(0), from.numa_node.value_or(-1),
+           from.shared_bytes_per_group.value_or(0), from.pci_address.c_str()});
   });
 }
 

@@ -84,6 +84,10 @@ OarlockStatus oarlock_kernel_name(OarlockKernel* kernel, const char** name) {
   return guarded([&] { *OARLOCK_NEED(name) = lasting(OARLOCK_OF(kernel).name()); });
 }
 
+OarlockStatus oarlock_kernel_max_group_size(OarlockKernel* kernel, uint64_t* threads) {
+  return guarded([&] { *OARLOCK_NEED(threads) = OARLOCK_OF(kernel).max_group_size(); });
+}
+
 OarlockStatus oarlock_stream_launch(OarlockStream* stream, OarlockKernel* kernel,
                                     const OarlockLaunchShape* shape,
                                     const OarlockKernelArgument* arguments, size_t argument_count,

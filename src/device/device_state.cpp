@@ -5,6 +5,7 @@
 #include "base/log.hpp"
 #include "device/session.hpp"
 #include "device/switches.hpp"
+#include "driver/pci.hpp"
 
 namespace oarlock::detail {
 namespace {
@@ -75,6 +76,13 @@ DeviceState::DeviceState(driver::Backend& backend, int index)
           .runtime_version = driver::known_version(described.runtime_version),
           .simulated = (described.flags & OARLOCK_DEVICE_SIMULATED) != 0};
   if (described.compute_units > 0) info.compute_units = described.compute_units;
+  if (described.warp_size > 0) info.warp_size = described.warp_size;
+  if (described.shared_bytes_per_group > 0) {
+    info.shared_bytes_per_group = described.shared_bytes_per_group;
+  }
+  info.pci_address = driver::canonical_pci_address(text_of(described.pci_address));
+  info.numa_node =
+      described.numa_node >= 0 ? described.numa_node : driver::numa_node_at(info.pci_address);
   rank = described.rank;
   host_memory = (described.flags & OARLOCK_DEVICE_HOST_MEMORY) != 0;
   host_tasks = (described.flags & OARLOCK_DEVICE_HOST_TASKS) != 0;

@@ -152,6 +152,7 @@ OarlockBackendDeviceInfo Backend::describe(int index) {
   check_callable(subject);
   auto info = sized<OarlockBackendDeviceInfo>();
   info.compute_capability = info.driver_version = info.runtime_version = {-1, 0, 0};
+  info.numa_node = -1;
   const OarlockStatus result = table_.describe_device(index, &info);
   if (result != OARLOCK_OK) throw take_failure(result, subject);
   return info;

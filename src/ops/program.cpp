@@ -95,4 +95,21 @@ std::vector<std::byte> Program::binary() const {
 
 std::string_view Kernel::name() const { return state_ ? state_->name : std::string_view(); }
 
+std::uint64_t Kernel::max_group_size() const {
+  if (!state_) {
+    base::fail(ErrorCode::invalid_argument,
+               "max_group_size: the kernel is a default one; use Program::kernel");
+  }
+  detail::Session& session = *state_->program->session;
+  session.check_process();
+  std::uint64_t threads = 0;
+  if (!session.driver.try_call(&OarlockBackend::max_group_size, state_->handle, &threads)) {
+    base::fail(ErrorCode::unsupported,
+               "{} does not say how many threads kernel {} takes; its backend needs the entry "
+               "max_group_size",
+               session.device.id, base::quoted(state_->name));
+  }
+  return threads;
+}
+
 }  // namespace oarlock

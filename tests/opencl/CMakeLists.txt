@@ -21,7 +21,7 @@ oarlock_add_conformance(opencl_flushes DEVICE opencl:1 DEPENDS fake_opencl fake_
   ENVIRONMENT ${pocl} ${through_the_layer} OARLOCK_FAKE_OPENCL=leaks=1)
 
 oarlock_add_test(opencl_test
-  SOURCES discovery_test.cpp gemm_test.cpp interop_test.cpp work_test.cpp
+  SOURCES discovery_test.cpp drivers_test.cpp gemm_test.cpp interop_test.cpp work_test.cpp
   LIBRARIES oarlock oarlock_opencl_headers ${OARLOCK_OPENCL_LOADER} ${CMAKE_DL_LIBS}
   ENVIRONMENT ${pocl} ${through_the_layer})
 oarlock_use_fakes(opencl_test opencl cuda)

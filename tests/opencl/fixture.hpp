@@ -14,6 +14,8 @@ namespace oarlock::test {
 
 using namespace ::testing;
 
+inline std::int64_t calls(const char* function) { return oarlock_fake_calls("opencl", function); }
+
 /// PoCL through the strict layer. After each test nothing may be left, and no rule broken.
 class OpenCl : public Test {
  protected:

@@ -5,8 +5,6 @@
 namespace oarlock::test {
 namespace {
 
-std::int64_t calls(const char* function) { return oarlock_fake_calls("opencl", function); }
-
 TEST_F(OpenCl, AMisalignedSliceIsRefusedWithTheAlignmentAndTheStreamGoesOn) {
   const Stream stream(device);
   const Kernel add = program().kernel("add");
@@ -52,6 +50,7 @@ TEST_F(OpenCl, SharedBytesSizeALastLocalParameterFromSourceAndFromABinary) {
 TEST_F(OpenCl, ALaunchHasThreeDimensionsAndKeepsToARequiredGroupSize) {
   const Stream stream(device);
   const Kernel place = program().kernel("place");
+  EXPECT_EQ(place.max_group_size(), 2);
   const Buffer buffer = stream.allocate(8 * sizeof(int));
   EXPECT_THAT([&] { stream.launch(place, {}, writes(buffer)); },
               FailsWith(ErrorCode::invalid_argument, "2 x 1 x 1"));

@@ -2,6 +2,7 @@ fake_objects(ascend aclnn.cpp devices.cpp hccl.cpp memory.cpp streams.cpp)
 
 set(runtime aclInit aclFinalize* aclGet* aclmdl* aclrt* aclsys*)
 set(after_8_1 aclFinalizeReference aclrtDeviceGetStreamPriorityRange aclrtDeviceGetUuid
+  aclrtDeviceGetPCIBusId
   aclrtFreeWithDevSync aclrtGetDeviceInfo aclrtLaunchHostFunc aclrtMemSetAccess aclsysGetVersionStr)
 set(after_7_0 ${after_8_1} aclGetDeviceCapability aclmdlRICaptureBegin aclmdlRICaptureEnd
   aclmdlRICaptureGetInfo aclmdlRIDestroy aclrtCreateEventExWithFlag aclrtGetLastError

@@ -69,6 +69,10 @@ std::int64_t device_figure(std::uint32_t ordinal, int attribute) {
       return 20;
     case 201:
       return 40;
+    case 202:
+      return setting_text("chip", "").starts_with("Ascend950") ? 32 : 0;
+    case 204:
+      return setting_text("chip", "").starts_with("Ascend950") ? 216 * kib : 0;
     case 301:
       return static_cast<std::int64_t>(asked.capacity);
     case 302:
@@ -270,6 +274,14 @@ FAKE_API int aclrtDeviceGetUuid(std::int32_t ordinal, unsigned char* uuid) {
     if (!is_recent_chip()) decline(not_supported);
     std::memset(&out(uuid), 0xa5, 16);
     uuid[15] = static_cast<unsigned char>(device(ordinal).card);
+  });
+}
+
+FAKE_API int aclrtDeviceGetPCIBusId(std::int32_t ordinal, char* text, std::int32_t length) {
+  return acl(__func__, [&] {
+    require(length >= 13, "the buffer must hold 13 bytes");
+    if (!is_recent_chip()) decline(not_supported);
+    copy_text(text, length, print("0000:%02x:00.0", 0xc1 + device(ordinal).card));
   });
 }
 

@@ -1,24 +1,12 @@
 // A layer over the real ICD loader, which finds the missing flushes that PoCL hides.
-//
-// Every parameter of OpenCL's is an integer or a pointer, so one signature forwards them all: the
-// words beyond a function's own are passed on and never read.
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <functional>
 #include <map>
 
-#include "fakes/engine/machine.hpp"
+#include "fakes/opencl/call.hpp"
 
 namespace fake::opencl {
 namespace {
-
-using Word = std::uintptr_t;
-constexpr int word_count = 14;
-using Words = Word[word_count];
-#define FAKE_CL_WORDS(type)                                                                       \
-  type a, type b, type c, type d, type e, type f, type g, type h, type i, type j, type k, type l, \
-      type m, type n
 
 void start_layer() {
   if (!started()) start({});
@@ -53,40 +41,6 @@ std::map<Word, Tracked>& tracked() {
   static auto* const all = new std::map<Word, Tracked>;
   return *all;
 }
-
-template <class T>
-T* as(Word word) {
-  return reinterpret_cast<T*>(word);
-}
-int as_int(Word word) { return static_cast<int>(word); }
-
-void* real_function(const char* name) {
-  static void* const loader = dlopen(FAKE_REAL_OPENCL, RTLD_NOW | RTLD_LOCAL);
-  return loader != nullptr ? dlsym(loader, name) : nullptr;
-}
-
-struct Call {
-  const char* name;
-  void* function;
-  Words words;
-
-  Word forward() const {
-    if (function == nullptr) decline(codes().unsupported);
-    Word result = 0;
-    const Word* w = words;
-    unlocked([&] {
-      result = reinterpret_cast<Word (*)(FAKE_CL_WORDS(Word))>(function)(
-          w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8], w[9], w[10], w[11], w[12], w[13]);
-    });
-    return result;
-  }
-
-  bool succeeds() const {
-    const int status = as_int(forward());
-    answer(status);
-    return status == 0;
-  }
-};
 
 Tracked& live(Word handle, std::string_view kind) {
   const auto found = tracked().find(handle);
@@ -241,12 +195,7 @@ Word listing_platforms(Call& call) {
 
 Word describing_platform(Call& call) {
   if (call.words[0] != empty_platform()) return plain(call);
-  return layer(call.name, [&] {
-    const std::string text = "OpenCL 1.2 empty";
-    if (call.words[3] != 0)
-      copy_text(as<char>(call.words[3]), static_cast<std::int64_t>(call.words[2]), text);
-    if (call.words[4] != 0) *as<std::size_t>(call.words[4]) = text.size() + 1;
-  });
+  return layer(call.name, [&] { call.give_text("OpenCL 1.2 empty"); });
 }
 
 Word listing_devices(Call& call) {
