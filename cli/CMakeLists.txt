@@ -16,6 +16,7 @@ add_executable(oarlock_cli
   info.cpp
   json.cpp
   main.cpp
+  output.cpp
   parser.cpp
   progress.cpp
   replay_command.cpp

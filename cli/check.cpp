@@ -44,7 +44,7 @@ Command check_command() {
            "Run the conformance suite on a device or a plugin",
            {{"--device", "ID", "The device to check; by default the first selected"},
             {"--filter", "TEXT", "Run only the tests whose names contain this"},
-            {"--timeout", "SECONDS", "When to call a test hung; by default 60"}}},
+            {"--timeout", "SECONDS", "When to call a test hung, compiling apart; by default 60"}}},
           run_check};
 }
 

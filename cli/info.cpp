@@ -30,7 +30,11 @@ void add_identity(Facts& facts, Device device) {
                              {"uuid", info.uuid},
                              {"memory_bytes", info.memory_bytes},
                              {"compute_units", info.compute_units},
-                             {"simulated", info.simulated}});
+                             {"simulated", info.simulated},
+                             {"warp_size", info.warp_size},
+                             {"numa_node", info.numa_node},
+                             {"shared_bytes_per_group", info.shared_bytes_per_group},
+                             {"pci_address", info.pci_address}});
   std::vector<std::string> hardware{info.vendor, info.architecture};
   if (info.compute_units) hardware.push_back(counted(*info.compute_units, "compute unit"));
   if (info.memory_bytes != 0) hardware.push_back(format_bytes(info.memory_bytes));
@@ -38,6 +42,16 @@ void add_identity(Facts& facts, Device device) {
   std::erase(hardware, "");
   facts.add_row("hardware", hardware);
   if (!info.uuid.empty()) facts.add_row("uuid", {info.uuid});
+
+  std::vector<std::string> groups, place;
+  if (info.warp_size) groups.push_back("warps of " + counted(*info.warp_size, "thread"));
+  if (info.shared_bytes_per_group) {
+    groups.push_back(format_bytes(*info.shared_bytes_per_group) + " of shared memory");
+  }
+  facts.add_row("groups", groups);
+  if (!info.pci_address.empty()) place.push_back("PCI " + info.pci_address);
+  if (info.numa_node) place.push_back("NUMA node " + std::to_string(*info.numa_node));
+  facts.add_row("place", place);
 }
 
 void add_versions(Facts& facts, Device device) {

@@ -7,6 +7,7 @@
 #include <oarlock/types.hpp>
 
 #include "command.hpp"
+#include "output.hpp"
 #include "text.hpp"
 
 namespace oarlock::cli {
@@ -21,19 +22,16 @@ std::vector<Command> all_commands() {
 
 enum ExitStatus : int { exit_done = 0, exit_failed = 1, exit_bad_input = 2 };
 
-ExitStatus print(const std::string& text, ExitStatus status) {
-  std::fwrite(text.data(), 1, text.size(), stdout);
-  if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return status;
-  std::perror("oarlock: cannot write the output");
-  return exit_failed;
+ExitStatus print(const Output& output, const std::string& text, ExitStatus status) {
+  return output.write(text) ? status : exit_failed;
 }
 
-ExitStatus complain(const Error& error, bool json) {
+ExitStatus complain(const Output& output, const Error& error, bool json) {
   const bool bad_input =
       error.code() == ErrorCode::invalid_argument || error.code() == ErrorCode::not_found;
   std::fprintf(stderr, "oarlock: %s\n", printable(error.what()).c_str());
   const Json details = Json::object({{"code", to_string(error.code())}, {"message", error.what()}});
-  return print(json ? Json::object({{"error", details}}).text() + "\n" : "",
+  return print(output, json ? Json::object({{"error", details}}).text() + "\n" : "",
                bad_input ? exit_bad_input : exit_failed);
 }
 
@@ -43,22 +41,23 @@ ExitStatus run_command_line(int count, const char* const* words) {
   std::ranges::transform(commands, usages.begin(), &Command::usage);
   const CommandLine line =
       parse_command_line(count, words, usages, "oarlock " + to_string(version()));
+  const Output output(/*exclusive=*/line.json);
   if (!line.mistake.empty())
-    return complain({ErrorCode::invalid_argument, line.mistake}, line.json);
-  if (line.command.empty()) return print(line.answer, exit_done);
+    return complain(output, {ErrorCode::invalid_argument, line.mistake}, line.json);
+  if (line.command.empty()) return print(output, line.answer, exit_done);
 
   const auto chosen = std::ranges::find(usages, line.command, &Usage::name) - usages.begin();
   try {
     const Report report = commands[chosen].run(Arguments(line.values));
     if (report.silent) return exit_done;
-    return print(line.json ? report.json.text() + "\n" : printable(report.text),
+    return print(output, line.json ? report.json.text() + "\n" : printable(report.text),
                  report.failed ? exit_failed : exit_done);
   } catch (const Error& error) {
-    return complain(error, line.json);
+    return complain(output, error, line.json);
   } catch (const std::bad_alloc&) {
-    return complain({ErrorCode::out_of_memory, "the host is out of memory"}, line.json);
+    return complain(output, {ErrorCode::out_of_memory, "the host is out of memory"}, line.json);
   } catch (const std::exception& error) {
-    return complain({ErrorCode::task_failed, error.what()}, line.json);
+    return complain(output, {ErrorCode::task_failed, error.what()}, line.json);
   }
 }
 

@@ -23,7 +23,8 @@ add_library(oarlock_conformance_suite OBJECT
   streams.cpp
   tasks.cpp
   threads.cpp
-  tools.cpp)
+  tools.cpp
+  watchdog.cpp)
 target_link_libraries(oarlock_conformance_suite PUBLIC oarlock::oarlock Threads::Threads)
 target_include_directories(oarlock_conformance_suite INTERFACE ${PROJECT_SOURCE_DIR})
 target_compile_options(oarlock_conformance_suite PRIVATE -O0)

@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <bit>
 #include <cctype>
 
 #include "tools.hpp"
@@ -16,6 +18,17 @@ PROMISE("device: its id, in any letter case, names it again") {
 PROMISE("device: it has a name, and can access its own memory") {
   CHECK(!device.info().name.empty());
   CHECK(device.can_access(device));
+}
+
+PROMISE("device: its warp, shared memory, node and PCI address are unknown or well formed") {
+  const DeviceInfo& info = device.info();
+  CHECK(std::has_single_bit(static_cast<unsigned>(info.warp_size.value_or(1))));
+  CHECK(info.shared_bytes_per_group.value_or(kib) >= kib);
+  CHECK(info.numa_node.value_or(0) >= 0);
+  std::string form = info.pci_address;
+  std::ranges::replace_if(
+      form, [](char c) { return std::isdigit(c) || (c >= 'a' && c <= 'f'); }, '0');
+  CHECK(form.empty() || form.ends_with("0000:00:00.0"));
 }
 
 PROMISE("device: streams, copies and fills are there, natively or emulated") {

@@ -11,6 +11,7 @@
 
 #include "suite.hpp"
 #include "tools.hpp"
+#include "watchdog.hpp"
 
 namespace oarlock::conformance {
 namespace {
@@ -85,23 +86,30 @@ Result run_here(const Test& test, Device device) {
   return result;
 }
 
-// Each test has a fresh thread, which has never set a device. Gives nullopt if it hangs.
-std::optional<Result> run_watched(const Test& test, Device device, std::chrono::seconds timeout) {
+bool may_compile(std::string_view name) {
+  return name.find("gemm") != name.npos || name.starts_with("programs:");
+}
+
+// Each test has a fresh thread, which has never set a device.
+Result run_watched(const Test& test, Device device, const RunOptions& options, bool& hung) {
   const CrashNotice notice(test.name);
-  const auto result = std::make_shared<Result>();
+  const auto shared = std::make_shared<Result>();
   const Gate ended;
   const auto start = Clock::now();
   std::thread thread([=] {
-    *result = run_here(test, device);
+    *shared = run_here(test, device);
     ended.open();
   });
-  if (!ended.pass(timeout)) {
+  hung = !ends_in_time(ended, options.timeout, may_compile(test.name) ? options.compile_time : 0s);
+  const double seconds = std::chrono::duration<double>(Clock::now() - start).count();
+  if (hung) {
     thread.detach();
-    return std::nullopt;
+    return {test.name, Outcome::failed,
+            "hung: no end after " + describe(options.timeout.count()) + " s", seconds};
   }
   thread.join();
-  result->seconds = std::chrono::duration<double>(Clock::now() - start).count();
-  return *result;
+  shared->seconds = seconds;
+  return *shared;
 }
 
 }  // namespace
@@ -175,12 +183,7 @@ std::vector<Result> run(Device device, RunOptions options) {
       continue;
     }
     if (options.starting) options.starting(test.name, results.size(), tests.size());
-    const auto result = run_watched(test, device, options.timeout);
-    const auto limit = options.timeout.count();
-    hung = !result;
-    results.push_back(result.value_or(Result{test.name, Outcome::failed,
-                                             "hung: no end after " + describe(limit) + " s",
-                                             static_cast<double>(limit)}));
+    results.push_back(run_watched(test, device, options, hung));
   }
   return results;
 }

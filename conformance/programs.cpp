@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <span>
 
 #include "tools.hpp"
@@ -49,7 +50,14 @@ constexpr std::string_view ptx_saxpy = R"(.version 7.0
 
 constexpr int saxpy_count = 1000;
 constexpr std::size_t saxpy_bytes = saxpy_count * sizeof(float);
-const LaunchShape saxpy_shape{.groups = 16, .group_size = 64};
+
+LaunchShape groups_of(std::uint64_t threads) {
+  return {.groups = (saxpy_count + threads - 1) / threads, .group_size = threads};
+}
+
+LaunchShape shape_for(const Kernel& saxpy) {
+  return groups_of(std::min<std::uint64_t>(saxpy.max_group_size(), 64));
+}
 
 Program program_from_ptx(Device device) {
   if (device.backend() != "cuda") skip("the device does not take PTX");
@@ -84,7 +92,7 @@ void check_floats(const Stream& stream, View view, float expected,
 void check_saxpy(Device device, const Kernel& saxpy) {
   const Stream stream(device);
   const Buffer x = floats_of(stream, 3), y = floats_of(stream, 1);
-  stream.launch(saxpy, saxpy_shape, saxpy_count, 2.F, reads(x), writes(y));
+  stream.launch(saxpy, shape_for(saxpy), saxpy_count, 2.F, reads(x), writes(y));
   check_floats(stream, y, 7);
 }
 
@@ -109,8 +117,8 @@ PROMISE("programs: a kernel takes slices, and empty ones, and touches nothing ar
   const Stream stream(device);
   const Buffer whole = floats_of(stream, 1, 16 * kib), nothing = stream.allocate(0);
   const View x = whole.slice(12 * kib, saxpy_bytes), y = whole.slice(4 * kib, saxpy_bytes);
-  stream.launch(saxpy, saxpy_shape, saxpy_count, 4.F, reads(x), writes(y));
-  stream.launch(saxpy, saxpy_shape, 0, 4.F, reads(nothing), writes(y.slice(4, 0)));
+  stream.launch(saxpy, shape_for(saxpy), saxpy_count, 4.F, reads(x), writes(y));
+  stream.launch(saxpy, shape_for(saxpy), 0, 4.F, reads(nothing), writes(y.slice(4, 0)));
   check_floats(stream, whole.slice(0, 4 * kib), 1);
   check_floats(stream, y, 5);
   check_floats(stream, whole.slice(4 * kib + saxpy_bytes, 12 * kib - saxpy_bytes), 1);
@@ -124,7 +132,7 @@ PROMISE("programs: a launch that must wait keeps its values, its memory and its 
     const Buffer x = floats_of(stream, 3);
     const Hold hold(stream);
     for (const float a : {1.F, 10.F}) {
-      stream.launch(saxpy, saxpy_shape, saxpy_count, a, reads(x), writes(y));
+      stream.launch(saxpy, shape_for(saxpy), saxpy_count, a, reads(x), writes(y));
     }
   }
   check_floats(stream, y, 34);
@@ -137,7 +145,7 @@ PROMISE("programs: threads launch one kernel at once, each with its own argument
     const Buffer x = floats_of(stream, 1), y = floats_of(stream, 0);
     const auto a = static_cast<float>(thread + 1);
     for (int i = 0; i < 100; ++i) {
-      stream.launch(saxpy, saxpy_shape, saxpy_count, a, reads(x), writes(y));
+      stream.launch(saxpy, shape_for(saxpy), saxpy_count, a, reads(x), writes(y));
     }
     check_floats(stream, y, 100 * a);
   });
@@ -168,6 +176,37 @@ PROMISE("programs: a launch that the device cannot run is refused at the call") 
   CHECK_FAILS(invalid_argument, launch({.groups = std::uint64_t{1} << 40}));
   CHECK_FAILS(invalid_argument, launch({.shared_bytes = 1024 * mib})).naming("shared");
   check_floats(stream, y, 1);
+}
+
+PROMISE("programs: a group may have max_group_size threads, and no more") {
+  const Kernel saxpy = saxpy_program(device).kernel("saxpy");
+  const std::uint64_t most = saxpy.max_group_size();
+  CHECK(most >= 1);
+  const Stream stream(device);
+  const Buffer x = floats_of(stream, 3), y = floats_of(stream, 1);
+  const auto launch = [&](std::uint64_t threads) {
+    stream.launch(saxpy, groups_of(threads), saxpy_count, 2.F, reads(x), writes(y));
+  };
+  CHECK_FAILS(invalid_argument, launch(most + 1)).naming(describe(most));
+  launch(most);
+  check_floats(stream, y, 7);
+  CHECK_FAILS(invalid_argument, Kernel().max_group_size());
+}
+
+PROMISE("programs: shared_bytes_per_group bounds a launch's shared memory") {
+  const Kernel saxpy = saxpy_program(device).kernel("saxpy");
+  CHECK(device.info().shared_bytes_per_group.has_value());
+  const std::uint64_t most = *device.info().shared_bytes_per_group;
+  const Stream stream(device);
+  const Buffer x = floats_of(stream, 3), y = floats_of(stream, 1);
+  const auto launch = [&](std::size_t bytes) {
+    LaunchShape shape = shape_for(saxpy);
+    shape.shared_bytes = bytes;
+    stream.launch(saxpy, shape, saxpy_count, 2.F, reads(x), writes(y));
+  };
+  CHECK_FAILS(invalid_argument, launch(most + 1)).naming("shared");
+  launch(most - most / 16);  // a driver may keep a little for itself
+  check_floats(stream, y, 7);
 }
 
 PROMISE("programs: arguments that do not fit the kernel are refused at the call") {

@@ -25,6 +25,8 @@ struct Result {
 struct RunOptions {
   std::string filter{};              ///< Runs the tests whose names contain this.
   std::chrono::seconds timeout{60};  ///< For each test.
+  /// What a test of gemm or programs may take beyond that, as long as the process is computing.
+  std::chrono::seconds compile_time = std::chrono::minutes(15);
   Function<void(std::string_view name, std::size_t index, std::size_t count)> starting{};
 };
 

@@ -1,5 +1,7 @@
 #include "activation.hpp"
 
+#include <algorithm>
+
 namespace oarlock::cli {
 namespace {
 
@@ -52,7 +54,7 @@ void Activation::enqueue(const Stream& stream, View values) const {
     };
     stream.submit({writes(values)}, work, "relu");
   } else if (way_ == Way::kernel) {
-    constexpr std::size_t group = 64;
+    const std::size_t group = std::min<std::size_t>(kernel_.max_group_size(), 64);
     stream.launch(kernel_, {(count + group - 1) / group, group}, writes(values),
                   static_cast<std::uint32_t>(count));
   } else {

@@ -1,9 +1,11 @@
+#include <algorithm>
+
 #include "kernels.hpp"
 
 namespace gpt2 {
 namespace {
 
-constexpr int lanes = 64;  // the threads of a group
+constexpr std::uint64_t most_lanes = 64;  // the threads of a group, where a kernel takes as many
 
 constexpr const char* cuda_dialect = R"(
 #define KERNEL extern "C" __global__ void
@@ -12,6 +14,7 @@ constexpr const char* cuda_dialect = R"(
 #define LOCAL
 #define SHARED __shared__
 #define LANE ((int)threadIdx.x)
+#define LANES ((int)blockDim.x)
 #define ROW ((int)blockIdx.x)
 #define HEAD ((int)blockIdx.y)
 #define BARRIER __syncthreads()
@@ -24,6 +27,7 @@ constexpr const char* opencl_dialect = R"(
 #define LOCAL local
 #define SHARED local
 #define LANE ((int)get_local_id(0))
+#define LANES ((int)get_local_size(0))
 #define ROW ((int)get_group_id(0))
 #define HEAD ((int)get_group_id(1))
 #define BARRIER barrier(CLK_LOCAL_MEM_FENCE)
@@ -52,7 +56,7 @@ KERNEL embed(GLOBAL float* x, GLOBAL const int* ids, GLOBAL const float* words,
 
 KERNEL layer_norm(GLOBAL float* out, GLOBAL const float* x, GLOBAL const float* gain,
                   GLOBAL const float* bias, float epsilon) {
-  SHARED float parts[LANES];
+  SHARED float parts[MOST_LANES];
   GLOBAL const float* row = x + ROW * WIDTH;
   float sum = 0, squares = 0;
   EACH(i, WIDTH) sum += row[i];
@@ -70,7 +74,7 @@ KERNEL add_bias(GLOBAL float* x, GLOBAL const float* bias, int width, int gelu) 
 }
 
 KERNEL attend(GLOBAL float* out, GLOBAL const float* qkv, GLOBAL const float* cache, int first) {
-  SHARED float parts[LANES], scores[CONTEXT];
+  SHARED float parts[MOST_LANES], scores[CONTEXT];
   GLOBAL const float* query = qkv + ROW * 3 * WIDTH + HEAD * HEAD_SIZE;
   GLOBAL const float* keys = cache + HEAD * HEAD_SIZE;
   const int seen = first + ROW + 1;
@@ -92,7 +96,7 @@ KERNEL attend(GLOBAL float* out, GLOBAL const float* qkv, GLOBAL const float* ca
 }
 
 KERNEL argmax(GLOBAL int* id, GLOBAL const float* logits, int count) {
-  SHARED int bests[LANES];
+  SHARED int bests[MOST_LANES];
   int best = 0;
   EACH(i, count) if (logits[i] > logits[best]) best = i;
   bests[LANE] = best;
@@ -111,11 +115,15 @@ KERNEL argmax(GLOBAL int* id, GLOBAL const float* logits, int count) {
 
 oarlock::Program compile(oarlock::Device device, const Config& config) {
   const std::string dialect = device.backend() == "cuda" ? cuda_dialect : opencl_dialect;
-  return oarlock::Program::compile(
-      device, dialect + kernel_source,
-      {.flags = {"-DLANES=" + std::to_string(lanes), "-DWIDTH=" + std::to_string(config.width),
-                 "-DHEADS=" + std::to_string(config.heads),
-                 "-DCONTEXT=" + std::to_string(config.context)}});
+  return oarlock::Program::compile(device, dialect + kernel_source,
+                                   {.flags = {"-DMOST_LANES=" + std::to_string(most_lanes),
+                                              "-DWIDTH=" + std::to_string(config.width),
+                                              "-DHEADS=" + std::to_string(config.heads),
+                                              "-DCONTEXT=" + std::to_string(config.context)}});
+}
+
+oarlock::LaunchShape shape(const oarlock::Kernel& kernel, oarlock::Dim groups) {
+  return {groups, std::min(kernel.max_group_size(), most_lanes)};
 }
 
 class DeviceKernels final : public Kernels {
@@ -124,23 +132,23 @@ class DeviceKernels final : public Kernels {
       : stream_(stream), config_(config) {}
 
   void embed(View x, View ids, View words, View positions, int first) const override {
-    stream_.launch(embed_, {rows_of(x), lanes}, writes(x), reads(ids), reads(words),
+    stream_.launch(embed_, shape(embed_, rows_of(x)), writes(x), reads(ids), reads(words),
                    reads(positions), first);
   }
   void normalize(View out, View x, View gain, View bias) const override {
-    stream_.launch(normalize_, {rows_of(x), lanes}, writes(out), reads(x), reads(gain), reads(bias),
-                   config_.epsilon);
+    stream_.launch(normalize_, shape(normalize_, rows_of(x)), writes(out), reads(x), reads(gain),
+                   reads(bias), config_.epsilon);
   }
   void add_bias(View x, View bias, bool gelu) const override {
-    stream_.launch(add_bias_, {x.size() / bias.size(), lanes}, writes(x), reads(bias),
+    stream_.launch(add_bias_, shape(add_bias_, x.size() / bias.size()), writes(x), reads(bias),
                    count_of(bias), gelu ? 1 : 0);
   }
   void attend(View out, View qkv, View cache, int first) const override {
-    stream_.launch(attend_, {{rows_of(out), config_.heads}, lanes}, writes(out), reads(qkv),
+    stream_.launch(attend_, shape(attend_, {rows_of(out), config_.heads}), writes(out), reads(qkv),
                    reads(cache), first);
   }
   void argmax(View id, View logits) const override {
-    stream_.launch(argmax_, {1, lanes}, writes(id), reads(logits), count_of(logits));
+    stream_.launch(argmax_, shape(argmax_, 1), writes(id), reads(logits), count_of(logits));
   }
 
  private:

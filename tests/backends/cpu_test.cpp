@@ -11,6 +11,11 @@ TEST(Cpu, DescribesTheHost) {
   EXPECT_EQ(info.memory_bytes, cpu::Topology::host().memory_bytes);
   EXPECT_GE(info.compute_units, 1);
   EXPECT_FALSE(info.simulated);
+  for (const cpu::Cpu& processor : cpu::Topology::host().cpus) {
+    if (processor.allowed && (info.numa_node || cpu::Topology::host().numa_node_count() == 1)) {
+      EXPECT_EQ(info.numa_node, processor.numa_node);
+    }
+  }
 }
 
 TEST(Cpu, RefusesMoreMemoryThanTheMachineHas) {

@@ -20,6 +20,9 @@ TEST_F(CApi, ListsAndDescribesDevices) {
   ASSERT_OK(oarlock_device_info(first, &info));
   EXPECT_STREQ(info.id, "cpu:0");
   EXPECT_EQ(info.compute_capability.major, -1);
+  EXPECT_EQ(info.warp_size, 0);
+  EXPECT_EQ(info.numa_node, Device("cpu").info().numa_node.value_or(-1));
+  EXPECT_STREQ(info.pci_address, "");
   const char* library = nullptr;
   ASSERT_OK(oarlock_device_libraries(first, &library, 1, &count));
   EXPECT_EQ(library, Device("cpu").libraries().at(0));
@@ -244,6 +247,9 @@ TEST_F(CApi, LaunchesAKernelOnTheFakeDriver) {
   ASSERT_OK(oarlock_stream_copy(stream, y.view, x.view));
   ASSERT_OK(oarlock_program_load(cuda, image.data(), image.size(), program.out()));
   ASSERT_OK(oarlock_program_kernel(program, "saxpy", kernel.out()));
+  uint64_t threads = 0;
+  ASSERT_OK(oarlock_kernel_max_group_size(kernel, &threads));
+  EXPECT_EQ(threads, 1024U);
   const int count = 4;
   const float scale = 10;
   const std::array<OarlockKernelArgument, 4> arguments{

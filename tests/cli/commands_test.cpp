@@ -25,6 +25,10 @@ TEST(Info, DescribesDevicesTheSelectionAndBackends) {
   const auto sim = item_with(info.at("devices"), "id", "sim:0");
   EXPECT_EQ(sim.at("memory_bytes"), 3ULL << 30);
   EXPECT_EQ(sim.at("simulated"), true);
+  for (const char* unknown : {"warp_size", "numa_node", "shared_bytes_per_group"}) {
+    EXPECT_TRUE(sim.at(unknown).is_null()) << unknown;
+  }
+  EXPECT_EQ(sim.at("pci_address"), "");
   EXPECT_EQ(sim.at("features").at("streams"), "native");
   EXPECT_EQ(sim.at("features").at("fill"), "emulated");
   EXPECT_EQ(sim.at("features").at("gemm"), "none");

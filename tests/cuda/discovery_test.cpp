@@ -50,6 +50,9 @@ TEST(CudaDiscovery, ReportsWhatTheDriverSaysAndOpensNoDevice) {
   const DeviceInfo& info = last.info();
   EXPECT_EQ(last.id(), "cuda:2");
   EXPECT_EQ(info.memory_bytes, 6144 * mib);
+  EXPECT_EQ(info.warp_size, 32);
+  EXPECT_EQ(info.shared_bytes_per_group, 227U << 10);
+  EXPECT_EQ(info.pci_address, "0000:12:00.0");
   EXPECT_TRUE(!info.name.empty() && info.compute_units > 0);
   EXPECT_EQ(info.driver_version, (Version{13, 0, 0}));
   EXPECT_THAT(info.uuid, MatchesRegex("GPU-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"));

@@ -1,11 +1,16 @@
 #include <csignal>
 #include <fstream>
+#include <thread>
 
 #include "conformance/expected_skips.hpp"
 #include "fresh.hpp"
 
 namespace oarlock::test {
 namespace {
+
+void compute_for(Clock::duration time) {
+  for (const auto end = Clock::now() + time; Clock::now() < end;) std::this_thread::yield();
+}
 
 // The conformance suite's harness, on tests that are meant to go wrong.
 const Registration samples[] = {
@@ -15,6 +20,11 @@ const Registration samples[] = {
     {"sample 4: does not throw", [](Device) { CHECK_FAILS(timeout, 0); }},
     {"sample 5: hangs", [](Device) { Gate().pass(); }},
     {"sample 6: follows", [](Device) {}},
+    {"slow gemm: compiles", [](Device) { compute_for(1500ms); }},
+    {"slow gemm: follows", [](Device) {}},
+    {"stuck gemm: sleeps", [](Device) { Gate().pass(); }},
+    {"endless gemm: spins", [](Device) { compute_for(1h); }},
+    {"endless copy: spins", [](Device) { compute_for(1h); }},
     {"crashing sample", [](Device) { std::abort(); }}};
 
 TEST(Harness, ReportsFailuresSkipsAndAHangByName) {
@@ -28,6 +38,26 @@ TEST(Harness, ReportsFailuresSkipsAndAHangByName) {
     EXPECT_THAT(text, HasSubstr("timeout, but got none\n  sample 4"));
     EXPECT_THAT(text, HasSubstr("hung: no end after 1 s\n  sample 5"));
   });
+}
+
+TEST(Harness, ACompilerAtWorkIsNoHang) {
+  in_fresh_process({}, [] {
+    EXPECT_EQ(count(run(Device("cpu"), {.filter = "slow gemm", .timeout = 1s}), Outcome::passed),
+              2);
+  });
+}
+
+TEST(Harness, TheTimeForCompilingHidesNoHang) {
+  const auto expect_hang = [](const char* name, std::chrono::seconds compile_time) {
+    in_fresh_process({}, [&] {
+      const auto results =
+          run(Device("cpu"), {.filter = name, .timeout = 1s, .compile_time = compile_time});
+      EXPECT_THAT(results.at(0).detail, HasSubstr("hung"));
+    });
+  };
+  expect_hang("stuck gemm", 1h);
+  expect_hang("endless copy", 1h);
+  expect_hang("endless gemm", 1s);
 }
 
 TEST(Harness, SaysWhichExpectedSkipsToAddAndRemove) {

@@ -67,6 +67,9 @@ def test_streams_cross_through_the_cuda_stream_protocol(other):
 def test_a_kernel_takes_buffers_and_scalars():
     stream = oarlock.Stream("cuda:0")
     kernel = oarlock.Program.load("cuda:0", b".version 7.0\n.entry saxpy(){}").kernel("saxpy")
+    info = stream.device.info
+    assert (kernel.max_group_size, info.warp_size) == (1024, 32)
+    assert (info.shared_bytes_per_group, info.pci_address) == (227 << 10, "0000:10:00.0")
     x, y, shape = stream.empty(3), stream.empty(3), {"groups": 1, "group_size": 3}
     stream.fill(x, 2)
     stream.fill(y, 1)
