@@ -2,6 +2,7 @@ fake_objects(ascend aclnn.cpp devices.cpp faults.cpp hccl.cpp memory.cpp streams
 
 set(runtime aclInit aclFinalize* aclGet* aclmdl* aclrt* aclsys*)
 set(after_8_1 aclFinalizeReference aclrtDeviceGetStreamPriorityRange aclrtDeviceGetUuid
+  aclrtDeviceGetPCIBusId
   aclrtFreeWithDevSync aclrtGetDeviceInfo aclrtLaunchHostFunc aclrtMemSetAccess aclsysGetVersionStr
   aclrtGetLogicDevIdByUserDevId aclrtGetStreamAttribute aclrtGetThreadLastTaskId
   aclrtGetUserDevIdByLogicDevId aclrtMemGetAccess aclrtSetStreamAttribute aclrtStreamGetId)
