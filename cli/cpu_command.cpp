@@ -24,7 +24,9 @@ Json topology_json(const cpu::Topology& topology) {
                            {"package", each.package},
                            {"numa_node", each.numa_node},
                            {"l2_domain", each.l2_domain},
-                           {"l3_domain", each.l3_domain}}));
+                           {"l3_domain", each.l3_domain},
+                           {"max_khz", each.max_khz},
+                           {"capacity", each.capacity}}));
   }
   Json kinds = Json::array();
   for (const cpu::Kind& kind : topology.kinds) {
@@ -53,7 +55,12 @@ Report run_cpu(const Arguments& arguments) {
   const int threads = arguments.integer("--threads", 0, INT_MAX).value_or(0);
   const int turn = arguments.integer("--turn", 0, INT_MAX).value_or(0);
   const auto topology = cpu::Topology::read(arguments.text("--root").value_or("/"));
-  const cpu::Placement placement = cpu::place(topology, mode, threads, turn);
+  cpu::Placement placement = cpu::place(topology, mode, threads, turn);
+  if (threads == 0 && !arguments.has("--root")) {  // a pool here also heeds the environment
+    const cpu::Placement pooled = cpu::ThreadPool({.mode = mode}).placement();
+    placement = cpu::place(topology, mode, pooled.threads, turn);
+    placement.note = pooled.note;
+  }
 
   Json json = topology_json(topology);
   json.set("placement", Json::object({{"mode", to_string(placement.mode)},

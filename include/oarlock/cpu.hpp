@@ -31,6 +31,8 @@ struct Cpu {
   bool online = true;
   bool allowed = true;  ///< Online, and inside the process's affinity mask and cpuset.
   std::optional<int> l2_domain{}, l3_domain{};  ///< Equal for processors that share the cache.
+  /// Its own top clock, and the kernel's rating of its speed. They may differ within a kind.
+  std::optional<std::uint64_t> max_khz{}, capacity{};
   bool operator==(const Cpu&) const = default;
 };
 
@@ -95,10 +97,10 @@ struct Placement {
   bool operator==(const Placement&) const = default;
 };
 
-/// Chooses among the online, allowed processors, whole cores before their SMT siblings. A pure
-/// function. `threads` 0 takes what the mode and the quota allow; any other number is cut to the
-/// processors of the mode. `turn` drives rotation. Throws ErrorCode::invalid_argument if `threads`
-/// is negative.
+/// Chooses among the online, allowed processors: whole cores before their SMT siblings, and the
+/// fastest first. A pure function. `threads` 0 takes what the mode and the quota allow; any other
+/// number is cut to the processors of the mode. `turn` drives rotation. Throws
+/// ErrorCode::invalid_argument if `threads` is negative.
 [[nodiscard]] OARLOCK_API Placement place(const Topology& topology, PowerMode mode, int threads = 0,
                                           int turn = 0);
 
@@ -107,7 +109,8 @@ enum class ScratchSize : int { last_level_cache, l2_cache, absolute };
 
 struct ThreadPoolOptions {
   PowerMode mode = PowerMode::no_bind;
-  int threads = 0;                                  ///< How many work on a loop; see place().
+  /// How many work on a loop; see place(). 0 also keeps to OMP_NUM_THREADS.
+  int threads = 0;
   std::optional<std::chrono::microseconds> spin{};  ///< How long an idle worker polls, then sleeps.
   ScratchSize scratch = ScratchSize::last_level_cache;
   std::size_t scratch_bytes = 0;       ///< With ScratchSize::absolute.

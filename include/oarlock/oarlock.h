@@ -594,6 +594,7 @@ typedef struct OarlockCpu {
   size_t struct_size;
   int32_t id, core, cluster, package, numa_node, l2_domain, l3_domain; /* -1 when unknown */
   int16_t online, allowed;
+  uint64_t max_khz, capacity; /* 0 when unknown */
 } OarlockCpu;
 
 typedef struct OarlockCpuKind {

@@ -44,7 +44,7 @@ struct SourceLine {
 };
 
 /// Reads "512", "64k", "1.5 GiB" or "2gb". KB, MB and so on are decimal; K, KiB, M, MiB and so on
-/// are binary. A fraction of a byte is dropped. Throws ErrorCode::invalid_argument.
+/// are binary. "20.4GiB" is rounded down; "0.5" is refused. Throws ErrorCode::invalid_argument.
 [[nodiscard]] OARLOCK_API std::uint64_t parse_bytes(std::string_view text);
 
 /// "768 MiB", "3.5 GiB": binary units, rounded to two decimals.

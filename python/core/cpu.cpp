@@ -22,7 +22,8 @@ nb::object fields_of(const cpu::Topology& topology) {
   nb::list cpus;
   for (const cpu::Cpu& one : topology.cpus) {
     cpus.append(nb::make_tuple(one.id, one.core, one.cluster, one.package, one.numa_node,
-                               one.online, one.allowed, one.l2_domain, one.l3_domain));
+                               one.online, one.allowed, one.l2_domain, one.l3_domain, one.max_khz,
+                               one.capacity));
   }
   nb::list kinds;
   for (const cpu::Kind& kind : topology.kinds) kinds.append(fields_of(kind));

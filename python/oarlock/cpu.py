@@ -37,6 +37,8 @@ class Cpu(NamedTuple):
     allowed: bool
     l2_domain: int | None
     l3_domain: int | None
+    max_khz: int | None
+    capacity: int | None
 
 
 class Kind(NamedTuple):

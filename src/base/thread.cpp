@@ -1,11 +1,11 @@
 #include "base/thread.hpp"
 
 #include <pthread.h>
-#include <sched.h>
-#include <unistd.h>
 
 #include <csignal>
 #include <thread>
+
+#include "base/affinity.hpp"
 
 namespace oarlock::base {
 
@@ -19,13 +19,10 @@ bool start_thread(const char* name, Function<void()> body) {
   ::pthread_sigmask(SIG_SETMASK, &blocked, &before);
   bool started = true;
   try {
-    std::thread([name, body = std::move(body)]() mutable {
+    std::thread([name, cpus = CpuMask::of_process(), body = std::move(body)]() mutable {
       ::pthread_setname_np(::pthread_self(), name);
       // The thread that happened to start this one may be pinned.
-      cpu_set_t cpus;
-      if (::sched_getaffinity(::getpid(), sizeof cpus, &cpus) == 0) {
-        ::sched_setaffinity(0, sizeof cpus, &cpus);
-      }
+      static_cast<void>(cpus.bind_this_thread());
       body();
     }).detach();
   } catch (const std::exception&) {

@@ -4,8 +4,8 @@
 
 namespace oarlock::base {
 
-/// Starts a detached thread that takes no asynchronous signals and may run wherever the main
-/// thread may. `name` is at most 15 characters. False if the system has no thread to give.
+/// Starts a detached thread that takes no asynchronous signals and may run on any of the job's
+/// processors. `name` is at most 15 characters. False if the system has no thread to give.
 [[nodiscard]] bool start_thread(const char* name, Function<void()> body);
 
 /// One turn of a polling loop.

@@ -77,6 +77,8 @@ void write_sized(void* theirs, const void* ours, std::size_t our_size) noexcept;
 template <class Struct>
 inline constexpr std::size_t first_size = sizeof(Struct);
 template <>
+inline constexpr std::size_t first_size<OarlockCpu> = offsetof(OarlockCpu, max_khz);
+template <>
 inline constexpr std::size_t first_size<OarlockMatrix> = offsetof(OarlockMatrix, batch);
 template <>
 inline constexpr std::size_t first_size<OarlockGemmOptions> = offsetof(OarlockGemmOptions, label);

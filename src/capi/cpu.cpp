@@ -120,7 +120,7 @@ OarlockStatus oarlock_topology_cpu(OarlockTopology* topology, size_t index, Oarl
     write(OARLOCK_NEED(cpu),
           {0, own.id, own.core.value_or(-1), own.cluster.value_or(-1), own.package.value_or(-1),
            own.numa_node.value_or(-1), own.l2_domain.value_or(-1), own.l3_domain.value_or(-1),
-           own.online, own.allowed});
+           own.online, own.allowed, own.max_khz.value_or(0), own.capacity.value_or(0)});
   });
 }
 

@@ -1,5 +1,5 @@
 oarlock_add_layer(cpu USES base SOURCES
-  affinity.cpp placement.cpp
+  placement.cpp
   pool/crew.cpp pool/runners.cpp pool/scratch.cpp pool/thread_pool.cpp pool/waiting.cpp
   topology/arm.cpp topology/caches.cpp topology/cgroup.cpp topology/cpuinfo.cpp
   topology/features.cpp topology/folder.cpp topology/kinds.cpp topology/memory.cpp

@@ -20,10 +20,11 @@ constexpr std::string_view mode_list = "no_bind, high, low, full, rotate_high an
 struct Candidate {
   int sibling = 0;       // 0 for the first usable processor of its core
   std::size_t kind = 0;  // an index into Topology::kinds
+  std::uint64_t khz = 0, capacity = 0;
   int id = 0;
 };
 
-/// Whole cores first, then the faster kind, then the lower id.
+/// Whole cores first, then the faster kind, then the faster core, then the lower id.
 std::vector<Candidate> candidates_of(const Topology& topology) {
   std::map<int, std::size_t> kind_of;
   for (std::size_t kind = 0; kind < topology.kinds.size(); ++kind) {
@@ -31,19 +32,23 @@ std::vector<Candidate> candidates_of(const Topology& topology) {
   }
   const std::size_t slowest = std::max<std::size_t>(topology.kinds.size(), 1) - 1;
 
-  std::map<int, std::optional<int>> usable;  // id to core
+  std::map<int, const Cpu*> usable;
   for (const Cpu& cpu : topology.cpus) {
-    if (cpu.online && cpu.allowed) usable.emplace(cpu.id, cpu.core);
+    if (cpu.online && cpu.allowed) usable.emplace(cpu.id, &cpu);
   }
   std::map<int, int> taken_of_core;
   std::vector<Candidate> candidates;
-  for (const auto& [id, core] : usable) {
+  for (const auto& [id, cpu] : usable) {
     const auto kind = kind_of.find(id);
-    candidates.push_back(
-        {core ? taken_of_core[*core]++ : 0, kind == kind_of.end() ? slowest : kind->second, id});
+    candidates.push_back({.sibling = cpu->core ? taken_of_core[*cpu->core]++ : 0,
+                          .kind = kind == kind_of.end() ? slowest : kind->second,
+                          .khz = cpu->max_khz.value_or(0),
+                          .capacity = cpu->capacity.value_or(0),
+                          .id = id});
   }
   std::sort(candidates.begin(), candidates.end(), [](const Candidate& a, const Candidate& b) {
-    return std::tie(a.sibling, a.kind, a.id) < std::tie(b.sibling, b.kind, b.id);
+    return std::tie(a.sibling, a.kind, b.khz, b.capacity, a.id) <
+           std::tie(b.sibling, b.kind, a.khz, a.capacity, b.id);
   });
   return candidates;
 }

@@ -1,13 +1,11 @@
 #include "device/workers.hpp"
 
-#include <sched.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <atomic>
 #include <cstdio>
 #include <thread>
 
+#include "base/affinity.hpp"
 #include "base/deadline.hpp"
 #include "base/free_list.hpp"
 #include "base/process.hpp"
@@ -20,10 +18,7 @@ namespace oarlock::detail {
 namespace {
 
 // A launcher may bind the process to one core, where spinning only holds up the awaited thread.
-bool has_one_core() {
-  cpu_set_t allowed;
-  return ::sched_getaffinity(::getpid(), sizeof allowed, &allowed) == 0 && CPU_COUNT(&allowed) < 2;
-}
+bool has_one_core() { return base::CpuMask::of_process().count() == 1; }
 
 class Workers;
 constinit base::PerProcess<Workers> workers;
@@ -150,7 +145,7 @@ class Workers {
     return !jobs_.empty();
   }
 
-  const unsigned cores_ = std::thread::hardware_concurrency();
+  const unsigned cores_ = base::CpuMask::of_process().count();
   const bool one_core_ = has_one_core();
   base::Mutex<base::Rank::fields> mutex_;
   base::Ring<std::shared_ptr<Job>> jobs_;

@@ -6,7 +6,9 @@
 
 #include "base/format.hpp"
 #include "base/process.hpp"
+#include "base/settings.hpp"
 #include "base/sizes.hpp"
+#include "base/text.hpp"
 #include "base/thread.hpp"
 #include "cpu/internal.hpp"
 #include "cpu/made_once.hpp"
@@ -26,6 +28,31 @@ std::chrono::nanoseconds spin_of(const ThreadPoolOptions& options) {
                spin.count());
   }
   return std::min<std::chrono::microseconds>(spin, std::chrono::hours(24));
+}
+
+void add_note(Placement& placement, const std::string& note) {
+  placement.note += (placement.note.empty() ? "" : "; ") + note;
+}
+
+/// Launchers set OMP_NUM_THREADS to share a machine among their ranks. The variable is OpenMP's, so
+/// a value that OpenMP would pass over is no error here either.
+Placement place_by_default(const Topology& topology, PowerMode mode, int turn) {
+  Placement all = place(topology, mode, 0, turn);
+  const auto text = base::setting("OMP_NUM_THREADS");
+  if (!text) return all;
+  // A list has a count for each level of nesting.
+  std::string_view first = base::trim(std::string_view(*text).substr(0, text->find(',')));
+  if (first.starts_with('+')) first.remove_prefix(1);
+  const std::uint64_t most = base::parse_unsigned(first).value_or(0);
+  if (most == 0) {
+    add_note(all,
+             base::format("OMP_NUM_THREADS is {}, which is no count of threads, so it is ignored",
+                          base::quoted(*text)));
+  }
+  if (most == 0 || most >= static_cast<std::uint64_t>(all.threads)) return all;
+  Placement fewer = place(topology, mode, static_cast<int>(most), turn);
+  add_note(fewer, base::format("OMP_NUM_THREADS allows {} of {} threads", most, all.threads));
+  return fewer;
 }
 
 /// 0 if threads can be bound to each of `cpus`, else the errno.
@@ -52,11 +79,10 @@ int probe_binding(const std::vector<int>& cpus) {
 Placement without_binding(Placement placement, int error) {
   std::string ids;
   for (const int id : placement.cpus) ids += base::format("{}{}", ids.empty() ? "" : ",", id);
-  placement.note +=
-      base::format("{}cannot bind to CPUs {} ({}), so the threads are unbound",
-                   placement.note.empty() ? "" : "; ", ids,
-                   error == EINVAL ? "one is absent, offline or outside this process's cpuset"
-                                   : std::generic_category().message(error));
+  add_note(placement,
+           base::format("cannot bind to CPUs {} ({}), so the threads are unbound", ids,
+                        error == EINVAL ? "one is absent, offline or outside this process's cpuset"
+                                        : std::generic_category().message(error)));
   placement.mode = PowerMode::no_bind;
   placement.cpus.clear();
   return placement;
@@ -101,7 +127,9 @@ class Team {
   [[nodiscard]] const Topology& topology() const noexcept { return topology_; }
 
   Placement set_mode(PowerMode mode, int threads) {
-    Placement placement = place(usable_topology(), mode, threads, turn_);
+    const Topology usable = usable_topology();
+    Placement placement =
+        threads == 0 ? place_by_default(usable, mode, turn_) : place(usable, mode, threads, turn_);
     ++turn_;
     if (const int error = probe_binding(placement.cpus)) {
       placement = without_binding(std::move(placement), error);

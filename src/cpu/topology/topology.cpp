@@ -66,6 +66,8 @@ Topology read_topology(const Folder& root, bool live) {
   if (topology.name.empty()) topology.name = name_from_kinds(topology.kinds);
   for (Processor& processor : machine.processors) {
     processor.cpu.allowed = processor.cpu.online;
+    processor.cpu.max_khz = processor.traits.max_khz;
+    processor.cpu.capacity = processor.traits.capacity;
     topology.cpus.push_back(processor.cpu);
   }
 

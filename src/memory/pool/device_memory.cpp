@@ -7,7 +7,9 @@
 namespace oarlock::detail {
 
 DeviceMemory::DeviceMemory(Session& session)
-    : session_(session), settings_(MemorySettings::read(session.limits.total_bytes)) {
+    : session_(session),
+      settings_(MemorySettings::read(session.limits.total_bytes,
+                                     session.device.backend.name() != "cpu")) {
   if (!settings_.record_path.empty()) {
     recorder = &Recorder::of(settings_.record_path, session.device.id);
   }
@@ -88,9 +90,7 @@ Pool DeviceMemory::default_pool(MemoryKind kind) {
   if (const auto pool = existing_default(kind)) return *pool;
   PoolOptions options{.name = "default host", .kind = kind};
   if (kind == MemoryKind::device) {
-    options = {.name = "default",
-               .initial_bytes = settings_.initial_bytes,
-               .growth_bytes = settings_.growth_bytes};
+    options = settings_.default_pool(settings_.fraction ? info().available_bytes : 0);
   }
   try {
     const Pool made = Internal::wrap<Pool>(PoolState::create(session_, options, &creating));
@@ -104,7 +104,7 @@ Pool DeviceMemory::default_pool(MemoryKind kind) {
   } catch (const Error& error) {
     if (error.code() != ErrorCode::out_of_memory) throw;
     if (const auto pool = existing_default(kind)) return *pool;
-    base::fail(error.code(), "OARLOCK_POOL: initial: {}", error.what());
+    base::fail(error.code(), "{}: {}", settings_.initial_source, error.what());
   }
 }
 

@@ -35,6 +35,7 @@ class DeviceMemory final : public SessionMemory {
   void set_reserve(std::uint64_t bytes);
   /// arena::unbounded without one.
   std::uint64_t limit() const noexcept { return limit_; }
+  const char* limit_source() const noexcept { return settings_.limit_source; }
   std::uint64_t reserve() const noexcept { return reserve_; }
   /// Asks the driver. Nullopt if neither its free nor its total memory is known.
   std::optional<std::uint64_t> driver_free();

@@ -89,7 +89,8 @@ std::string PoolState::shortage(std::uint64_t bytes, std::uint64_t device_in_use
   if (device_cap() == arena::unbounded) return "there is no room; release buffers";
   if (device_cap() == memory_->limit()) {
     return share(device_in_use, "the device's", device_cap(), " limit") +
-           remedy(device_cap(), "raise the limit (OARLOCK_MEMORY_LIMIT, Device::set_memory_limit)");
+           remedy(device_cap(), base::format("raise the limit ({}, Device::set_memory_limit)",
+                                             memory_->limit_source()));
   }
   const std::string used = share(device_in_use, "the device's", session->limits.total_bytes, "");
   if (memory_->reserve() == 0) return used + remedy(device_cap(), "use a larger device");

@@ -1,5 +1,7 @@
 #include "memory/pool/settings.hpp"
 
+#include <algorithm>
+
 #include <oarlock/types.hpp>
 
 #include "base/settings.hpp"
@@ -8,32 +10,25 @@
 namespace oarlock::detail {
 namespace {
 
-/// Reads "80%" or "12.5 %" as millionths of the whole, without the help of a locale.
-std::optional<std::uint64_t> parse_millionths(std::string_view percent) {
-  const std::string_view number = base::trim(percent.substr(0, percent.size() - 1));
-  const std::size_t point = std::min(number.find('.'), number.size());
-  std::string fraction(number.substr(std::min(point + 1, number.size())));
-  if (fraction.find_first_not_of("0123456789") != std::string::npos) return std::nullopt;
-  if (point == 0 && fraction.empty()) return std::nullopt;
-  fraction.resize(4, '0');
-  const auto value = base::parse_unsigned(std::string(number.substr(0, point)) + fraction);
-  return value <= 1'000'000U ? value : std::nullopt;
-}
-
 std::uint64_t parse_share(std::string_view text, std::uint64_t total_bytes) {
-  if (!text.ends_with('%')) return parse_bytes(text);
-  const auto millionths = parse_millionths(text);
-  if (!millionths) {
+  const auto share = base::Share::parse(text);
+  if (!share && text.ends_with('%')) {
     base::fail(ErrorCode::invalid_argument, "{} is not a percentage from 0% to 100%",
                base::quoted(text));
   }
+  if (!share) return parse_bytes(text);
+  if (share->is_zero()) return 0;
   if (total_bytes == 0) {
     base::fail(ErrorCode::invalid_argument,
                "{} is a share of a device that does not report its size; give bytes, such as 8GiB",
                base::quoted(text));
   }
-  constexpr std::uint64_t million = 1'000'000;
-  return total_bytes / million * *millionths + total_bytes % million * *millionths / million;
+  if (share->of(total_bytes) == 0) {
+    base::fail(ErrorCode::invalid_argument,
+               "{} of the device's {} is under a byte; give more, or 0", base::quoted(text),
+               format_bytes(total_bytes));
+  }
+  return share->of(total_bytes);
 }
 
 MemorySettings parse_pool_setting(std::string_view text, std::uint64_t total_bytes) {
@@ -53,16 +48,76 @@ MemorySettings parse_pool_setting(std::string_view text, std::uint64_t total_byt
   return settings;
 }
 
+/// Paddle's "mb" is 2^20 bytes, and its 0 is the same as no value.
+std::optional<std::uint64_t> read_mebibytes(const char* variable) {
+  const auto bytes = base::read_setting(variable, [](std::string_view text) {
+    const auto count = base::parse_unsigned(text);
+    if (!count || *count > UINT64_MAX / base::mib) {
+      base::fail(ErrorCode::invalid_argument,
+                 "{} is not a whole number of MiB, under 16 EiB; write one like 512, with no unit",
+                 base::quoted(text));
+    }
+    return *count * base::mib;
+  });
+  return bytes == 0U ? std::nullopt : bytes;
+}
+
+base::Share parse_fraction(std::string_view text) {
+  if (const auto share = base::Share::parse(text)) return *share;
+  base::fail(ErrorCode::invalid_argument, "{} is not a number from 0 to 1; write one like 0.5",
+             base::quoted(text));
+}
+
+/// Fills in what our own settings have left open.
+void read_paddle_flags(MemorySettings& settings) {
+  constexpr const char *limit = "FLAGS_gpu_memory_limit_mb",
+                       *initial = "FLAGS_initial_gpu_memory_in_mb",
+                       *fraction = "FLAGS_fraction_of_gpu_memory_to_use";
+  if (!settings.limit_bytes) {
+    settings.limit_bytes = read_mebibytes(limit);
+    if (settings.limit_bytes) settings.limit_source = limit;
+  }
+  // Paddle has an allocator that takes memory ahead and one that does not, each with its own flags.
+  const std::string strategy = base::lower(base::setting("FLAGS_allocator_strategy").value_or(""));
+  const bool takes_ahead = strategy != "auto_growth", grows = !takes_ahead || strategy.empty();
+  if (takes_ahead && !settings.growth_bytes) {
+    settings.growth_bytes = read_mebibytes("FLAGS_reallocate_gpu_memory_in_mb");
+  }
+  if (grows && !settings.growth_bytes) {
+    settings.growth_bytes = read_mebibytes("FLAGS_auto_growth_chunk_size_in_mb");
+  }
+  if (takes_ahead && !settings.initial_bytes) {
+    settings.initial_bytes = read_mebibytes(initial);
+    settings.initial_source = settings.initial_bytes ? initial : fraction;
+  }
+  if (takes_ahead && !(settings.initial_bytes && settings.growth_bytes)) {
+    settings.fraction = base::read_setting(fraction, parse_fraction);
+  }
+}
+
 }  // namespace
 
-MemorySettings MemorySettings::read(std::uint64_t total_bytes) {
+MemorySettings MemorySettings::read(std::uint64_t total_bytes, bool heeds_paddle) {
   MemorySettings settings = base::read_setting("OARLOCK_POOL", [&](std::string_view text) {
                               return parse_pool_setting(text, total_bytes);
                             }).value_or(MemorySettings{});
   settings.limit_bytes = base::read_setting("OARLOCK_MEMORY_LIMIT", [&](std::string_view text) {
     return parse_share(text, total_bytes);
   });
+  if (heeds_paddle) read_paddle_flags(settings);
   return settings;
+}
+
+PoolOptions MemorySettings::default_pool(std::uint64_t available_bytes) const {
+  // Paddle sets a twentieth aside before it takes its fraction.
+  const auto fraction_of = [&](std::uint64_t bytes) {
+    return fraction ? fraction->of(bytes - bytes / 20) : 0;
+  };
+  const std::uint64_t initial = initial_bytes.value_or(fraction_of(available_bytes));
+  const std::uint64_t left = available_bytes - std::min(initial, available_bytes);
+  return {.name = "default",
+          .initial_bytes = initial,
+          .growth_bytes = growth_bytes.value_or(fraction_of(left))};
 }
 
 }  // namespace oarlock::detail

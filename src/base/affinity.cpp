@@ -1,12 +1,15 @@
-#include "cpu/affinity.hpp"
+#include "base/affinity.hpp"
 
 #include <sched.h>
 #include <unistd.h>
 
 #include <bit>
 #include <cerrno>
+#include <exception>
 
-namespace oarlock::cpu {
+#include "base/openmp.hpp"
+
+namespace oarlock::base {
 
 CpuMask::CpuMask(std::span<const int> ids) noexcept {
   for (const int id : ids) {
@@ -21,7 +24,15 @@ CpuMask CpuMask::of(int thread) noexcept {
 }
 
 CpuMask CpuMask::of_this_thread() noexcept { return of(0); }
-CpuMask CpuMask::of_process() noexcept { return of(::getpid()); }
+
+CpuMask CpuMask::of_process() noexcept {
+  const CpuMask main_thread = of(::getpid());
+  try {
+    return undo_openmp_binding(main_thread);
+  } catch (const std::exception&) {
+    return main_thread;
+  }
+}
 
 int CpuMask::bind_this_thread() const noexcept {
   const auto* set = reinterpret_cast<const cpu_set_t*>(words_.data());
@@ -52,4 +63,10 @@ std::vector<int> CpuMask::ids() const {
   return ids;
 }
 
-}  // namespace oarlock::cpu
+int CpuMask::count() const noexcept {
+  int count = 0;
+  for (const unsigned long word : words_) count += std::popcount(word);
+  return count;
+}
+
+}  // namespace oarlock::base
