@@ -19,12 +19,13 @@ add_executable(oarlock_cli
   parser.cpp
   progress.cpp
   replay_command.cpp
+  replay_origin.cpp
   text.cpp)
 target_link_libraries(oarlock_cli PRIVATE oarlock::oarlock oarlock_conformance_suite oarlock_replay)
 set_target_properties(oarlock_cli PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 target_include_directories(oarlock_cli SYSTEM PRIVATE ${OARLOCK_JSON_INCLUDE_DIR})
 
-# The only user of nlohmann/json, which is slow to compile and needs no speed.
+# nlohmann/json is slow to compile, and needs no speed here.
 set_source_files_properties(json.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_UNITY_BUILD_INCLUSION ON)
 
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})

@@ -21,6 +21,8 @@ struct Report {
 struct Command {
   Usage usage;
   Report (*run)(const Arguments& arguments);
+  /// Status 1 is the answer "no", so every error gives 2.
+  bool fails_only_by_verdict = false;
 };
 
 Command info_command();

@@ -21,20 +21,20 @@ std::vector<Command> all_commands() {
 
 enum ExitStatus : int { exit_done = 0, exit_failed = 1, exit_bad_input = 2 };
 
-ExitStatus print(const std::string& text, ExitStatus status) {
+ExitStatus print(const std::string& text, ExitStatus status, ExitStatus on_error = exit_failed) {
   std::fwrite(text.data(), 1, text.size(), stdout);
   if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return status;
   std::perror("oarlock: cannot write the output");
-  return exit_failed;
+  return on_error;
 }
 
-ExitStatus complain(const Error& error, bool json) {
+ExitStatus complain(const Error& error, bool json, ExitStatus on_error = exit_failed) {
   const bool bad_input =
       error.code() == ErrorCode::invalid_argument || error.code() == ErrorCode::not_found;
   std::fprintf(stderr, "oarlock: %s\n", printable(error.what()).c_str());
   const Json details = Json::object({{"code", to_string(error.code())}, {"message", error.what()}});
   return print(json ? Json::object({{"error", details}}).text() + "\n" : "",
-               bad_input ? exit_bad_input : exit_failed);
+               bad_input ? exit_bad_input : on_error, on_error);
 }
 
 ExitStatus run_command_line(int count, const char* const* words) {
@@ -48,17 +48,18 @@ ExitStatus run_command_line(int count, const char* const* words) {
   if (line.command.empty()) return print(line.answer, exit_done);
 
   const auto chosen = std::ranges::find(usages, line.command, &Usage::name) - usages.begin();
+  const ExitStatus on_error = commands[chosen].fails_only_by_verdict ? exit_bad_input : exit_failed;
   try {
     const Report report = commands[chosen].run(Arguments(line.values));
     if (report.silent) return exit_done;
     return print(line.json ? report.json.text() + "\n" : printable(report.text),
-                 report.failed ? exit_failed : exit_done);
+                 report.failed ? exit_failed : exit_done, on_error);
   } catch (const Error& error) {
-    return complain(error, line.json);
+    return complain(error, line.json, on_error);
   } catch (const std::bad_alloc&) {
-    return complain({ErrorCode::out_of_memory, "the host is out of memory"}, line.json);
+    return complain({ErrorCode::out_of_memory, "the host is out of memory"}, line.json, on_error);
   } catch (const std::exception& error) {
-    return complain({ErrorCode::task_failed, error.what()}, line.json);
+    return complain({ErrorCode::task_failed, error.what()}, line.json, on_error);
   }
 }
 

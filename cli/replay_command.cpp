@@ -1,6 +1,8 @@
 #include <cerrno>
 #include <cstdio>
+#include <cstdlib>
 #include <filesystem>
+#include <sstream>
 #include <system_error>
 
 #include <oarlock/pool.hpp>
@@ -9,6 +11,7 @@
 #include "progress.hpp"
 #include "replay/plot.hpp"
 #include "replay/replayer.hpp"
+#include "replay_origin.hpp"
 #include "text.hpp"
 
 namespace oarlock::cli {
@@ -35,6 +38,19 @@ void write_plot(const std::string& path, const std::string& svg) {
               "--plot: cannot write " + path + ": " + std::generic_category().message(errno));
 }
 
+/// The shell that recorded a trace may still say OARLOCK_POOL=record=, which would overwrite it.
+void stop_recording() {
+  const char* setting = std::getenv("OARLOCK_POOL");
+  if (setting == nullptr) return;
+  std::string kept;
+  std::istringstream items(setting);
+  for (std::string item; std::getline(items, item, ',');) {
+    std::erase_if(item, [](char c) { return c == '"' || c == '\'' || c == ' ' || c == '\t'; });
+    if (!replay::lowered(item).starts_with("record=")) kept += item + ",";
+  }
+  ::setenv("OARLOCK_POOL", kept.c_str(), 1);
+}
+
 Json replay_json(const replay::Result& result) {
   const PoolStats& stats = result.stats;
   Json json = Json::object({{"fits", !result.out_of_memory},
@@ -59,6 +75,9 @@ std::string replay_table(const replay::Result& result) {
   Table table("lr");
   table.add({"peak in use", format_bytes(stats.peak_in_use_bytes)});
   table.add({"peak reserved", format_bytes(stats.peak_reserved_bytes)});
+  if (const auto theirs = result.origin.peak_reserved_bytes) {
+    table.add({"peak reserved in the file", format_bytes(*theirs)});
+  }
   table.add({"waste", fixed(100 * result.waste(), 1) + "%"});
   table.add({"allocations", std::to_string(stats.allocations)});
   table.add({"driver allocations", std::to_string(stats.driver_allocations)});
@@ -73,7 +92,12 @@ Report run_replay(const Arguments& arguments) {
   const std::optional<std::string> plot_path = arguments.text("--plot");
   const std::optional<std::uint64_t> limit = arguments.bytes("--limit");
   if (plot_path) check_plot_path(*plot_path, trace);
+  stop_recording();
   const Device device = arguments.has("--device") ? arguments.device() : replay::unbounded_device();
+  if (limit && !arguments.has("--device")) {  // the question is about this limit alone
+    device.set_memory_limit(std::nullopt);
+    device.set_memory_reserve(0);
+  }
   const bool paged = !arguments.has("--no-virtual-memory") &&
                      device.supports(Feature::virtual_memory) != Support::none;
   const Pool pool(device, {.name = "replay", .limit_bytes = limit, .virtual_memory = paged});
@@ -83,7 +107,8 @@ Report run_replay(const Arguments& arguments) {
   replay::Plot plot;
   const replay::Result result = [&] {
     Progress progress;
-    return replay::run(trace, pool, [&](replay::Step step) {
+    const replay::TraceFile file(trace, arguments.text("--recorded-device").value_or(""));
+    return replay::run(file, pool, [&](replay::Step step) {
       if (plot_path) {
         const PoolStats now = pool.stats();
         plot.add(now.in_use_bytes, now.reserved_bytes);
@@ -110,11 +135,12 @@ Report run_replay(const Arguments& arguments) {
   if (limit) verdict += " in " + format_bytes(*limit);
   if (!limit && !result.out_of_memory) verdict = " ran";
   Report report{name + verdict + " on " + std::string(device.id()) + ", " + growth + "\n" +
-                    replay_table(result),
+                    replay_table(result) + origin_text(result.origin),
                 replay_json(result), result.out_of_memory.has_value()};
   report.json.set("device", device.id());
   report.json.set("virtual_memory", paged);
   report.json.set("limit_bytes", limit);
+  report.json.set("recording", origin_json(result.origin));
   return report;
 }
 
@@ -124,13 +150,17 @@ Command replay_command() {
   return {{"replay",
            "Run an allocation trace through the real pool: will it fit, and with how much waste?",
            {{"TRACE", "",
-             "CSV with the columns op,id,bytes,stream, plain or gzipped; - for standard input"},
+             "An oarlock trace, PyTorch snapshot or profiler trace, or RMM log; plain or gzipped; "
+             "- for standard input"},
+            {"--recorded-device", "D",
+             "Which of the file's devices to replay, such as 1 or cpu (default: the fullest GPU)"},
             {"--device", "D",
              "The device to allocate on (default: a simulated one that is large enough)"},
             {"--limit", "SIZE", "The most that the pool may reserve, such as 16GiB"},
             {"--no-virtual-memory", "", "Grow by segments, as on a device without virtual memory"},
             {"--plot", "FILE", "Write an SVG picture of memory in use and reserved"}}},
-          run_replay};
+          run_replay,
+          /*fails_only_by_verdict=*/true};
 }
 
 }  // namespace oarlock::cli

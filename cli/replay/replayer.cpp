@@ -7,6 +7,7 @@
 #include <oarlock/stream.hpp>
 
 #include "replay/trace.hpp"
+#include "replay/verdict.hpp"
 
 namespace oarlock::replay {
 namespace {
@@ -29,7 +30,7 @@ std::string why_not_live(const std::string& path, const Row& bad) {
 
 class Replayer {
  public:
-  Replayer(const std::string& path, const Pool& pool) : reader(path), path_(path), pool_(pool) {}
+  Replayer(const TraceFile& file, const Pool& pool) : reader(file), path_(file.path), pool_(pool) {}
 
   void allocate(const Row& row) {
     if (const auto same = live_.find(row.id); same != live_.end()) {
@@ -39,7 +40,7 @@ class Replayer {
     const std::uint64_t number = row.stream.value_or(0);
     auto user = streams_.find(number);
     if (user == streams_.end()) user = streams_.emplace(number, User{Stream(pool_.device())}).first;
-    const std::string label = "line " + std::to_string(row.line);
+    const std::string label = reader.lines().label(row.line);
     live_[row.id] = {pool_.allocate(user->second.stream, row.bytes.value_or(0), {.label = label}),
                      number, row.line};
     ++user->second.buffers;
@@ -92,11 +93,15 @@ double Result::waste() const {
   return static_cast<double>(stats.peak_reserved_bytes) / stats.peak_in_use_bytes - 1;
 }
 
-Device unbounded_device() { return sim::add_device({.memory_bytes = std::uint64_t{16} << 40}); }
+Device unbounded_device() {
+  // Without pointers it takes none of the host's address space, which may be limited.
+  return sim::add_device({.memory_bytes = std::uint64_t{16} << 40, .without = {Feature::pointers}});
+}
 
-Result run(const std::string& path, const Pool& pool, Function<void(Step)> observe) {
-  Replayer replayer(path, pool);
+Result run(const TraceFile& file, const Pool& pool, Function<void(Step)> observe) {
+  Replayer replayer(file, pool);
   Result result;
+  result.origin = replayer.reader.origin();
   Step step;
   for (Row row; replayer.reader.next(row);) {
     try {
@@ -104,6 +109,7 @@ Result run(const std::string& path, const Pool& pool, Function<void(Step)> obser
     } catch (const Error& error) {
       if (error.code() != ErrorCode::out_of_memory) throw;
       const std::string place = replayer.reader.lines().place(row.line);
+      require_grounds(pool, row.bytes.value_or(0), place, error);
       result.out_of_memory.emplace(error.code(), place + ": out of memory: " + error.what());
       break;
     }

@@ -8,12 +8,15 @@
 #include <oarlock/function.hpp>
 #include <oarlock/pool.hpp>
 
+#include "replay/trace.hpp"
+
 namespace oarlock::replay {
 
 struct Result {
   PoolStats stats;  ///< At the end of the trace, or where it stopped.
   std::uint64_t events = 0;
   std::optional<Error> out_of_memory;  ///< With the line, if the trace did not fit.
+  Origin origin;
 
   /// Peak reserved over peak in use, less one.
   [[nodiscard]] double waste() const;
@@ -30,6 +33,6 @@ struct Step {
 /// Runs the trace in the file through `pool`, and frees what it leaves allocated. `observe` is
 /// called after each event. A malformed trace throws ErrorCode::invalid_argument.
 [[nodiscard]] Result run(
-    const std::string& path, const Pool& pool, Function<void(Step)> observe = [](Step) {});
+    const TraceFile& file, const Pool& pool, Function<void(Step)> observe = [](Step) {});
 
 }  // namespace oarlock::replay

@@ -4,130 +4,93 @@
 #include <string_view>
 #include <utility>
 
-#include "replay/csv.hpp"
-
 namespace oarlock::replay {
 namespace {
 
-constexpr std::array<const char*, 4> column_names{"op", "id", "bytes", "stream"};
-constexpr std::string_view separators = ",;\t| ";
+using namespace std::string_view_literals;
 
-std::string lowered(std::string text) {
-  for (char& c : text) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  return text;
+/// Of a dict or a list, in any of Python's protocols.
+bool starts_a_pickle(std::string_view start) {
+  if (start.size() > 1 && start[0] == '\x80') return start[1] >= 2 && start[1] < 10;
+  return std::ranges::any_of(std::array{"(dp0\n"sv, "(lp0\n"sv, "}q\0"sv, "]q\0"sv},
+                             [&](std::string_view mark) { return start.starts_with(mark); });
 }
 
-bool is_operation(const std::string& cell) {
-  return lowered(cell) == "alloc" || lowered(cell) == "free";
+/// A title such as "[run 1]" does not.
+bool starts_json(std::string_view start) {
+  if (start.starts_with("\xEF\xBB\xBF")) start.remove_prefix(3);
+  std::string marks;
+  for (const char c : start) {
+    if (" \t\r\n"sv.find(c) == std::string_view::npos) marks += c;
+    if (marks.size() == 2) break;
+  }
+  return marks == "{\"" || marks == "{}" || marks == "[{" || marks == "[]";
+}
+
+void refuse_archives(Input& input) {
+  for (const auto& [mark, name] :
+       {std::pair("PK\3\4"sv, "a zip archive, such as a workbook or what torch.save writes"),
+        std::pair("\xFD\x37zXZ"sv, "packed with xz"), std::pair("BZh91AY"sv, "packed with bzip2"),
+        std::pair("\x28\xB5\x2F\xFD"sv, "packed with zstd"),
+        std::pair("\x1F\x8B"sv, "gzipped twice")}) {
+    if (!input.peek().starts_with(mark)) continue;
+    input.fail(0, std::string("the file is ") + name + "; give the recording plain or gzipped");
+  }
 }
 
 }  // namespace
 
-std::string in_quotes(const std::string& text) {
-  constexpr std::size_t longest = 60;
-  std::string shown = text.size() > longest ? text.substr(0, longest) + "..." : text;
-  std::replace(shown.begin(), shown.end(), '\0', '?');
-  return '"' + shown + '"';
-}
-
-TraceReader::TraceReader(const std::string& path) : lines_(path) {
-  const std::string wanted = "a trace needs a header such as op,id,bytes,stream";
-  std::uint64_t titles = 0, nearest_line = 0;
-  std::string nearest;  // what is wrong with the row that looks most like a header
-  for (; titles < 100 && lines_.append_next(text_); text_.clear()) {
-    bool is_event = false;
-    for (const char separator : separators) {
-      if (read_header(separator)) return;
-      const auto missing = std::find(columns_.begin(), columns_.begin() + 3, std::nullopt);
-      if (std::count(columns_.begin(), columns_.end(), std::nullopt) <= 2) {
-        nearest = std::string("the header has no \"") + column_names[missing - columns_.begin()] +
-                  "\" column";
-        nearest_line = lines_.number();
-      }
-      is_event = is_event || (separator != ' ' && cells_.size() > 2 &&
-                              std::any_of(cells_.begin(), cells_.end(), is_operation));
-    }
-    if (is_event && nearest.empty()) {
-      lines_.fail(lines_.number(), "an event comes before any header; " + wanted);
-    }
-    if (is_event) break;
-    if (!cells_.empty() && !text_.starts_with('#')) ++titles;
+TraceReader::TraceReader(const TraceFile& file) : lines_(file.path) {
+  refuse_archives(lines_);
+  std::vector<Recording> recordings;
+  if (starts_a_pickle(lines_.peek())) {
+    origin_.format = "PyTorch snapshot";
+    recordings = read_snapshot(lines_);
+  } else if (starts_json(lines_.peek())) {
+    origin_.format = "PyTorch profiler trace";
+    recordings = read_profiler_trace(lines_);
+  } else if (Sheet sheet(lines_); sheet.dialect() == Sheet::Dialect::rmm) {
+    origin_.format = "RMM log";
+    recordings = read_rmm_log(sheet, lines_);
+  } else if (file.recorded_device.empty()) {
+    sheet_.emplace(std::move(sheet));
+    return;
   }
-  if (nearest.empty()) nearest = titles == 0 ? "the file is empty" : "there is no header";
-  lines_.fail(nearest_line, nearest + "; " + wanted);
-}
-
-bool TraceReader::read_header(char separator) {
-  split_cells(text_, separator, cells_);
-  columns_ = {};
-  std::string repeated;
-  for (std::size_t index = 0; index < cells_.size(); ++index) {
-    const auto name = std::find(column_names.begin(), column_names.end(), lowered(cells_[index]));
-    if (name == column_names.end()) continue;
-    if (std::exchange(columns_[name - column_names.begin()], index)) repeated = *name;
-  }
-  if (!columns_[op_column] || !columns_[id_column] || !columns_[bytes_column]) return false;
-  if (text_.starts_with('#')) {  // a comment that describes the columns
-    columns_ = {};
-    return false;
-  }
-  if (!repeated.empty()) {
-    lines_.fail(lines_.number(), "the header has two \"" + repeated + "\" columns; remove one");
-  }
-  separator_ = separator;
-  header_ = cells_;
-  return true;
-}
-
-/// Reads the next row that is not blank, a comment, or the header again.
-bool TraceReader::read_cells(std::uint64_t& line) {
-  for (text_.clear(); lines_.append_next(text_); text_.clear()) {
-    if (text_.starts_with('#')) continue;
-    line = lines_.number();
-    while (!split_cells(text_, separator_, cells_)) {
-      text_ += ' ';
-      if (lines_.number() > line + 100 || !lines_.append_next(text_)) {
-        lines_.fail(line, "a quote is never closed");
-      }
-    }
-    if (!cells_.empty() && cells_ != header_) return true;
-  }
-  return false;
-}
-
-const std::string& TraceReader::cell(Column column) const {
-  static const std::string none;
-  const std::size_t index = columns_[column].value_or(cells_.size());
-  return index < cells_.size() ? cells_[index] : none;
-}
-
-std::optional<std::uint64_t> TraceReader::number(Column column, const Row& row) const {
-  const std::string& text = cell(column);
-  if (const auto value = parse_whole_number(text, separator_)) return value;
-  const std::string name = column_names[column];
-  if (!text.empty()) {
-    lines_.fail(row.line, name + " is " + in_quotes(text) +
-                              "; write a whole number from 0 to 2^64 - 1 in plain digits");
-  }
-  if (row.allocates && columns_[column]) lines_.fail(row.line, "the alloc has no " + name);
-  return std::nullopt;
+  events_ = choose_and_complete(std::move(recordings), file.recorded_device, lines_, origin_);
 }
 
 bool TraceReader::next(Row& row) {
-  if (!read_cells(row.line)) return false;
-  if (cells_.size() > header_.size()) {
-    lines_.fail(row.line, "the row has " + std::to_string(cells_.size()) +
-                              " cells, but the header has " + std::to_string(header_.size()));
+  if (sheet_) return next_of(*sheet_, row);
+  if (events_.empty()) return false;
+  const RecordedEvent& event = events_.front();
+  row = {event.place, event.allocates, std::to_string(event.address), event.bytes, event.stream};
+  events_.pop_front();
+  return true;
+}
+
+bool TraceReader::next_of(Sheet& sheet, Row& row) {
+  if (!sheet.next()) {
+    if (!any_rows_) lines_.fail(0, "the trace has no events; record a run that allocates");
+    return false;
   }
-  const std::string operation = lowered(cell(op_column));
+  any_rows_ = true;
+  row.line = sheet.line();
+  const std::string operation = lowered(sheet.cell(Sheet::op_column));
   row.allocates = operation == "alloc";
   if (!row.allocates && operation != "free") {
-    lines_.fail(row.line, "op is " + in_quotes(cell(op_column)) + "; it must be alloc or free");
+    sheet.fail("op is " + in_quotes(sheet.cell(Sheet::op_column)) + "; it must be alloc or free");
   }
-  row.id = cell(id_column);
-  if (row.id.empty()) lines_.fail(row.line, "the " + operation + " has no id");
-  row.bytes = number(bytes_column, row);
-  row.stream = number(stream_column, row);
+  row.id = sheet.cell(Sheet::id_column);
+  if (row.id.empty()) sheet.fail("the " + operation + " has no id");
+  const auto number = [&](Sheet::Column column) {
+    const auto value = sheet.number(column);
+    if (!value && row.allocates && sheet.has(column)) {
+      sheet.fail(std::string("the alloc has no ") + sheet.name(column));
+    }
+    return value;
+  };
+  row.bytes = number(Sheet::bytes_column);
+  row.stream = number(Sheet::stream_column);
   return true;
 }
 

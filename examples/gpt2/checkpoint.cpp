@@ -50,6 +50,7 @@ Checkpoint random_checkpoint() {
                  .epsilon = 1e-5F};
   for (int byte = 0; byte < 256; ++byte) made.vocabulary.ids[spell(byte)] = byte;
   made.vocabulary.ids["<|endoftext|>"] = made.config.end_of_text;
+  made.vocabulary.added["<|endoftext|>"] = {"<|endoftext|>", made.config.end_of_text};
 
   const auto storage = std::make_shared<std::list<std::vector<float>>>();
   std::mt19937 random;  // its numbers are standard, where those of the distributions are not

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <map>
 #include <memory>
@@ -21,10 +22,22 @@ struct Config {
   float epsilon;
 };
 
-/// Tokens are spelled as GPT-2's files spell them: see spell().
+/// A token that is found in the text before that is split into words.
+struct AddedToken {
+  std::string text;
+  int id = 0;
+  bool single_word = false, strips_left = false, strips_right = false;
+  bool normalized = false;  ///< Such tokens are looked for in what the others leave.
+};
+
+/// Tokens, other than added ones, are spelled as GPT-2's files spell them: see spell().
 struct Vocabulary {
   std::map<std::string, int> ids;
   std::vector<std::string> merges;  ///< "left right", best first.
+  std::map<std::string, AddedToken> added;
+  bool adds_prefix_space = false, splits_words = true, prefers_whole_words = false;
+  std::vector<int> before, after;  ///< Put around every text.
+  std::size_t truncates_to = SIZE_MAX, pads_to = 0, pads_to_multiple_of = 1;
 };
 
 struct Checkpoint {

@@ -1,12 +1,12 @@
-// Reads a model's folder: its configuration, vocabulary and safetensors.
+// Reads a model's folder: its configuration and safetensors.
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <bit>
 #include <cstring>
-#include <nlohmann/json.hpp>
 
-#include "checkpoint.hpp"
+#include "files.hpp"
 
 namespace gpt2 {
 namespace {
@@ -14,40 +14,6 @@ namespace {
 using nlohmann::json;
 using std::to_string;
 using std::filesystem::path;
-
-void require(bool holds, const std::string& otherwise) {
-  if (!holds) throw BadInput(otherwise);
-}
-
-struct MappedFile {
-  explicit MappedFile(const path& file) {
-    require(is_regular_file(file), "there is no such file");
-    const std::size_t size = file_size(file);
-    require(size != 0, "it is empty");
-    const int descriptor = open(file.c_str(), O_RDONLY | O_CLOEXEC);
-    if (descriptor < 0) throw BadInput(std::strerror(errno));
-    void* const start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-    const int error = errno;
-    close(descriptor);
-    require(start != MAP_FAILED, std::strerror(error));
-    storage = {start, [size](void* mapped) { munmap(mapped, size); }};
-    text = {static_cast<const char*>(start), size};
-  }
-
-  std::shared_ptr<const void> storage;
-  std::string_view text;
-};
-
-/// Whatever goes wrong in `read` becomes an error that names the file.
-template <class Read>
-void read_file(const path& file, Read read) {
-  try {
-    read(MappedFile(file));
-  } catch (const std::exception& error) {
-    throw BadInput(file.string() + ": " + error.what() +
-                   "; download the model again, or give --model a GPT-2 model's folder");
-  }
-}
 
 Config config_of(const json& file) {
   const auto require_value = [&](const std::string& key, const json& wanted) {
@@ -83,58 +49,29 @@ Config config_of(const json& file) {
   return config;
 }
 
-std::map<std::string, int> ids_of(const json& tokens, const Config& config) {
-  auto ids = tokens.get<std::map<std::string, int>>();
-  for (const auto& [token, id] : ids) {
-    require(id >= 0 && id < config.vocabulary,
-            "it has id " + to_string(id) + ", but vocab_size is " + to_string(config.vocabulary));
-  }
-  return ids;
+float widen_bf16(std::uint32_t bits) { return std::bit_cast<float>(bits << 16); }
+
+float widen_f16(std::uint32_t bits) {
+  const std::uint32_t size = bits & 0x7fff, rebias = size >= 0x7c00 ? 0x70000000 : 0x38000000;
+  const float value = size < 0x400 ? static_cast<float>(size) * 0x1p-24F
+                                   : std::bit_cast<float>((size << 13) + rebias);
+  return size == bits ? value : -value;
 }
 
-void check_merges(const Vocabulary& vocabulary) {
-  for (const std::string& merge : vocabulary.merges) {
-    const std::size_t space = merge.find(' ');
-    require(
-        space != std::string::npos && vocabulary.ids.contains(std::string(merge).erase(space, 1)),
-        "the merge \"" + merge + "\" is not two parts of a token of the vocabulary");
+std::vector<float> widened(std::span<const std::byte> halves, float (*widen)(std::uint32_t)) {
+  std::vector<float> values(halves.size() / 2);
+  for (std::size_t index = 0; index < values.size(); ++index) {
+    std::uint16_t bits = 0;
+    std::memcpy(&bits, &halves[2 * index], sizeof bits);
+    values[index] = widen(bits);
   }
-  // Each token is a byte, the end of text, or what a merge makes.
-  require(vocabulary.merges.size() + 257 >= vocabulary.ids.size(),
-          "it is cut short: it has " + to_string(vocabulary.merges.size()) + " merges for " +
-              to_string(vocabulary.ids.size()) + " tokens");
+  return values;
 }
 
-Vocabulary read_vocabulary(const path& folder, const Config& config) {
-  Vocabulary vocabulary;
-  if (exists(folder / "tokenizer.json")) {
-    read_file(folder / "tokenizer.json", [&](const MappedFile& file) {
-      const json model = std::move(json::parse(file.text).at("model"));
-      vocabulary.ids = ids_of(model.at("vocab"), config);
-      for (const json& merge : model.at("merges")) {
-        vocabulary.merges.push_back(merge.is_string() ? merge.get<std::string>()
-                                                      : merge.at(0).get<std::string>() + ' ' +
-                                                            merge.at(1).get<std::string>());
-      }
-      check_merges(vocabulary);
-    });
-    return vocabulary;
-  }
-  read_file(folder / "vocab.json", [&](const MappedFile& file) {
-    vocabulary.ids = ids_of(json::parse(file.text), config);
-  });
-  read_file(folder / "merges.txt", [&](const MappedFile& file) {
-    std::string_view rest = file.text.substr(file.text.starts_with("\xef\xbb\xbf") ? 3 : 0);
-    while (!rest.empty()) {
-      const std::string_view line = rest.substr(0, rest.find_first_of("\r\n"));
-      const std::string_view merge = line.substr(0, line.find_last_not_of(" \t") + 1);
-      if (!merge.empty() && !merge.starts_with("#version")) vocabulary.merges.emplace_back(merge);
-      rest.remove_prefix(std::min(line.size() + 1, rest.size()));
-    }
-    check_merges(vocabulary);
-  });
-  return vocabulary;
-}
+struct Storage {
+  std::shared_ptr<const void> file;
+  std::map<std::string, std::vector<float>> widened;
+};
 
 /// The format: a little-endian 64-bit length, that much JSON, then the tensors' bytes.
 void read_tensors(const MappedFile& file, Checkpoint& into) {
@@ -155,24 +92,52 @@ void read_tensors(const MappedFile& file, Checkpoint& into) {
   require(!header.contains(prefix + "h." + layers + ".ln_1.weight"),
           "it has more layers than config.json's " + layers);
 
+  const auto storage = std::make_shared<Storage>();
   for (const auto& [name, shape] : tensor_shapes(into.config)) {
     require(header.contains(prefix + name), "it has no tensor " + name);
     const json& tensor = header.at(prefix + name);
-    require(tensor.at("dtype") == "F32", name + " is " + tensor.at("dtype").dump() + ", not F32");
+    const json& type = tensor.at("dtype");
+    require(type == "F32" || type == "F16" || type == "BF16",
+            name + " is " + type.dump() + ", not F32, F16 or BF16");
     require(tensor.at("shape") == shape, name + " has shape " + tensor.at("shape").dump() +
                                              ", but config.json implies " + json(shape).dump());
     const auto [begin, end] = tensor.at("data_offsets").get<std::array<std::uint64_t, 2>>();
-    const std::size_t bytes = sizeof(float) * shape[0] * (shape.size() > 1 ? shape[1] : 1);
+    const std::size_t bytes =
+        (type == "F32" ? 4 : 2) * shape[0] * (shape.size() > 1 ? shape[1] : 1);
     require(begin <= end && end - begin == bytes, name + " lies at " +
                                                       tensor.at("data_offsets").dump() +
                                                       ", but takes " + to_string(bytes) + " bytes");
     require_bytes(sizeof length + length, end);
-    into.tensors[name] = data.subspan(begin, bytes);
+    std::span<const std::byte>& values = into.tensors[name] = data.subspan(begin, bytes);
+    if (type == "F32") {
+      storage->file = file.storage;
+    } else {
+      storage->widened[name] = widened(values, type == "F16" ? widen_f16 : widen_bf16);
+      values = std::as_bytes(std::span(storage->widened[name]));
+    }
   }
-  into.storage = file.storage;
+  into.storage = storage;
 }
 
 }  // namespace
+
+MappedFile::MappedFile(const path& file) {
+  require(is_regular_file(file), "there is no such file");
+  const std::size_t size = file_size(file);
+  require(size != 0, "it is empty");
+  const int descriptor = open(file.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) throw BadInput(std::strerror(errno));
+  void* const start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+  const int error = errno;
+  close(descriptor);
+  require(start != MAP_FAILED, std::strerror(error));
+  storage = {start, [size](void* mapped) { munmap(mapped, size); }};
+  text = {static_cast<const char*>(start), size};
+  if (file.extension() != ".safetensors" &&
+      (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))) {
+    throw Unsupported("it is UTF-16; save it as UTF-8");
+  }
+}
 
 Checkpoint read_checkpoint(const path& folder) {
   Checkpoint read{};

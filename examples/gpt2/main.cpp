@@ -145,7 +145,7 @@ void generate(const Options& options) {
   const oarlock::Device device = choose_device(options);
   Checkpoint checkpoint = options.model ? read_checkpoint(*options.model) : random_checkpoint();
   const Config config = checkpoint.config;
-  const Tokenizer tokenizer(checkpoint.vocabulary, config);
+  const Tokenizer tokenizer(std::move(checkpoint.vocabulary), config);
   std::vector<int> prompt = tokenizer.encode(options.prompt);
   if (prompt.empty()) prompt = {config.end_of_text};  // which also starts every text
   const int prompt_length = static_cast<int>(prompt.size());

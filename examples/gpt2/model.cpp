@@ -18,7 +18,7 @@ std::unique_ptr<Kernels> kernels_for(const oarlock::Stream& stream, const Config
 Model::Model(const oarlock::Context& context, const Checkpoint& checkpoint, int positions)
     : config_(checkpoint.config), stream_(context.compute()) {
   const oarlock::Stream transfer = context.transfer();
-  // The copy reads the file in place, which stays mapped until the last such copy has ended.
+  // The copy reads the checkpoint in place, which is kept until the last such copy has ended.
   const auto upload = [&](const std::string& name) {
     const std::span<const std::byte> bytes = checkpoint.tensors.at(name);
     const Buffer stored = Buffer::adopt(

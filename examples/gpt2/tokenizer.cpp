@@ -3,32 +3,72 @@
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
+#include <algorithm>
+#include <set>
+
 namespace gpt2 {
 namespace {
 
-/// The words that GPT-2 encodes one at a time. PCRE2's own \s is not quite Unicode's.
-#define SPACE R"(\t-\r\x{85}\p{Z})"
-constexpr const char* word_pattern = R"('(?:[stmd]|re|ve|ll)| ?\p{L}+| ?\p{N}+| ?[^)" SPACE
-                                     R"(\p{L}\p{N}]+|[)" SPACE "]+(?![^" SPACE "])|[" SPACE "]+";
-
-std::vector<std::string_view> words_of(std::string_view text) {
-  int error = 0;
-  std::size_t where = 0;
-  const std::unique_ptr<pcre2_code, decltype(&pcre2_code_free)> pattern(
-      pcre2_compile(reinterpret_cast<PCRE2_SPTR>(word_pattern), PCRE2_ZERO_TERMINATED,
-                    PCRE2_UTF | PCRE2_ANCHORED, &error, &where, nullptr),
-      pcre2_code_free);
-  const std::unique_ptr<pcre2_match_data, decltype(&pcre2_match_data_free)> match(
-      pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
-
-  std::vector<std::string_view> words;
-  for (std::size_t start = 0; start < text.size(); start += words.back().size()) {
-    const int status = pcre2_match(pattern.get(), reinterpret_cast<PCRE2_SPTR>(text.data()),
-                                   text.size(), start, PCRE2_NO_UTF_CHECK, match.get(), nullptr);
-    if (status < 0) throw std::runtime_error("PCRE2 failed with " + std::to_string(status));
-    words.push_back(text.substr(start, pcre2_get_ovector_pointer(match.get())[1] - start));
+class Pattern {
+ public:
+  explicit Pattern(const char* pattern) {
+    int error = 0;
+    std::size_t where = 0;
+    code_.reset(pcre2_compile(reinterpret_cast<PCRE2_SPTR>(pattern), PCRE2_ZERO_TERMINATED,
+                              PCRE2_UTF | PCRE2_ANCHORED, &error, &where, nullptr));
   }
-  return words;
+
+  /// Where the match that begins at `start` ends; `start` if there is none.
+  [[nodiscard]] std::size_t end_from(std::string_view text, std::size_t start) const {
+    const int status = pcre2_match(code_.get(), reinterpret_cast<PCRE2_SPTR>(text.data()),
+                                   text.size(), start, PCRE2_NO_UTF_CHECK, match_.get(), nullptr);
+    if (status == PCRE2_ERROR_NOMATCH) return start;
+    if (status < 0) throw std::runtime_error("PCRE2 failed with " + std::to_string(status));
+    return pcre2_get_ovector_pointer(match_.get())[1];
+  }
+
+  /// The size of the character before `end`, if it matches; else 0.
+  [[nodiscard]] std::size_t size_before(std::string_view text, std::size_t end) const {
+    std::size_t start = end;
+    while (start > 0 && (text[--start] & 0xc0) == 0x80) {
+    }
+    return end_from(text.substr(0, end), start) - start;
+  }
+
+ private:
+  std::unique_ptr<pcre2_code, decltype(&pcre2_code_free)> code_{nullptr, pcre2_code_free};
+  std::unique_ptr<pcre2_match_data, decltype(&pcre2_match_data_free)> match_{
+      pcre2_match_data_create(1, nullptr), pcre2_match_data_free};
+};
+
+// PCRE2's own \s and \w are not quite Unicode's.
+#define SPACE R"(\t-\r\x{85}\p{Z})"
+struct Patterns {
+  /// The words that GPT-2 encodes one at a time.
+  Pattern word{R"('(?:[stmd]|re|ve|ll)| ?\p{L}+| ?\p{N}+| ?[^)" SPACE R"(\p{L}\p{N}]+|[)" SPACE
+               "]+(?![^" SPACE "])|[" SPACE "]+"};
+  Pattern spaces{"[" SPACE "]+"};
+  Pattern letter{R"([\p{L}\p{M}\p{Nd}\p{Nl}\p{Pc}\x{200c}\x{200d}\x{24b6}-\x{24e9})"
+                 R"(\x{1f130}-\x{1f149}\x{1f150}-\x{1f169}\x{1f170}-\x{1f189}])"};
+};
+
+const Patterns& patterns() {
+  static const Patterns compiled;
+  return compiled;
+}
+
+/// The longest that `text` starts with, or null.
+const AddedToken* added_token_at(std::string_view text, const Vocabulary& vocabulary,
+                                 bool normalized) {
+  const AddedToken* longest = nullptr;
+  // A token sorts after those that it starts with.
+  for (auto next = vocabulary.added.lower_bound(std::string(1, text[0]));
+       next != vocabulary.added.end() && next->first <= text; ++next) {
+    if (next->second.normalized == normalized && text.starts_with(next->first)) {
+      longest = &next->second;
+    }
+  }
+  return longest;
 }
 
 struct Character {
@@ -53,17 +93,27 @@ Character first_character(std::string_view text) {
 
 }  // namespace
 
-Tokenizer::Tokenizer(const Vocabulary& vocabulary, const Config& config)
-    : ids_(vocabulary.ids), bytes_(config.vocabulary), end_of_text_(config.end_of_text) {
-  for (const std::string& merge : vocabulary.merges) ranks_.emplace(merge, ranks_.size());
+Tokenizer::Tokenizer(Vocabulary vocabulary, const Config& config)
+    : vocabulary_(std::move(vocabulary)), bytes_(config.vocabulary) {
+  for (std::size_t rank = 0; rank < vocabulary_.merges.size(); ++rank) {
+    ranks_[vocabulary_.merges[rank]] = rank;
+  }
   std::unordered_map<std::string, char> byte_spelled;
   for (int byte = 0; byte < 256; ++byte) byte_spelled[spell(byte)] = static_cast<char>(byte);
-  for (const auto& [token, id] : ids_) {
+  for (const auto& [token, id] : vocabulary_.ids) {
     for (std::size_t at = 0; at < token.size();) {
       const std::string letter = token.substr(at, first_character(&token[at]).bytes);
-      bytes_[id] += byte_spelled[letter];
+      const auto byte = byte_spelled.find(letter);
+      if (byte == byte_spelled.end()) {  // a token that is spelled as it reads
+        bytes_[id] = token;
+        break;
+      }
+      bytes_[id] += byte->second;
       at += letter.size();
     }
+  }
+  for (const auto& [text, token] : vocabulary_.added) {
+    if (token.id < config.vocabulary && !vocabulary_.ids.contains(text)) bytes_[token.id] = text;
   }
 }
 
@@ -75,41 +125,98 @@ std::vector<int> Tokenizer::encode(std::string_view text) const {
     }
     at += next.bytes;
   }
-  const std::string& marker = bytes_[end_of_text_];
-  std::vector<int> ids;
-  for (;;) {
-    const std::size_t end = marker.empty() ? std::string_view::npos : text.find(marker);
-    for (const std::string_view word : words_of(text.substr(0, end))) encode_word(word, ids);
-    if (end == std::string_view::npos) return ids;
-    ids.push_back(end_of_text_);
-    text.remove_prefix(end + marker.size());
+  std::vector<int> ids = vocabulary_.before;
+  encode_added(text, /*normalized=*/false, ids);
+  ids.insert(ids.end(), vocabulary_.after.begin(), vocabulary_.after.end());
+  check(ids);
+  return ids;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): once, for the second class of tokens
+void Tokenizer::encode_added(std::string_view text, bool normalized, std::vector<int>& ids) const {
+  const auto& [word, spaces, letter] = patterns();
+  for (std::size_t done = 0, at = 0; at <= text.size();) {
+    const AddedToken* token =
+        at < text.size() ? added_token_at(text.substr(at), vocabulary_, normalized) : nullptr;
+    std::size_t start = at;
+    at += token != nullptr ? token->text.size() : 1;
+    if (token == nullptr && start < text.size()) continue;
+    if (token != nullptr && token->single_word &&
+        (letter.size_before(text, start) != 0 || letter.end_from(text, at) != at)) {
+      continue;
+    }
+    while (token != nullptr && token->strips_left && start > done) {
+      const std::size_t size = spaces.size_before(text, start);
+      if (size == 0) break;
+      start -= size;
+    }
+    if (done < start) {
+      const std::string_view between = text.substr(done, start - done);
+      normalized ? encode_plain(between, ids) : encode_added(between, true, ids);
+    }
+    if (token == nullptr) return;
+    ids.push_back(token->id);
+    done = token->strips_right ? spaces.end_from(text, at) : at;
+  }
+}
+
+void Tokenizer::encode_plain(std::string_view text, std::vector<int>& ids) const {
+  const std::string spaced =
+      (vocabulary_.adds_prefix_space && !text.starts_with(' ') ? " " : "") + std::string(text);
+  for (std::size_t start = 0, end = 0; start < spaced.size(); start = end) {
+    end = vocabulary_.splits_words ? patterns().word.end_from(spaced, start) : spaced.size();
+    encode_word(std::string_view(spaced).substr(start, end - start), ids);
   }
 }
 
 void Tokenizer::encode_word(std::string_view word, std::vector<int>& ids) const {
-  std::vector<std::string> parts;
-  for (const char byte : word) parts.push_back(spell(byte));
-  const auto rank_at = [&](std::size_t left) {
-    const auto found = ranks_.find(parts[left] + ' ' + parts[left + 1]);
-    return found != ranks_.end() ? found->second : ranks_.size();
+  std::map<std::size_t, std::string> parts;  // by where they start
+  std::string whole;
+  for (const char byte : word) whole += parts.emplace(parts.size(), spell(byte)).first->second;
+  if (vocabulary_.prefers_whole_words && vocabulary_.ids.contains(whole)) parts = {{0, whole}};
+
+  using Part = decltype(parts)::iterator;
+  const auto rank_at = [&](Part left) {
+    if (left == parts.end() || std::next(left) == parts.end()) return SIZE_MAX;
+    const auto found = ranks_.find(left->second + ' ' + std::next(left)->second);
+    return found != ranks_.end() ? found->second : SIZE_MAX;
   };
-  for (;;) {
-    std::size_t best = ranks_.size();
-    for (std::size_t at = 0; at + 1 < parts.size(); ++at) best = std::min(best, rank_at(at));
-    if (best == ranks_.size()) break;
-    std::vector<std::string> merged;
-    for (std::size_t at = 0; at < parts.size(); ++at) {
-      merged.push_back(parts[at]);
-      if (at + 1 < parts.size() && rank_at(at) == best) merged.back() += parts[++at];
-    }
-    parts = std::move(merged);
+  std::set<std::pair<std::size_t, std::size_t>> offers;  // a merge's rank, and its left part
+  const auto offer = [&](Part left) {
+    if (const std::size_t rank = rank_at(left); rank != SIZE_MAX) offers.emplace(rank, left->first);
+  };
+  for (auto part = parts.begin(); part != parts.end(); ++part) offer(part);
+  while (!offers.empty()) {
+    const auto [rank, start] = offers.extract(offers.begin()).value();
+    const auto left = parts.find(start);
+    if (rank_at(left) != rank) continue;  // a better merge has taken one of the two
+    left->second += parts.extract(std::next(left)).mapped();
+    offer(left);
+    if (left != parts.begin()) offer(std::prev(left));
   }
-  for (const std::string& part : parts) {
-    if (!ids_.contains(part)) {
+  for (const auto& [start, part] : parts) {
+    if (!vocabulary_.ids.contains(part)) {
       throw BadInput("the model's vocabulary lacks \"" + part + "\"; download the model again");
     }
-    ids.push_back(ids_.at(part));
+    ids.push_back(vocabulary_.ids.at(part));
   }
+}
+
+void Tokenizer::check(const std::vector<int>& ids) const {
+  for (const int id : ids) {
+    if (id >= 0 && static_cast<std::size_t>(id) < bytes_.size()) continue;
+    throw BadInput("the prompt has the added token " + std::to_string(id) +
+                   ", but the model's vocab_size is " + std::to_string(bytes_.size()) +
+                   "; resize the model's embeddings, or leave the token out");
+  }
+  // Training leaves these in the file. Hugging Face's `tokenizers` applies them and its
+  // `transformers` does not, so there is one right answer only where they change nothing.
+  const std::size_t count = ids.size();
+  const bool pads = count < vocabulary_.pads_to ||
+                    std::max(count, vocabulary_.pads_to) % vocabulary_.pads_to_multiple_of != 0;
+  if (!pads && count <= vocabulary_.truncates_to) return;
+  throw BadInput(std::string("tokenizer.json: ") + (pads ? "padding" : "truncation") +
+                 " would change the prompt's " + std::to_string(count) + " tokens; set it to null");
 }
 
 std::string take_text(std::string& bytes, bool last) {

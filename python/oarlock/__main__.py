@@ -9,7 +9,10 @@ def main() -> None:
     """Becomes the compiled command that the package carries."""
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, which exec would keep
         signal.signal(number, signal.SIG_DFL)
-    os.execv(os.path.join(os.path.dirname(__file__), "bin", "oarlock"), ["oarlock", *sys.argv[1:]])
+    package = os.path.dirname(__file__)
+    os.environ["_OARLOCK_PYTHON"] = sys.executable
+    os.environ["_OARLOCK_SNAPSHOT_READER"] = os.path.join(package, "_snapshot.py")
+    os.execv(os.path.join(package, "bin", "oarlock"), ["oarlock", *sys.argv[1:]])
 
 
 if __name__ == "__main__":

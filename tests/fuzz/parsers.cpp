@@ -11,6 +11,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <set>
 
 #include <oarlock/cpu.hpp>
 
@@ -118,6 +119,13 @@ void memory_in(const char* name, std::string_view text) {
 void pool(std::string_view text) { memory_in("OARLOCK_POOL", text); }
 void memory_limit(std::string_view text) { memory_in("OARLOCK_MEMORY_LIMIT", text); }
 
+void paddle_flags(std::string_view text) {
+  const Variable fraction("FLAGS_fraction_of_gpu_memory_to_use", text.substr(0, text.find(';')));
+  const Variable limit("FLAGS_gpu_memory_limit_mb", text.substr(text.find(';') + 1));
+  const PoolOptions pool = detail::MemorySettings::read(UINT64_MAX).default_pool(UINT64_MAX);
+  expect(pool.growth_bytes <= UINT64_MAX - pool.initial_bytes, "the first two blocks fit");
+}
+
 void simulator(std::string_view text) {
   const backend::sim::Setting setting = backend::sim::parse_setting(text);
   expect(setting.devices <= 1024 && setting.options.memory_bytes > 0, "sim's limits hold");
@@ -128,7 +136,11 @@ void on_or_off(std::string_view text) { base::parse_switch(text); }
 void trace(std::string_view text) {
   const File file("trace.csv", text);
   replay::TraceReader reader(file.path);
+  const bool completed = reader.origin().format != replay::Origin{}.format;
+  std::set<std::string> live;
   for (replay::Row row; reader.next(row);) {
+    const bool paired = row.allocates ? live.insert(row.id).second : live.erase(row.id) == 1;
+    expect(paired || !completed, "another library's recording has an allocation for each free");
     expect(!row.id.empty() && (row.bytes || !row.allocates), "a row is whole");
   }
 }
@@ -173,8 +185,9 @@ void machine(std::string_view text) {
 }
 
 // The first byte of an input, as in tests/fuzz/seeds.txt, counts from '0'.
-constexpr std::array parsers{size,         device,    device_list, index_list, pool,
-                             memory_limit, simulator, on_or_off,   trace,      machine};
+constexpr std::array parsers{size,  device,       device_list, index_list,
+                             pool,  memory_limit, simulator,   on_or_off,
+                             trace, machine,      paddle_flags};
 
 }  // namespace
 }  // namespace fuzz

@@ -62,21 +62,25 @@ class Folder:
     def save_config(self, **changes):
         (self.path / "config.json").write_text(json.dumps(CONFIG | changes))
 
-    def save_tensors(self, prefix="transformer.", **changes):
+    def save_tensors(self, prefix="transformer.", stored_as="F32", **changes):
         header, data = {}, b""
         for name, tensor in self.tensors.items():
+            if stored_as == "F16":
+                tensor = tensor.astype(np.float16)
+            if stored_as == "BF16":
+                tensor = (tensor.view(np.uint32) >> 16).astype(np.uint16)
             offsets = [len(data), len(data) + tensor.nbytes]
-            entry = {"dtype": "F32", "shape": tensor.shape, "data_offsets": offsets}
+            entry = {"dtype": stored_as, "shape": tensor.shape, "data_offsets": offsets}
             header[prefix + name] = entry | changes
             data += tensor.tobytes()
         text = json.dumps(header).encode()
         text += b" " * (5 - len(text) % 4)  # no tensor is aligned, as in distilgpt2
         (self.path / "model.safetensors").write_bytes(len(text).to_bytes(8, "little") + text + data)
 
-    def use_tokenizer_json(self, as_pairs):
+    def use_tokenizer_json(self, as_pairs=False, model=None, **parts):
         merges = [merge.split() for merge in MERGES] if as_pairs else MERGES
-        model = {"vocab": vocabulary(), "merges": merges}
-        (self.path / "tokenizer.json").write_text(json.dumps({"model": model}))
+        model = {"vocab": vocabulary(), "merges": merges} | (model or {})
+        (self.path / "tokenizer.json").write_text(json.dumps({"model": model} | parts))
         (self.path / "vocab.json").unlink()
         (self.path / "merges.txt").unlink()
 

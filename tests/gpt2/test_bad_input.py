@@ -50,7 +50,8 @@ def test_another_kind_of_file_is_refused(refusal, folder, content, complaint):
 @pytest.mark.parametrize(
     ("change", "complaint"),
     [
-        ({"dtype": "F16"}, '"F16", not F32'),
+        ({"dtype": "I8"}, '"I8", not F32, F16 or BF16'),
+        ({"dtype": "F16"}, "takes 384 bytes"),
         ({"shape": [7]}, "has shape [7], but config.json implies [192]"),
         ({"data_offsets": [0, 4]}, "takes 768 bytes"),
         ({"data_offsets": [2**64 - 769, 2**64 - 1]}, "cut short"),

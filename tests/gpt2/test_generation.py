@@ -52,6 +52,23 @@ def test_tokens_equal_numpys_up_to_the_end_of_the_context(gpt2, folder, device):
     assert "of which 0 after the second token" in done.stderr
 
 
+@pytest.mark.parametrize("stored_as", ["F16", "BF16"])
+def test_a_16_bit_model_gives_numpys_tokens(gpt2, folder, stored_as):
+    folder.tensors["ln_f.weight"] *= 3e-5  # subnormal in f16
+    folder.tensors["ln_f.bias"] *= 3e-5
+    folder.save_tensors(stored_as=stored_as)
+    rounded = {
+        name: tensor.astype(np.float16)
+        if stored_as == "F16"
+        else (tensor.view(np.uint32) & 0xFFFF0000).view(np.float32)
+        for name, tensor in folder.tensors.items()
+    }
+    made = ids_in(gpt2("--model", folder.path, "--prompt", "xy", "--ids", "--tokens", "12"))
+    assert len(made) == 14
+    for count in range(2, 14):
+        assert made[count] == logits_in_numpy(rounded, made[:count]).argmax()
+
+
 @pytest.mark.parametrize(
     "options", ["seed=2", "seed=3", "seed=4,without=virtual_memory+pointers", "without=streams"]
 )

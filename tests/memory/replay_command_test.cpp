@@ -9,9 +9,9 @@ using testing::Not;
 
 class ReplayCommand : public testing::Test {
  protected:
-  static Ended replay(std::vector<std::string> words) {
+  static Ended replay(std::vector<std::string> words, const Environment& environment = {}) {
     words.insert(words.begin(), {OARLOCK_COMMAND, "replay"});
-    return run_program(std::move(words));
+    return run_program(std::move(words), environment);
   }
 
   ScratchFile trace{
@@ -51,10 +51,30 @@ TEST_F(ReplayCommand, ThePlotKeepsTheFilesNameAsText) {
                     HasSubstr("Peak in use 96 MiB")));
 }
 
+TEST_F(ReplayCommand, ADeviceThatIsSmallerThanTheLimitGivesNoVerdict) {
+  const Environment small{"OARLOCK_SIM=memory=80MiB"};
+  const Ended ended = replay({trace.path, "--device", "sim", "--limit", "1GiB", "--json"}, small);
+  EXPECT_EQ(ended.status, 2);
+  EXPECT_THAT(ended.out, AllOf(HasSubstr("line 3: no verdict"), Not(HasSubstr("\"fits\""))));
+  EXPECT_EQ(replay({trace.path, "--device", "sim"}, small).status, 1);
+}
+
+TEST_F(ReplayCommand, TheRecordingShellsSettingsChangeNeitherTheVerdictNorTheTrace) {
+  const std::string before = contents_of(trace.path);
+  const Ended ended =
+      replay({trace.path, "--limit", "96MiB"},
+             {"FLAGS_gpu_memory_limit_mb=8", "OARLOCK_POOL=reserve=1, Record=" + trace.path});
+  EXPECT_EQ(ended.status, 0) << ended.err;
+  EXPECT_EQ(contents_of(trace.path), before);
+}
+
 TEST_F(ReplayCommand, BadInputExitsWith2AndNamesTheCause) {
-  const ScratchFile malformed("op,id,bytes\nfree,9,1\n");
+  const ScratchFile malformed("op,id,bytes\nfree,9,1\n"), pickle("\x80\x04}.");
   const std::pair<std::vector<std::string>, const char*> cases[] = {
       {{malformed.path}, "line 2"},
+      {{pickle.path}, "python -m oarlock replay"},
+      {{trace.path, "--recorded-device", "0"}, "names no device"},
+      {{trace.path, "--limit", "0.5"}, "not a whole number of bytes"},
       {{"/no/such/trace.csv"}, "No such file"},
       {{testing::TempDir()}, "directory"},
       {{trace.path, "--limit", "lots"}, "--limit"},

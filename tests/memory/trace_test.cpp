@@ -26,6 +26,7 @@ TEST(Trace, IsTheSameHoweverItWasSaved) {
   const std::string forms[] = {
       first_format,
       as_utf16(first_format),
+      "[run 1]\n" + first_format,
       "\xEF\xBB\xBFop,id,bytes,stream\r\nalloc,0,1048576,0\r\nalloc,1,2500,1\r\n\r\n"
       "free,0,1048576,0\r\nalloc,2,0,0",
       "op,id,bytes\ralloc,0,1048576\ralloc,1,2500\rfree,0,\ralloc,2,0\r",
@@ -77,6 +78,8 @@ TEST(Trace, AMistakeGivesItsLineAndCause) {
       {"\x7f"
        "ELF\0\0\1"s,
        "there is no header"},
+      {"op,id,bytes,stream\n", "the trace has no events"},
+      {"PK\3\4", "zip archive"},
       {"\n\n", "the file is empty"}};
   for (const auto& mistake : cases) {
     EXPECT_THAT([&] { replay_text(mistake.first); },

@@ -26,6 +26,30 @@ TEST(Sizes, ThatAreMalformedOrTooLargeAreNamed) {
               FailsWith(ErrorCode::invalid_argument, "too large"));
 }
 
+TEST(Sizes, AreNeverRoundedAway) {
+  for (const std::string text : {"0.5", "1.5", "2.5B", "0.0001k", "4.000"}) {
+    EXPECT_THAT([&] { (void)parse_bytes(text); }, FailsWith(ErrorCode::invalid_argument, text));
+  }
+  EXPECT_EQ(parse_bytes("4096.0"), 4096U);
+  EXPECT_EQ(parse_bytes("0.0GiB"), 0U);
+}
+
+TEST(Shares, KeepEveryDigit) {
+  const auto of_most = [](const char* text) {
+    return base::Share::parse(text).value().of(UINT64_MAX);
+  };
+  for (const char* half : {"0.5", ".50", "5e-1", "50%", "050.0 %"}) {
+    EXPECT_EQ(of_most(half), UINT64_MAX / 2) << half;
+  }
+  EXPECT_EQ(of_most("1.0"), UINT64_MAX);
+  EXPECT_EQ(of_most("0.99999999999999999999"), UINT64_MAX - 1);
+  EXPECT_EQ(of_most("0.000000000000001%"), 184U);
+  for (const char* text :
+       {"", ".", "%", "2", "1.01", "100.00001%", "0.5k", "-0.5", "1e-", "1e-999"}) {
+    EXPECT_FALSE(base::Share::parse(text)) << text;
+  }
+}
+
 TEST(Sizes, PrintInBinaryUnits) {
   EXPECT_EQ(format_bytes(0), "0 B");
   EXPECT_EQ(format_bytes(1000), "1000 B");

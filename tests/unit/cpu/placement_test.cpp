@@ -28,6 +28,21 @@ TEST(Placement, LowTakesTheSlowestKindAndFullTakesAllFastestFirst) {
   EXPECT_THAT(place(three_kinds(), PowerMode::full, 6).cpus, ElementsAre(7, 4, 5, 6, 0, 1));
 }
 
+TEST(Placement, TakesTheFastestCoresFirstWithinAKind) {
+  for (const char* file : {"cpufreq/cpuinfo_max_freq", "cpu_capacity"}) {
+    const test::Tree tree(8);
+    int first = -2;
+    for (const char* speed : {"2600000", "2300000", "2200000", "2500000"}) {
+      first += 2;
+      tree.put(first, first + 1, file, speed);
+    }
+    const Topology topology = tree.read();
+    ASSERT_THAT(topology.kinds, SizeIs(1));
+    EXPECT_THAT(place(topology, PowerMode::high, 4).cpus, ElementsAre(0, 1, 6, 7)) << file;
+    EXPECT_THAT(place(topology, PowerMode::full).cpus, ElementsAre(0, 1, 6, 7, 2, 3, 4, 5));
+  }
+}
+
 TEST(Placement, NoBindCountsThreadsButNamesNoCore) {
   EXPECT_EQ(place(three_kinds(), PowerMode::no_bind), Placement{.threads = 8});
 }

@@ -1,0 +1,245 @@
+// Reads a model's tokenizer. Each part of its files is applied as Hugging Face does, or refused.
+#include <algorithm>
+
+#include "files.hpp"
+
+namespace gpt2 {
+namespace {
+
+using nlohmann::json;
+using std::to_string;
+using std::filesystem::path;
+using Names = std::initializer_list<std::string_view>;
+
+const json& member(const json& object, const char* key) {
+  static const json none;
+  return object.contains(key) ? object.at(key) : none;
+}
+
+[[noreturn]] void refuse(const std::string& part, const json& found, const std::string& wanted) {
+  const json& shown = found.contains("type") ? found.at("type") : found;
+  throw Unsupported(part + " is " + shown.dump(-1, ' ', true).substr(0, 100) +
+                    ", but this example applies only " + wanted);
+}
+
+void refuse_other_keys(const json& object, const std::string& prefix, Names known) {
+  for (const auto& [key, value] : object.items()) {
+    if (value.is_null() || std::ranges::find(known, key) != known.end()) continue;
+    throw Unsupported(prefix + key.substr(0, 100) + " is a part that this example does not know");
+  }
+}
+
+/// The steps of a part that may be null, one step, or a Sequence whose list is `list`.
+std::vector<const json*> steps_of(const json& part, const char* list) {
+  std::vector<const json*> steps;
+  if (member(part, "type") == "Sequence") {
+    for (const json& step : part.at(list)) steps.push_back(&step);
+  } else if (!part.is_null()) {
+    steps.push_back(&part);
+  }
+  return steps;
+}
+
+const json& only_byte_level(const json& file, const char* part, const char* list) {
+  const auto steps = steps_of(file.at(part), list);
+  for (const json* step : steps) {
+    if (member(*step, "type") != "ByteLevel") refuse(part, *step, "ByteLevel");
+  }
+  if (steps.size() != 1) refuse(part, file.at(part), "one ByteLevel");
+  return *steps[0];
+}
+
+void read_ids(const json& tokens, const Config& config, Vocabulary& into) {
+  into.ids = tokens.get<std::map<std::string, int>>();
+  for (const auto& [token, id] : into.ids) {
+    require(id >= 0 && id < config.vocabulary,
+            "it has id " + to_string(id) + ", but vocab_size is " + to_string(config.vocabulary));
+  }
+}
+
+void add_merge(const std::string& merge, Vocabulary& into) {
+  const std::size_t space = merge.find(' ');
+  require(space != std::string::npos && into.ids.contains(std::string(merge).erase(space, 1)),
+          "the merge \"" + merge + "\" is not two parts of a token of the vocabulary");
+  into.merges.push_back(merge);
+}
+
+void add_token(const json& token, int id, Vocabulary& into) {
+  const AddedToken added{.text = token.at("content").get<std::string>(),
+                         .id = id,
+                         .single_word = token.value("single_word", false),
+                         .strips_left = token.value("lstrip", false),
+                         .strips_right = token.value("rstrip", false),
+                         .normalized = token.value("normalized", !token.value("special", false))};
+  if (!added.text.empty()) into.added.insert_or_assign(added.text, added);
+}
+
+/// Hugging Face numbers added tokens itself, whatever the file says.
+void check_added_ids(const Vocabulary& vocabulary) {
+  std::multimap<int, std::string> by_id;
+  for (const auto& [text, token] : vocabulary.added) by_id.emplace(token.id, text);
+  int next = static_cast<int>(vocabulary.ids.size());
+  for (const auto& [id, text] : by_id) {
+    const auto known = vocabulary.ids.find(text);
+    const int expected = known != vocabulary.ids.end() ? known->second : next++;
+    require(id == expected, "the added token \"" + text + "\" has id " + to_string(id) +
+                                ", but its place in the vocabulary is " + to_string(expected));
+  }
+}
+
+/// GPT-2's own tokenizer has this one.
+void add_end_of_text(const Config& config, Vocabulary& into) {
+  for (const auto& [text, id] : into.ids) {
+    if (id == config.end_of_text) into.added.try_emplace(text, AddedToken{.text = text, .id = id});
+  }
+}
+
+void read_model(const json& model, const Config& config, Vocabulary& into) {
+  if (model.value("type", "BPE") != "BPE") refuse("model", model, "BPE");
+  // The last three matter only for a byte that the vocabulary lacks, which encoding refuses.
+  refuse_other_keys(
+      model, "model.",
+      {"type", "vocab", "merges", "dropout", "continuing_subword_prefix", "end_of_word_suffix",
+       "ignore_merges", "unk_token", "fuse_unk", "byte_fallback"});
+  for (const char* key : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
+    const json& value = member(model, key);
+    if (!value.is_null() && value != 0 && value != "")
+      refuse(std::string("model.") + key, value, "null");
+  }
+  into.prefers_whole_words = member(model, "ignore_merges") == true;
+  read_ids(model.at("vocab"), config, into);
+  for (const json& merge : model.at("merges")) {
+    add_merge(merge.is_string()
+                  ? merge.get<std::string>()
+                  : merge.at(0).get<std::string>() + ' ' + merge.at(1).get<std::string>(),
+              into);
+  }
+}
+
+void read_template(const json& processor, Vocabulary& into) {
+  int texts = 0;
+  for (const json& piece : processor.at("single")) {
+    if (piece.contains("Sequence")) {
+      ++texts;
+      continue;
+    }
+    const auto name = piece.at("SpecialToken").at("id").get<std::string>();
+    for (const json& id : processor.at("special_tokens").at(name).at("ids")) {
+      (texts == 0 ? into.before : into.after).push_back(id.get<int>());
+    }
+  }
+  if (texts != 1) refuse("post_processor.single", processor.at("single"), "one with $A once");
+}
+
+/// A part that is left out is as in GPT-2.
+void read_tokenizer_json(const json& file, const Config& config, Vocabulary& into) {
+  refuse_other_keys(file, "",
+                    {"version", "truncation", "padding", "added_tokens", "normalizer",
+                     "pre_tokenizer", "post_processor", "decoder", "model"});
+  if (file.value("version", "1.0") != "1.0") refuse("version", file.at("version"), "1.0");
+  read_model(file.at("model"), config, into);
+  for (const json* step : steps_of(member(file, "normalizer"), "normalizers")) {
+    refuse("normalizer", *step, "null");
+  }
+  if (file.contains("pre_tokenizer")) {
+    const json& step = only_byte_level(file, "pre_tokenizer", "pretokenizers");
+    into.adds_prefix_space = step.value("add_prefix_space", true);
+    into.splits_words = step.value("use_regex", true);
+  }
+  if (file.contains("decoder")) only_byte_level(file, "decoder", "decoders");
+  int templates = 0;
+  for (const json* step : steps_of(member(file, "post_processor"), "processors")) {
+    if (member(*step, "type") == "TemplateProcessing" && ++templates == 1) {
+      read_template(*step, into);
+    } else if (member(*step, "type") != "ByteLevel") {  // which moves only offsets
+      refuse("post_processor", *step, "ByteLevel and one TemplateProcessing");
+    }
+  }
+  if (const json& truncation = member(file, "truncation"); !truncation.is_null()) {
+    into.truncates_to = truncation.at("max_length").get<std::size_t>();
+  }
+  if (const json& padding = member(file, "padding"); !padding.is_null()) {
+    const json &fixed = member(padding.at("strategy"), "Fixed"),
+               &multiple = member(padding, "pad_to_multiple_of");
+    if (!fixed.is_null()) into.pads_to = fixed.get<std::size_t>();
+    if (multiple > 0) into.pads_to_multiple_of = multiple.get<std::size_t>();
+  }
+  if (!file.contains("added_tokens")) add_end_of_text(config, into);
+  for (const json& token : member(file, "added_tokens"))
+    add_token(token, token.at("id").get<int>(), into);
+  check_added_ids(into);
+}
+
+/// Without tokenizer.json, its options are in two smaller files.
+void read_options(const path& folder, const Config& config, Vocabulary& into) {
+  if (exists(folder / "added_tokens.json")) {
+    read_file(folder / "added_tokens.json", [&](const MappedFile& file) {
+      for (const auto& [text, id] : json::parse(file.text).get<std::map<std::string, int>>()) {
+        add_token({{"content", text}}, id, into);
+      }
+      check_added_ids(into);
+    });
+  }
+  if (exists(folder / "tokenizer_config.json")) {
+    read_file(folder / "tokenizer_config.json", [&](const MappedFile& file) {
+      const json options = json::parse(file.text);
+      into.adds_prefix_space = member(options, "add_prefix_space") == true;
+      for (const auto& [id, token] : member(options, "added_tokens_decoder").items()) {
+        add_token(token, std::stoi(id), into);
+      }
+      check_added_ids(into);
+      const auto id_of = [&](const char* key) {
+        const json& token = member(options, key);
+        if (token.is_null()) return config.end_of_text;
+        const auto text = (token.is_object() ? token.at("content") : token).get<std::string>();
+        require(into.added.contains(text) || into.ids.contains(text),
+                key + std::string(" is no token"));
+        return into.added.contains(text) ? into.added.at(text).id : into.ids.at(text);
+      };
+      if (member(options, "add_bos_token") == true) into.before = {id_of("bos_token")};
+      if (member(options, "add_eos_token") == true) into.after = {id_of("eos_token")};
+    });
+  }
+  add_end_of_text(config, into);
+}
+
+void read_merges(std::string_view rest, Vocabulary& into) {
+  if (rest.starts_with("\xef\xbb\xbf")) rest.remove_prefix(3);
+  while (!rest.empty()) {
+    const std::string_view line = rest.substr(0, rest.find_first_of("\r\n"));
+    const std::string_view merge = line.substr(0, line.find_last_not_of(" \t") + 1);
+    if (!merge.empty() && !merge.starts_with("#version")) add_merge(std::string(merge), into);
+    rest.remove_prefix(std::min(line.size() + 1, rest.size()));
+  }
+  // Each token is a byte, an added one, or what a merge makes.
+  const std::size_t added = std::ranges::count_if(
+      into.added, [&](const auto& token) { return into.ids.contains(token.first); });
+  require(into.merges.size() + 256 + std::max<std::size_t>(added, 1) >= into.ids.size(),
+          "it is cut short: it has " + to_string(into.merges.size()) + " merges for " +
+              to_string(into.ids.size()) + " tokens");
+}
+
+}  // namespace
+
+Vocabulary read_vocabulary(const path& folder, const Config& config) {
+  Vocabulary read;
+  if (!exists(folder / "tokenizer.json")) {
+    read_file(folder / "vocab.json",
+              [&](const MappedFile& file) { read_ids(json::parse(file.text), config, read); });
+    read_options(folder, config, read);
+    read_file(folder / "merges.txt", [&](const MappedFile& file) { read_merges(file.text, read); });
+    return read;
+  }
+  read_file(folder / "tokenizer.json", [&](const MappedFile& file) {
+    read_tokenizer_json(json::parse(file.text), config, read);
+  });
+  if (!read.adds_prefix_space && exists(folder / "tokenizer_config.json")) {
+    read_file(folder / "tokenizer_config.json", [&](const MappedFile& file) {
+      if (member(json::parse(file.text), "add_prefix_space") != true) return;
+      throw Unsupported("add_prefix_space is true, but false in tokenizer.json; make them agree");
+    });
+  }
+  return read;
+}
+
+}  // namespace gpt2
