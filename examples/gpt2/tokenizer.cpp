@@ -155,8 +155,10 @@ void Tokenizer::encode_added(std::string_view text, bool normalized, std::vector
       normalized ? encode_plain(between, ids) : encode_added(between, true, ids);
     }
     if (token == nullptr) return;
-    ids.push_back(token->id);
-    done = token->strips_right ? spaces.end_from(text, at) : at;
+    const std::size_t end = token->strips_right ? spaces.end_from(text, at) : at;
+    // A token of spaces vanishes if the one before it has stripped them.
+    if (!token->strips_left || done < end) ids.push_back(token->id);
+    done = end;
   }
 }
 

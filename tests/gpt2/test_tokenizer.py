@@ -45,6 +45,7 @@ APPLIED = [
     ({"added_tokens": added("xy", single_word=True)}, "éxy xy.", [260, 120, 121, 32, 264, 46]),
     ({"added_tokens": added("xy", normalized=True) + added("", "yz")[1:]}, "xyz", [120, 265]),
     ({"pre_tokenizer": SPACED, "added_tokens": added("<a>")}, "the<a>the", [259, 264, 259]),
+    ({"added_tokens": added("\n", lstrip=True, rstrip=True)}, "x\n\nx", [120, 264, 120]),
     ({"pre_tokenizer": SPACED}, " the", [259]),
     ({"pre_tokenizer": BYTE_LEVEL | {"use_regex": False}}, "  x", [261, 120]),
     ({"pre_tokenizer": {"type": "Sequence", "pretokenizers": [SPACED]}}, "the", [259]),
