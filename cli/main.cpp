@@ -22,17 +22,19 @@ std::vector<Command> all_commands() {
 
 enum ExitStatus : int { exit_done = 0, exit_failed = 1, exit_bad_input = 2 };
 
-ExitStatus print(const Output& output, const std::string& text, ExitStatus status) {
-  return output.write(text) ? status : exit_failed;
+ExitStatus print(const Output& output, const std::string& text, ExitStatus status,
+                 ExitStatus on_error = exit_failed) {
+  return output.write(text) ? status : on_error;
 }
 
-ExitStatus complain(const Output& output, const Error& error, bool json) {
+ExitStatus complain(const Output& output, const Error& error, bool json,
+                    ExitStatus on_error = exit_failed) {
   const bool bad_input =
       error.code() == ErrorCode::invalid_argument || error.code() == ErrorCode::not_found;
   std::fprintf(stderr, "oarlock: %s\n", printable(error.what()).c_str());
   const Json details = Json::object({{"code", to_string(error.code())}, {"message", error.what()}});
   return print(output, json ? Json::object({{"error", details}}).text() + "\n" : "",
-               bad_input ? exit_bad_input : exit_failed);
+               bad_input ? exit_bad_input : on_error, on_error);
 }
 
 ExitStatus run_command_line(int count, const char* const* words) {
@@ -47,17 +49,19 @@ ExitStatus run_command_line(int count, const char* const* words) {
   if (line.command.empty()) return print(output, line.answer, exit_done);
 
   const auto chosen = std::ranges::find(usages, line.command, &Usage::name) - usages.begin();
+  const ExitStatus on_error = commands[chosen].fails_only_by_verdict ? exit_bad_input : exit_failed;
   try {
     const Report report = commands[chosen].run(Arguments(line.values));
     if (report.silent) return exit_done;
     return print(output, line.json ? report.json.text() + "\n" : printable(report.text),
-                 report.failed ? exit_failed : exit_done);
+                 report.failed ? exit_failed : exit_done, on_error);
   } catch (const Error& error) {
-    return complain(output, error, line.json);
+    return complain(output, error, line.json, on_error);
   } catch (const std::bad_alloc&) {
-    return complain(output, {ErrorCode::out_of_memory, "the host is out of memory"}, line.json);
+    return complain(output, {ErrorCode::out_of_memory, "the host is out of memory"}, line.json,
+                    on_error);
   } catch (const std::exception& error) {
-    return complain(output, {ErrorCode::task_failed, error.what()}, line.json);
+    return complain(output, {ErrorCode::task_failed, error.what()}, line.json, on_error);
   }
 }
 

@@ -14,7 +14,10 @@ def main() -> None:
     chosen = os.environb.get(b"OARLOCK_PYTHON_PATH")
     wheels = [folder for folder in package_folders() if os.path.isdir(folder + b"/nvidia")]
     os.environb[b"OARLOCK_PYTHON_PATH"] = b":".join([chosen, *wheels] if chosen else wheels)
-    os.execv(os.path.join(os.path.dirname(__file__), "bin", "oarlock"), ["oarlock", *sys.argv[1:]])
+    package = os.path.dirname(__file__)
+    os.environ["_OARLOCK_PYTHON"] = sys.executable
+    os.environ["_OARLOCK_SNAPSHOT_READER"] = os.path.join(package, "_snapshot.py")
+    os.execv(os.path.join(package, "bin", "oarlock"), ["oarlock", *sys.argv[1:]])
 
 
 if __name__ == "__main__":

@@ -1,11 +1,10 @@
 #include "base/thread.hpp"
 
 #include <pthread.h>
-#include <sched.h>
-#include <unistd.h>
 
 #include <thread>
 
+#include "base/affinity.hpp"
 #include "base/signals.hpp"
 
 namespace oarlock::base {
@@ -20,15 +19,12 @@ bool on_own_thread() noexcept { return is_own_thread; }
 bool start_thread(const char* name, Function<void()> body) {
   const SignalsBlocked blocked;
   try {
-    std::thread([name, body = std::move(body)]() mutable {
+    std::thread([name, cpus = CpuMask::of_process(), body = std::move(body)]() mutable {
       SignalsBlocked::inherited();
       is_own_thread = true;
       ::pthread_setname_np(::pthread_self(), name);
       // The thread that happened to start this one may be pinned.
-      cpu_set_t cpus;
-      if (::sched_getaffinity(::getpid(), sizeof cpus, &cpus) == 0) {
-        ::sched_setaffinity(0, sizeof cpus, &cpus);
-      }
+      static_cast<void>(cpus.bind_this_thread());
       body();
     }).detach();
   } catch (const std::exception&) {
