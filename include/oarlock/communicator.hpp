@@ -41,9 +41,9 @@ struct CommunicatorOptions {
 /// After that, make a new communicator. Dropping the last handle neither blocks nor cancels.
 class OARLOCK_API Communicator : public detail::Handle<detail::CommunicatorState> {
  public:
-  /// The ranks that mpirun or srun started; a single rank without them. Every rank must call it,
-  /// and each call makes a new communicator. Under a launcher, a missing MPI plugin is
-  /// ErrorCode::not_found.
+  /// The ranks that mpirun or srun started; a single rank without a launcher. Every rank must call
+  /// it, and each call makes a new communicator. A missing MPI plugin is ErrorCode::not_found, and
+  /// a launcher without MPI, such as torchrun, is ErrorCode::unsupported.
   [[nodiscard]] static Communicator world(Device device, CommunicatorOptions options = {});
   /// One rank for each device, all in this process. The devices may be of any vendors, and repeat.
   [[nodiscard]] static std::vector<Communicator> local(const std::vector<Device>& devices,

@@ -200,6 +200,12 @@ OARLOCK_API OarlockStatus oarlock_view_data(OarlockView view, void** address);
 OARLOCK_API OarlockStatus oarlock_view_host(OarlockView view, int32_t write, void** address);
 OARLOCK_API OarlockStatus oarlock_view_native(OarlockView view, void** memory, size_t* offset);
 
+/* For lending a buffer to code that declares nothing: see lending.hpp. */
+OARLOCK_API OarlockStatus oarlock_synchronize_uses(OarlockView view, int64_t timeout);
+OARLOCK_API OarlockStatus oarlock_hand_over(OarlockView view, OarlockStream* producer,
+                                            OarlockStream* consumer);
+OARLOCK_API OarlockStatus oarlock_record_use(OarlockView view, OarlockStream* stream);
+
 /* ---- Pools ---- */
 
 typedef struct OarlockPoolOptions {

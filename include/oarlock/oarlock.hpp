@@ -12,6 +12,7 @@
 #include <oarlock/function.hpp>
 #include <oarlock/gemm.hpp>
 #include <oarlock/interrupt.hpp>
+#include <oarlock/lending.hpp>
 #include <oarlock/log.hpp>
 #include <oarlock/pool.hpp>
 #include <oarlock/program.hpp>

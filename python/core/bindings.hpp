@@ -19,6 +19,7 @@ namespace oarlock::python {
 struct Memory {
   std::shared_ptr<Buffer> owner;
   View view;
+  std::size_t offset = 0;  ///< Of the view, in the owner.
 };
 
 /// The bytes of a C-contiguous object with the buffer protocol. Made and dropped with the lock.
@@ -71,9 +72,6 @@ template <class Waitable>
 void synchronize(const Waitable& waitable, Seconds seconds) {
   without_lock([&] { waitable.synchronize(timeout_of(seconds)); });
 }
-
-/// From two iterables of Buffers.
-std::vector<Access> accesses_of(nb::handle reads, nb::handle writes);
 
 void bind_cpu(nb::module_& module);
 void bind_devices(nb::module_& module);

@@ -1,5 +1,5 @@
 // Structures cross as tuples, in the order of the fields of oarlock.cpu's classes.
-#include "bindings.hpp"
+#include "declared.hpp"
 
 namespace oarlock::python {
 namespace {
@@ -83,10 +83,12 @@ void bind_cpu(nb::module_& module) {
       .def("parallel_for",
            [](const ThreadPool& pool, std::size_t count, nb::handle body, std::size_t grain) {
              const Held held(body);
+             const Declared* declared = Running::declared();
              const Unlocked released;
              pool.parallel_for(
                  count,
                  [&](std::size_t begin, std::size_t end) {
+                   const Running running(declared, Running::As::helper);
                    held.call([&] { return nb::make_tuple(begin, end); });
                  },
                  grain);

@@ -80,11 +80,12 @@ int raise_from_signal_handler(void* /*unused*/ = nullptr) {
   return -1;
 }
 
-std::optional<Error> outcome_of(PyObject* callable, nb::handle arguments) {
+std::optional<Error> outcome_of(PyObject* callable, nb::handle arguments, bool fails_work) {
   ++callback_depth;
   PyObject* returned = nullptr;
   park_if_ended([&] {
-    returned = PyObject_CallFunctionObjArgs(run_callback.ptr(), callable, arguments.ptr(), nullptr);
+    returned = PyObject_CallFunctionObjArgs(run_callback.ptr(), callable, arguments.ptr(),
+                                            fails_work ? Py_True : Py_False, nullptr);
   });
   --callback_depth;
   if (returned == nullptr) {
@@ -139,10 +140,11 @@ Held::~Held() {
   if (object_ != nullptr) with_interpreter([&] { Py_DECREF(object_); });
 }
 
-void Held::call(Function<nb::object()> arguments) const {
+void Held::run(Function<nb::object()> arguments, bool fails_work) const {
   std::optional<Error> failure;
-  const bool ran = with_interpreter(
-      [&] { failure = outcome_of(object_, arguments ? arguments() : nb::object(nb::tuple())); });
+  const bool ran = with_interpreter([&] {
+    failure = outcome_of(object_, arguments ? arguments() : nb::object(nb::tuple()), fails_work);
+  });
   if (!ran) throw Error(ErrorCode::task_failed, "Python is exiting, so its callback was skipped");
   if (failure) throw Error(*failure);
 }

@@ -45,9 +45,13 @@ class Held {
   ~Held();
 
   /// `arguments` runs with the lock, and makes a tuple. A Python exception becomes an Error.
-  void call(Function<nb::object()> arguments = {}) const;
+  void call(Function<nb::object()> arguments = {}) const { run(std::move(arguments), true); }
+  /// As call, where the Error is only logged, so nobody will ask for its cause.
+  void notify(Function<nb::object()> arguments) const { run(std::move(arguments), false); }
 
  private:
+  void run(Function<nb::object()> arguments, bool fails_work) const;
+
   PyObject* object_;
 };
 

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "bindings.hpp"
+#include "declared.hpp"
 
 namespace oarlock::python {
 namespace {
@@ -88,6 +88,30 @@ void adopt(Memory& memory, const Stream& stream, Address address, std::size_t by
       }));
 }
 
+nb::object bytes_at(Address address, Py_ssize_t size, bool writable) {
+  static char nothing;
+  PyObject* view =
+      PyMemoryView_FromMemory(size != 0 ? static_cast<char*>(pointer_at(address)) : &nothing, size,
+                              writable ? PyBUF_WRITE : PyBUF_READ);
+  if (view == nullptr) throw nb::python_error();
+  return nb::steal(view);
+}
+
+void bind_lending(nb::module_& module) {
+  module.def(
+      "synchronize_uses",
+      [](View view, Seconds seconds) {
+        if (!Running::helps_task())
+          without_lock([&] { synchronize_uses(view, timeout_of(seconds)); });
+      },
+      nb::arg(), nb::arg().none() = nb::none());
+  module.def("hand_over", hand_over, unlocked);
+  module.def("record_use", record_use, unlocked);
+  module.def("only_read_here", [](const Memory& memory) {
+    return Running::declared() != nullptr && Running::declared()->only_reads(memory);
+  });
+}
+
 void bind_pool(nb::module_& module) {
   bind_handle<Pool>(module, "Pool")
       .def_static(
@@ -162,7 +186,7 @@ void bind_memory(nb::module_& module) {
   module.def("adopt", adopt, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
              nb::arg(), nb::arg().none());
   module.def("share", [](Memory& part, const Memory& whole, std::size_t offset, std::size_t bytes) {
-    part = {whole.owner, whole.view.slice(offset, bytes)};
+    part = {whole.owner, whole.view.slice(offset, bytes), whole.offset + offset};
   });
   module.def("close", [](Memory& memory) { std::exchange(memory, {}); });
   module.def("device_of", [](View view) { return view.device(); });
@@ -175,6 +199,8 @@ void bind_memory(nb::module_& module) {
              [](View view, bool write) { return address_of(host_address(view, write)); });
   module.def("address_of_bytes",
              [](nb::handle object) { return address_of(Bytes(object).span().data()); });
+  module.def("bytes_at", bytes_at);
+  bind_lending(module);
   bind_pool(module);
 }
 

@@ -17,7 +17,7 @@ void bind_diagnostics(nb::module_& module) {
         Function<void(LogLevel, std::string_view)> handler;
         if (callable) {
           handler = [held = Held(*callable)](LogLevel severity, std::string_view text) {
-            held.call([&] {
+            held.notify([&] {
               return nb::make_tuple(static_cast<int>(severity),
                                     nb::bytes(text.data(), text.size()));
             });

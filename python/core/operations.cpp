@@ -1,5 +1,5 @@
 // Programs, gemm and collectives.
-#include "bindings.hpp"
+#include "declared.hpp"
 
 namespace oarlock::python {
 namespace {
@@ -8,7 +8,7 @@ namespace {
 void launch(const Kernel& kernel, const Stream& stream, const std::vector<std::uint64_t>& extents,
             std::size_t shared_bytes, const nb::list& arguments, nb::handle reads,
             nb::handle writes) {
-  const std::vector<Access> also = accesses_of(reads, writes);
+  const Declared also(reads, writes);
   const SourceLine where = caller();
   std::vector<Access> memory;
   memory.reserve(arguments.size());  // `list` points into it
@@ -25,7 +25,7 @@ void launch(const Kernel& kernel, const Stream& stream, const std::vector<std::u
   const LaunchShape shape{{extents.at(0), extents.at(1), extents.at(2)},
                           {extents.at(3), extents.at(4), extents.at(5)},
                           shared_bytes};
-  without_lock([&] { stream.launch_with(also, kernel, shape, list); });
+  without_lock([&] { stream.launch_with(also.accesses(), kernel, shape, list); });
 }
 
 void bind_programs(nb::module_& module) {

@@ -2,7 +2,7 @@
 #include <atomic>
 #include <cstring>
 
-#include "bindings.hpp"
+#include "declared.hpp"
 
 namespace oarlock::python {
 namespace {
@@ -10,6 +10,7 @@ namespace {
 // Python may keep it after the task has ended.
 struct TaskHandle {
   std::shared_ptr<std::atomic<Task*>> current;
+  std::shared_ptr<const Declared> declared;
 
   [[nodiscard]] Task& task() const {
     if (Task* task = *current) return *task;
@@ -17,8 +18,9 @@ struct TaskHandle {
   }
 };
 
-void run_task(const Held& work, Task& task) {
-  const TaskHandle handle{std::make_shared<std::atomic<Task*>>(&task)};
+void run_task(const Held& work, const std::shared_ptr<const Declared>& declared, Task& task) {
+  const Running running(declared.get(), Running::As::task);
+  const TaskHandle handle{std::make_shared<std::atomic<Task*>>(&task), declared};
   const std::unique_ptr<std::atomic<Task*>, void (*)(std::atomic<Task*>*)> ending(
       handle.current.get(), [](std::atomic<Task*>* current) { *current = nullptr; });
   work.call([&] { return nb::make_tuple(TaskHandle(handle)); });
@@ -85,6 +87,8 @@ void bind_user_code(nb::module_& module, nb::class_<Stream>& type) {
           unlocked)
       .def("data",
            [](const TaskHandle& handle, View view) { return address_of(handle.task().data(view)); })
+      .def("only_reads", [](const TaskHandle& handle,
+                            const Memory& memory) { return handle.declared->only_reads(memory); })
       .def("native_of",
            [](const TaskHandle& handle, View view) {
              const Task& task = handle.task();
@@ -99,15 +103,20 @@ void bind_user_code(nb::module_& module, nb::class_<Stream>& type) {
   type.def("submit",
            [](const Stream& stream, nb::handle work, nb::handle reads, nb::handle writes,
               std::string_view label) {
-             const std::vector<Access> accesses = accesses_of(reads, writes);
-             Function<void(Task&)> body = [held = Held(work)](Task& task) { run_task(held, task); };
-             without_lock([&] { stream.submit(accesses, std::move(body), label); });
+             const auto declared = std::make_shared<const Declared>(reads, writes);
+             Function<void(Task&)> body = [held = Held(work), declared](Task& task) {
+               run_task(held, declared, task);
+             };
+             without_lock([&] { stream.submit(declared->accesses(), std::move(body), label); });
            })
       .def("call", [](const Stream& stream, nb::handle callback, nb::handle reads,
                       nb::handle writes, std::string_view label) {
-        const std::vector<Access> accesses = accesses_of(reads, writes);
-        Function<void()> body = [held = Held(callback)] { held.call(); };
-        without_lock([&] { stream.call(accesses, std::move(body), label); });
+        const auto declared = std::make_shared<const Declared>(reads, writes);
+        Function<void()> body = [held = Held(callback), declared] {
+          const Running running(declared.get(), Running::As::task);
+          held.call();
+        };
+        without_lock([&] { stream.call(declared->accesses(), std::move(body), label); });
       });
 }
 
@@ -119,7 +128,7 @@ void bind_event(nb::module_& module) {
       .def("then",
            [](const Event& event, nb::handle callback) {
              Function<void(const Error*)> body = [held = Held(callback)](const Error* error) {
-               held.call([&] {
+               held.notify([&] {
                  return nb::make_tuple(error != nullptr ? exception_for(*error) : nb::none());
                });
              };
@@ -159,18 +168,6 @@ void bind_context(nb::module_& module) {
 }
 
 }  // namespace
-
-std::vector<Access> accesses_of(nb::handle reads, nb::handle writes) {
-  const SourceLine where = caller();
-  std::vector<Access> accesses;
-  for (const bool write : {false, true}) {
-    for (const nb::handle buffer : write ? writes : reads) {
-      if (!nb::isinstance<Memory>(buffer)) throw nb::type_error("reads and writes list Buffers");
-      accesses.push_back({nb::cast<View>(buffer), write, where});
-    }
-  }
-  return accesses;
-}
 
 void bind_streams(nb::module_& module) {
   nb::class_<Stream> type = bind_handle<Stream>(module, "Stream");

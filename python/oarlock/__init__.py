@@ -10,10 +10,11 @@
 import atexit as _atexit
 import importlib as _importlib
 import os as _os
+import sys as _sys
 from types import ModuleType as _ModuleType
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from . import _core, _errors, cpu, sim
+from . import _arguments, _callbacks, _core, cpu, sim
 from ._buffer import Buffer
 from ._communicator import Communicator
 from ._context import Context, current_context, from_dlpack, set_default_context
@@ -124,12 +125,11 @@ __all__ = [
 ]
 __version__ = _core.version
 
-_core.install(_errors.make_error, _errors.run_callback, _os.path.dirname(__file__) + _os.sep)
+_core.install(_callbacks.make_error, _callbacks.run_callback, _os.path.dirname(__file__) + _os.sep)
 _atexit.register(_core.close_interpreter)
 
-for _name in __all__:  # so that tracebacks and help() name no private module
-    if isinstance(_public := globals()[_name], type):
-        _public.__module__ = __name__
+for _module in (_sys.modules[__name__], cpu, sim):
+    _arguments.publish(_module)
 
 if _TYPE_CHECKING:
     from . import cupy as cupy

@@ -8,10 +8,10 @@ import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from . import _core, _exchange
+from . import _core, _exchange, _export
 from ._device import Device
 from ._dtypes import BYTE, DType, DTypeLike, dtype_of
-from ._errors import Error, InvalidArgumentError
+from ._errors import Error, InvalidArgumentError, UnsupportedError
 from ._support import MEMORY_KINDS, MemoryKind, Size, format_bytes, parse_bytes
 
 if TYPE_CHECKING:
@@ -30,8 +30,8 @@ class Buffer(_core.Memory):
     It may be dropped at any time: the memory is reused only after the work that named it. Slices,
     views and exported arrays keep the memory alive.
 
-    `memoryview(buffer)` and `numpy.asarray(buffer)` show host memory as it is now, and wait for no
-    work. DLPack and the CUDA array interface order the consumer after the buffer's `stream`.
+    Every export follows the work so far that named the buffer, on any stream. All but `memoryview`
+    and `numpy.asarray` also follow the rest of the work of its `stream`.
     """
 
     # Every buffer sets the slots. Plain bytes set nothing else, and so make no dictionary.
@@ -44,7 +44,7 @@ class Buffer(_core.Memory):
 
     @property
     def stream(self) -> Stream:
-        """The stream whose work an export waits for: the allocation's, or the one given to `on`."""
+        """The allocation's stream, or the one given to `on`."""
         if self._stream is None:
             raise InvalidArgumentError("the buffer is closed, or is a task's workspace")
         return self._stream
@@ -75,6 +75,11 @@ class Buffer(_core.Memory):
         return (self._nbytes,) if self._shape is None else self._shape
 
     @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self.shape)
+
+    @property
     def read_only(self) -> bool:
         """Whether this is adopted memory that may only be read."""
         return self._read_only
@@ -102,16 +107,36 @@ class Buffer(_core.Memory):
         return self.slice(0, self._nbytes)._shaped(dtype_of(dtype), extents_of(shape))
 
     def on(self, stream: Stream) -> Buffer:
-        """The same array, with `stream` as the one that exports and `tobytes` wait for."""
+        """The same array with another `stream`, for exports to follow its undeclared work."""
+        if not isinstance(getattr(stream, "_handle", None), _core.Stream):
+            raise TypeError(f"expected a Stream, not {stream!r}")
         same = self.view(self.dtype, self.shape)
         same._stream = stream
         return same
 
     def tobytes(self) -> bytes:
-        """Downloads the contents, after the work of the buffer's `stream`."""
+        """Downloads the contents, after the buffer's work."""
         contents = bytearray(self._nbytes)
-        self.stream.download(contents, self)
+        _export.reader_of(self).download(contents, self)
         return bytes(contents)
+
+    def numpy(self) -> Any:
+        """The contents after the buffer's work: host memory in place, a device's as a copy."""
+        numpy = __import__("numpy")
+        if not self._dtype.format:
+            raise UnsupportedError(
+                f"NumPy has no {self.dtype}; use torch.from_dlpack, or view another dtype"
+            )
+        if _export.place_of(self) == _exchange.HOST:
+            _export.settle(self)
+            return numpy.asarray(self)
+        array = numpy.empty(self.shape, self.dtype)
+        _export.reader_of(self).download(array, self)
+        return array
+
+    def synchronize(self, timeout: float | None = None) -> None:
+        """Waits for the work so far that named the buffer, and raises the failure of a write."""
+        _core.synchronize_uses(self, timeout)
 
     def close(self) -> None:
         """Drops this reference now, as the end of a `with` block does. It never blocks."""
@@ -131,7 +156,17 @@ class Buffer(_core.Memory):
 
     def __getitem__(self, index: int | builtins.slice) -> Buffer:
         """Indexes the first axis, with a step of 1."""
-        rows, inner = range(len(self))[index], self.shape[1:]
+        if not self.shape:
+            raise TypeError(f"{self!r} has no axis to index")
+        try:
+            rows, inner = range(len(self))[index], self.shape[1:]
+        except IndexError:
+            raise IndexError(f"index {index} is out of range for the shape {self.shape}") from None
+        except (TypeError, ValueError) as error:
+            raise type(error)(
+                "a Buffer's index is an integer or a slice of integers with a step of 1, on the "
+                f"first axis, not {index!r}"
+            ) from None
         row_bytes = math.prod(inner) * self._dtype.size
         if isinstance(rows, int):
             return self.slice(rows * row_bytes, row_bytes)._shaped(self._dtype, inner)
@@ -142,12 +177,12 @@ class Buffer(_core.Memory):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         # NumPy hides a failure of the buffer protocol, even Ctrl-C, and then comes here.
-        if (interruption := self.__dict__.pop("_interruption", None)) is not None:
-            raise interruption
+        if "_hidden" in self.__dict__:
+            raise self.__dict__.pop("_hidden")
         return __import__("numpy").array(memoryview(self), dtype, copy=bool(copy))
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return _exchange.dlpack_device(self.device, self.kind)
+        return _exchange.HOST if _export.pytorch_wants_host() else _export.place_of(self)
 
     def __dlpack__(
         self,
@@ -157,18 +192,30 @@ class Buffer(_core.Memory):
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> object:
-        return _exchange.to_dlpack(self, stream, max_version, dl_device, copy)
+        return _export.to_dlpack(self, stream, max_version, dl_device, copy)
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        return _exchange.cuda_array_interface(self)
+        return _export.cuda_array_interface(self)
 
     def __repr__(self) -> str:
-        try:
-            place = f"{self.kind} memory of {self.device}"
-        except InvalidArgumentError:
+        if self._closed:
             return "<Buffer, closed>"
+        place = f"{self.kind} memory of {self.device}"
         return f"<Buffer {self.dtype}{list(self.shape)}, {format_bytes(self._nbytes)} in {place}>"
+
+    @property
+    def _closed(self) -> bool:
+        try:
+            _core.kind_of(self)
+        except Error as error:
+            return isinstance(error, InvalidArgumentError)
+        return False
+
+    @property
+    def _lent_read_only(self) -> bool:
+        """Also to a task or callback that declared it as read."""
+        return self._read_only or _core.only_read_here(self)
 
     def _shaped(self, dtype: DType, shape: tuple[int, ...]) -> Buffer:
         known = math.prod(extent for extent in shape if extent != -1) * dtype.size
@@ -189,13 +236,16 @@ class Buffer(_core.Memory):
             raise BufferError(
                 f"the buffer protocol has no {self.dtype}; use DLPack or view('uint8')"
             )
-        self.__dict__.pop("_interruption", None)
+        self.__dict__.pop("_hidden", None)
+        read_only = self._lent_read_only
         try:
-            address = _core.host_address(self, write and not self._read_only)
-        except Error:
-            raise
-        except BaseException as error:  # from a signal handler; a copy has no traceback to keep us
-            self.__dict__["_interruption"] = __import__("copy").copy(error)
+            if _export.place_of(self) == _exchange.HOST:
+                _core.synchronize_uses(self)
+            address = _core.host_address(self, write and not read_only)
+        except BaseException as error:  # a copy has no traceback to keep us
+            hidden = self.__dict__["_hidden"] = __import__("copy").copy(error)
+            if error.__cause__ is not None:
+                hidden.__cause__ = error.__cause__
             raise
         strides = _exchange.dense_strides(self.shape, size)
-        return address, self._read_only, code, size, self.shape, strides
+        return address, read_only, code, size, self.shape, strides

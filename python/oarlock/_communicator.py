@@ -8,7 +8,8 @@ from typing import Literal
 from . import _core
 from ._buffer import Buffer
 from ._device import Device, DeviceLike, device_handle
-from ._errors import InvalidArgumentError
+from ._dtypes import check_same
+from ._errors import InvalidArgumentError, NotFoundError, UnsupportedError
 from ._stream import Stream
 from ._support import Handle, choose, unwrap
 
@@ -33,6 +34,8 @@ class Communicator(Handle[_core.Communicator]):
         cls, devices: Iterable[DeviceLike], *, timeout: float | None = 600
     ) -> list[Communicator]:
         """One rank for each device, all in this process. The devices may be of any vendors."""
+        if isinstance(devices, str):
+            raise TypeError(f"devices must be a list, not {devices!r}")
         handles = [device_handle(device) for device in devices]
         return [cls._wrap(rank) for rank in _core.Communicator.local(handles, timeout)]
 
@@ -40,8 +43,27 @@ class Communicator(Handle[_core.Communicator]):
     def world(
         cls, device: DeviceLike | None = None, *, timeout: float | None = 600
     ) -> Communicator:
-        """The ranks that mpirun or srun started, each of which must call it; else a single rank."""
-        return cls._wrap(_core.Communicator.world(device_handle(device), timeout))
+        """The ranks that mpirun, srun or torchrun started, each of which must call it.
+
+        Without a launcher it is a single rank. Under torchrun the device needs its vendor's
+        collectives library. Other launchers without MPI are an error: see `make_id`.
+        """
+        from . import _torchrun
+
+        own = Device._wrap(device_handle(device))
+        try:
+            return cls._wrap(_core.Communicator.world(own._handle, timeout))
+        except (UnsupportedError, NotFoundError):  # MPI does not reach the ranks
+            if (launch := _torchrun.Launch.find()) is None:
+                raise
+        if own.support("collectives") != "native":
+            raise UnsupportedError(
+                f"world: RANK={launch.rank} WORLD_SIZE={launch.size} are torchrun's variables, and "
+                f"under it only a vendor's collectives library joins ranks, which {own} lacks; "
+                "start the ranks with mpirun or srun"
+            )
+        id = _torchrun.share_id(launch, lambda: cls.make_id(own), timeout)
+        return cls.join(own, id, rank=launch.rank, size=launch.size, timeout=timeout)
 
     @staticmethod
     def make_id(device: DeviceLike) -> bytes:
@@ -105,6 +127,7 @@ class Communicator(Handle[_core.Communicator]):
 
     def all_gather(self, stream: Stream, destination: Buffer, source: Buffer) -> None:
         """`destination` is `size` parts, and part r gets the `source` of rank r."""
+        check_same("all_gather", destination.dtype, source.dtype)
         self._handle.all_gather(unwrap(stream, Stream), destination, source)
 
     def broadcast(self, stream: Stream, data: Buffer, *, root: int = 0) -> None:
@@ -129,6 +152,8 @@ class Communicator(Handle[_core.Communicator]):
         send_to: int,
     ) -> None:
         """A send and a receive at once, so that a ring of them cannot deadlock."""
+        if receive_from == send_to == self.rank:  # otherwise each buffer answers to its peer's
+            check_same("exchange", destination.dtype, source.dtype)
         self._handle.exchange(unwrap(stream, Stream), destination, receive_from, source, send_to)
 
     def abort(self) -> None:

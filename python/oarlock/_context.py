@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from . import _core, _exchange
 from ._buffer import Buffer
 from ._communicator import Communicator
 from ._device import Device, DeviceLike, device_handle
 from ._stream import Event, Priority, Stream, stream_options
-from ._support import Handle, unwrap
+from ._support import ArrayLike, Handle, unwrap
 from .cpu import ThreadPool
 
 
@@ -77,7 +76,9 @@ class Context(Handle[_core.Context]):
 
     def join(self) -> Event:
         """`compute[0]` waits for the other streams; the event follows them all."""
-        return Event._wrap(self._handle.join())
+        event = Event._wrap(self._handle.join())
+        event._simulated = self.compute[0]._simulated
+        return event
 
     def synchronize(self, timeout: float | None = None) -> None:
         """Waits for every stream, then raises the first failure."""
@@ -107,9 +108,14 @@ def set_default_context(context: Context) -> None:
     _core.set_default_context(unwrap(context, Context))
 
 
-def from_dlpack(array: Any, *, stream: Stream | None = None) -> Buffer:
+def from_dlpack(array: ArrayLike, *, stream: Stream | None = None) -> Buffer:
     """As `stream.adopt(array)`; by default on the first compute stream of the array's device."""
     if stream is None:
+        if not hasattr(array, "__dlpack_device__"):
+            raise TypeError(
+                f"from_dlpack: array must have DLPack, which {type(array).__name__} lacks; "
+                "Stream.adopt takes other kinds"
+            )
         ours = isinstance(array, Buffer)
         stream = array.stream if ours else current_context(_exchange.device_of(array)).compute[0]
     return stream.adopt(array)

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Literal
 
 from . import _core
+from ._callbacks import runnable
 from ._support import choose
 
 LogLevel = Literal["error", "warning", "info", "debug"]
@@ -60,8 +61,9 @@ def set_log_handler(
 ) -> None:
     """Sends messages of `level` and above to `handler`, on any thread. None restores stderr."""
 
-    def forward(number: int, text: bytes) -> None:
-        if handler is not None:
-            handler(_LEVELS[number], text.decode(errors="replace"))
+    def forward(number: int, text: bytes) -> object:
+        return None if handler is None else handler(_LEVELS[number], text.decode(errors="replace"))
 
+    if handler is not None:
+        runnable(handler)
     _core.set_log_handler(choose(level, _LEVELS, "log level"), None if handler is None else forward)

@@ -10,7 +10,10 @@ from typing import Any, NamedTuple
 from ._errors import InvalidArgumentError, UnsupportedError
 
 DTypeLike = Any
-"""A name such as "float32" or "f32", or a data type of NumPy or PyTorch."""
+"""A type of PyTorch, or what `numpy.dtype` takes: "float32", "f4", float. Also "f32" and its like.
+
+Those count bits, so "i8" and "u8" have one byte and "f16" two. NumPy's "i8" is written "<i8".
+"""
 
 
 class DType(NamedTuple):
@@ -61,6 +64,12 @@ _COMPUTED = ("float32", "float64", "float16", "bfloat16", "int8", "uint8", "int3
 _SHORT = ("f32", "f64", "f16", "bf16", "i8", "u8", "i32", "i64")
 _BY_NAME = {dtype.name: dtype for dtype in ALL}
 _BY_NAME |= {short: _BY_NAME[name] for short, name in zip(_SHORT, _COMPUTED, strict=True)}
+_BY_FORMAT = {dtype.format: dtype for dtype in ALL if dtype.format}
+_BY_CODE = {dtype.typestr[1:]: dtype for dtype in _BY_FORMAT.values()}
+_BY_NAME = _BY_CODE | _BY_NAME
+_BY_NAME |= {"float": _BY_CODE["f8"], "int": _BY_CODE["i8"], "complex": _BY_CODE["c16"]}
+_BY_NAME |= {dtype.typestr: dtype for dtype in _BY_CODE.values()}
+_NATIVE, _SWAPPED = ("@=<", ">!") if sys.byteorder == "little" else ("@=>!", "<")
 
 
 def _pack_bfloat16(value: float) -> bytes:
@@ -82,17 +91,54 @@ PACKERS: dict[str, Callable[[Any], bytes]] = {
 """Each gives the bytes of one element."""
 
 
+def _numpy_name(like: DTypeLike) -> str:
+    """NumPy has many more spellings. Another byte order gives no name of ours."""
+    try:
+        return "" if like is None else str(__import__("numpy").dtype(like))
+    except (ImportError, TypeError, ValueError, SyntaxError):
+        return ""
+
+
 def dtype_of(like: DTypeLike) -> DType:
     name = str(getattr(like, "__name__", like)).removeprefix("torch.")
-    if name not in _BY_NAME:
+    dtype = _BY_NAME.get(name) or _BY_NAME.get(_numpy_name(like))
+    if dtype is None:
         known = ", ".join(dtype.name for dtype in ALL)
-        raise InvalidArgumentError(f"{like!r} is not a data type; use one of {known}")
-    return _BY_NAME[name]
+        raise InvalidArgumentError(
+            f"{like!r} is not a dtype that oarlock has; use one of {known}, in native byte order"
+        )
+    return dtype
+
+
+def _in_format(code: str, size: int) -> DType | None:
+    if code in ("l", "n", "L", "N"):
+        return _BY_CODE[f"{'u' if code.isupper() else 'i'}{size}"]
+    return _BY_FORMAT.get(code)
 
 
 def dtype_in(view: memoryview) -> DType | None:
     """Of the elements of an object with the buffer protocol."""
-    code = view.format.lstrip("@=<" if sys.byteorder == "little" else "@=>")
-    if code in ("l", "n", "L", "N"):
-        return dtype_of(f"{'u' if code.isupper() else ''}int{8 * view.itemsize}")
-    return next((dtype for dtype in ALL if dtype.format == code), None)
+    return _in_format(view.format.lstrip(_NATIVE), view.itemsize)
+
+
+def type_name(view: memoryview) -> str:
+    """As `dtype_in`, but also of what we have no type for. Plain bytes are "uint8"."""
+    if (dtype := dtype_in(view)) is not None:
+        return dtype.name
+    code = view.format.lstrip(_NATIVE + _SWAPPED)
+    if code.lstrip("0123456789") in ("c", "s", "x"):
+        return BYTE.name
+    if (dtype := _in_format(code, view.itemsize)) is None:
+        return str(getattr(view.obj, "dtype", f"the format {view.format!r}"))
+    order = "big" if ">" in _SWAPPED else "little"
+    swapped = f"{order}-endian {dtype.name} ({_SWAPPED[0]}{dtype.typestr[1:]})"
+    return dtype.name if dtype.size == 1 else swapped
+
+
+def check_same(action: str, destination: str, source: str) -> None:
+    """Refuses to move one type's bits into another's. Plain bytes go with any type."""
+    if destination != source and BYTE.name not in (destination, source):
+        raise InvalidArgumentError(
+            f"{action}: the source holds {source} and the destination {destination}, and nothing "
+            'is converted; convert one, or move the bits through view("uint8")'
+        )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import Callable
 from typing import ClassVar
 
 
@@ -53,7 +52,7 @@ class DeviceLostError(Error):
 
 
 class TaskFailedError(Error):
-    """A task or callback raised; the message includes its traceback."""
+    """A task or callback raised; its exception is the `__cause__`."""
 
     code = "task_failed"
 
@@ -96,28 +95,24 @@ def number_of(kind: type[Error]) -> int:
     return next((n for n, known in _CLASSES.items() if issubclass(kind, known)), 0)
 
 
-def make_error(number: int, message: bytes, vendor_code: int) -> Error:
-    error = _CLASSES.get(number, Error)(message.decode(errors="replace"))
-    error.vendor_code = vendor_code
-    return error
+# What the library says in the terms of C++.
+_IN_PYTHON = {
+    "the view has no buffer; it is a default one, or its Buffer was moved from": (
+        "the buffer is closed"
+    ),
+    "was adopted through a const pointer, so it can only be read": "is read-only",
+    "record it with {.timing = true}": "record it with timing=True",
+    "add reads(view) or writes(view) to its submit": "add it to reads or writes",
+    "or nullopt for none": "or None for no limit",
+    "View::device: ": "",
+    "View::kind: ": "",
+    "View::data: ": "",
+    "View::native_memory: ": "",
+    "Communicator::": "Communicator.",
+}
 
 
-def run_callback(
-    callback: Callable[..., object], arguments: tuple[object, ...]
-) -> tuple[int, bytes, int] | None:
-    """Runs user code for the library. Returns how it failed: code, message and vendor's code."""
-    try:
-        callback(*arguments)
-    except KeyboardInterrupt:
-        raise
-    except BaseException as error:
-        import traceback
-
-        text = "".join(
-            [*traceback.format_exception_only(error), *traceback.format_tb(error.__traceback__)[1:]]
-        )
-        message = text.rstrip().replace("\0", "\\0").encode(errors="replace")
-        if isinstance(error, Error) and (number := number_of(type(error))):
-            return number, message, error.vendor_code
-        return number_of(TaskFailedError), message, 0
-    return None
+def error_of(number: int, message: str) -> Error:
+    for theirs, ours in _IN_PYTHON.items():
+        message = message.replace(theirs, ours)
+    return _CLASSES.get(number, Error)(message)

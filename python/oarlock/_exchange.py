@@ -1,4 +1,4 @@
-"""Sharing memory with other libraries: DLPack, the CUDA array interface and the buffer protocol."""
+"""Taking other libraries' arrays: DLPack, the CUDA array interface and the buffer protocol."""
 
 from __future__ import annotations
 
@@ -8,17 +8,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import _core, _dtypes
 from ._device import Device
-from ._errors import Error, InvalidArgumentError
+from ._errors import InvalidArgumentError
 from ._support import MEMORY_KINDS, MemoryKind
 
 if TYPE_CHECKING:
     from ._buffer import Buffer
     from ._stream import Stream
 
-# DLPack's numbers: devices, CUDA streams and flags.
-CPU, CUDA, CUDA_HOST, OPENCL, EXTENSION, CUDA_MANAGED = 1, 2, 3, 4, 12, 13
-UNORDERED, LEGACY, PER_THREAD = -1, 1, 2
-READ_ONLY, COPIED = 1, 2
+# DLPack's numbers: devices and CUDA streams.
+CPU, CUDA, CUDA_HOST, OPENCL, CUDA_MANAGED = 1, 2, 3, 4, 13
+LEGACY, PER_THREAD = 1, 2
+HOST = CPU, 0
+BACKENDS = {CPU: "cpu", CUDA_HOST: "cpu", CUDA: "cuda", CUDA_MANAGED: "cuda", OPENCL: "opencl"}
 
 
 class Foreign(NamedTuple):
@@ -37,109 +38,20 @@ def dense_strides(shape: Sequence[int], element: int = 1) -> list[int]:
     return [math.prod(shape[axis + 1 :]) * element for axis in range(len(shape))]
 
 
-def dlpack_device(device: Device, kind: MemoryKind) -> tuple[int, int]:
-    if kind == "host" or device.backend == "cpu":
-        return CPU, 0
-    return {"cuda": CUDA, "opencl": OPENCL}.get(device.backend, EXTENSION), device.index
-
-
 def device_of(array: Any) -> Device:
     code, index = array.__dlpack_device__()
-    if code in (CPU, CUDA_HOST):
-        return Device("cpu")
-    backend = {CUDA: "cuda", CUDA_MANAGED: "cuda", OPENCL: "opencl"}.get(code)
+    backend = BACKENDS.get(code)
     if backend is None:
         raise BufferError(f"oarlock has no backend for DLPack's device type {int(code)}")
-    return Device(backend, index)
+    return Device(backend, 0 if backend == "cpu" else index)
 
 
-def _cuda_stream(near: Stream, number: int | None) -> Stream:
+def cuda_stream(near: Stream, number: int | None) -> Stream:
     """The stream that the protocols call `number`, on the device of `near`."""
     if number is not None and number < 0:
         raise InvalidArgumentError(f"{number} names no CUDA stream")
-    return near.from_native(near.device, 0 if number in (None, LEGACY) else number or 0)
-
-
-class _Loan:
-    """Keeps exported memory from reuse until the consumer's stream is done with it too."""
-
-    def __init__(self, buffer: Buffer, consumer: Stream | None) -> None:
-        self.buffer, self.consumer = buffer.slice(0, buffer.nbytes), consumer
-
-    def __del__(self) -> None:
-        if self.consumer is not None:
-            try:
-                self.buffer.stream.wait(self.consumer)
-            except Error:  # the device is lost, or belongs to the parent process
-                return
-
-
-def _order_consumer(buffer: Buffer, place: int, number: int | None) -> Stream | None:
-    """Returns the consumer's stream if it is sure to outlive the array."""
-    if number == UNORDERED:
-        return None
-    if place == CUDA and number != PER_THREAD:
-        consumer = _cuda_stream(buffer.stream, number)
-        consumer.wait(buffer.stream)
-        return consumer if (number or LEGACY) == LEGACY else None
-    if place != CUDA and number is not None:
-        raise InvalidArgumentError(
-            f"only CUDA memory is exported to a stream; {number} must be None"
-        )
-    if not _core.inside_callback():  # there, the work that came before has ended already
-        buffer.stream.record().synchronize()
-    return None
-
-
-def to_dlpack(
-    buffer: Buffer,
-    stream: int | None,
-    max_version: tuple[int, int] | None,
-    wanted: tuple[int, int] | None,
-    copy: bool | None,
-) -> object:
-    place = buffer.__dlpack_device__()
-    moved = wanted is not None and tuple(wanted) != place
-    if moved and (copy is False or tuple(wanted or ()) != (CPU, 0)):
-        raise BufferError(
-            f"{buffer!r} is on DLPack's device {place}, and only a copy to the host can move it"
-        )
-    if moved or copy:
-        source, queue = buffer, buffer.stream
-        buffer = queue.empty(source.shape, source.dtype, kind="host" if moved else source.kind)
-        queue.copy(buffer, source)
-        place = buffer.__dlpack_device__()
-    versioned = max_version is not None and max_version[0] >= 1
-    if buffer.read_only and not versioned:
-        raise BufferError("only DLPack 1 can mark memory read-only; pass max_version=(1, 0)")
-    loan = _Loan(buffer, _order_consumer(buffer, place[0], stream))
-    if buffer.nbytes == 0:
-        data, offset = 0, 0
-    elif place[0] == CPU:
-        data, offset = _core.host_address(buffer, False), 0
-    elif place[0] != OPENCL and buffer.device.supports("pointers"):
-        data, offset = buffer.address, 0
-    else:
-        data, offset = buffer.native_memory
-    flags = READ_ONLY * buffer.read_only | COPIED * bool(moved or copy)
-    element = buffer._dtype.dlpack_code, 8 * buffer._dtype.size
-    extents = [*buffer.shape, *dense_strides(buffer.shape)]
-    return _core.to_dlpack(
-        loan, data, offset, *place, *element, extents, flags if versioned else None
-    )
-
-
-def cuda_array_interface(buffer: Buffer) -> dict[str, Any]:
-    if buffer.__dlpack_device__()[0] != CUDA:
-        raise AttributeError(f"{buffer!r} is not CUDA memory, so it has no CUDA array interface")
-    return {
-        "version": 3,
-        "shape": buffer.shape,
-        "strides": None,
-        "typestr": buffer._dtype.typestr,
-        "data": (buffer.address if buffer.nbytes else 0, buffer.read_only),
-        "stream": buffer.stream.native or LEGACY,
-    }
+    # Each thread's own default stream is ordered with the legacy one, which any thread can name.
+    return near.from_native(near.device, 0 if number in (None, LEGACY, PER_THREAD) else number)
 
 
 def _require_dense(shape: Sequence[int], strides: Sequence[int] | None, element: int) -> None:
@@ -185,7 +97,7 @@ def _from_cuda_interface(array: object, interface: dict[str, Any], stream: Strea
         raise BufferError(f"cannot adopt a CUDA array that is masked or of {interface['typestr']}")
     _require_dense(interface["shape"], interface.get("strides"), dtype.size)
     if interface.get("stream") is not None:
-        stream.wait(_cuda_stream(stream, interface["stream"]))
+        stream.wait(cuda_stream(stream, interface["stream"]))
     data, read_only = interface["data"]
     return Foreign(array, "device", data, 0, dtype, tuple(interface["shape"]), bool(read_only))
 

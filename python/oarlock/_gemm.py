@@ -16,14 +16,15 @@ from ._support import unwrap
 class Matrix(NamedTuple):
     """Row-major matrices in any buffer. Strides count elements, and 0 means dense.
 
-    For a and b, `batch` is c's, or 1 for one matrix that serves all. `batch_stride` may be less
-    than a matrix, as for heads side by side in each row.
+    `dtype` is by default the buffer's, or float32 for plain bytes. For a and b, `batch` is c's,
+    or 1 for one matrix that serves all. `batch_stride` may be less than a matrix, as for heads
+    side by side in each row.
     """
 
     data: Buffer
     rows: int
     columns: int
-    dtype: DTypeLike = "float32"
+    dtype: DTypeLike = None
     row_stride: int = 0
     batch: int = 1
     batch_stride: int = 0
@@ -41,6 +42,8 @@ def _operand(matrix: Buffer | Matrix, transpose: bool) -> _core.Matrix:
     elif not isinstance(matrix, Matrix):
         raise TypeError(f"gemm takes a Buffer or a Matrix, not {type(matrix)}; see Stream.adopt")
     data, rows, columns, dtype, row_stride, batch, batch_stride = matrix
+    if dtype is None:
+        dtype = "float32" if data.dtype == "uint8" else data.dtype
     number = dtype_of(dtype).number
     return _core.Matrix.make(
         data, rows, columns, number, row_stride, transpose, batch, batch_stride

@@ -4,22 +4,24 @@ from __future__ import annotations
 
 import math
 import struct
-from collections.abc import Callable, Iterable
-from typing import Any, Literal, NamedTuple, TypeVar
+from collections.abc import Callable, Generator, Iterable
+from typing import Any, Literal, NamedTuple
 
 from . import _core, _exchange
+from ._arguments import SYMPTOMS, blame, blames_itself
 from ._buffer import Buffer, Shape, extents_of
+from ._callbacks import runnable
 from ._device import Device, DeviceLike, device_handle
-from ._dtypes import BYTE, PACKERS, DTypeLike, dtype_of
+from ._dtypes import BYTE, PACKERS, DTypeLike, check_same, dtype_of
 from ._errors import Error, InvalidArgumentError, UnsupportedError
 from ._program import Dim, Kernel, KernelArgument, launch_argument, three_extents
-from ._support import MEMORY_KINDS, BytesLike, Handle, MemoryKind, Size, choose, parse_bytes, unwrap
+from ._support import MEMORY_KINDS, ArrayLike, Handle, MemoryKind, Size, choose, parse_bytes, unwrap
+from ._transfer import transfer
 from .cpu import ThreadPool
 
 Priority = Literal["low", "normal", "high"]
 _PRIORITIES: tuple[Priority, ...] = ("low", "normal", "high")
 _new = object.__new__
-_Function = TypeVar("_Function", bound=Callable[..., object])
 
 
 class Rows(NamedTuple):
@@ -32,24 +34,39 @@ class Rows(NamedTuple):
 
 
 class Event(Handle[_core.Event]):
-    """A fixed point on one stream, from `Stream.record`. `Event()` is complete."""
+    """A fixed point on one stream, from `Stream.record`. `Event()` is complete.
 
-    __slots__ = ()
+    In asyncio, `await event` is `synchronize` that lets the loop go on.
+    """
+
+    __slots__ = ("_simulated",)
+    _simulated: bool
 
     def __init__(self) -> None:
-        self._handle = _core.Event()
+        self._handle, self._simulated = _core.Event(), False
 
+    def __await__(self) -> Generator[Any, None, None]:
+        from ._awaiting import wait_for
+
+        return wait_for(self, self._simulated).__await__()
+
+    @blames_itself
     def done(self) -> bool:
         """Whether the work before it has ended, well or not."""
         return self._handle.done()
 
+    @blames_itself
     def synchronize(self, timeout: float | None = None) -> None:
         """Waits for at most `timeout` seconds, and raises the failure of the work before it."""
-        self._handle.synchronize(timeout)
+        try:
+            self._handle.synchronize(timeout)
+        except TypeError as error:
+            blame(Event.synchronize, error, self, timeout)
+            raise
 
     def then(self, callback: Callable[[Error | None], object]) -> None:
         """Calls `callback` once on a library thread after this point, with the failure or None."""
-        self._handle.then(_callable(callback))
+        self._handle.then(runnable(callback))
 
     def since(self, start: Event) -> float:
         """Waits for both, and returns the seconds between. Record them with `timing=True`."""
@@ -96,14 +113,15 @@ class Task:
         return self._handle.native_of(buffer)
 
     def memory(self, buffer: Buffer) -> memoryview:
-        """The bytes at `address(buffer)`, on cpu and sim. Do not keep them past the task."""
-        import ctypes
+        """The bytes at `address(buffer)`, on cpu and sim. Do not keep them past the task.
 
+        They are read-only if the task declared them as read.
+        """
         if self.device.backend not in ("cpu", "sim"):
             raise UnsupportedError(f"a task of {self.device} cannot touch memory; use address()")
-        array = (ctypes.c_ubyte * buffer.nbytes).from_address(self.address(buffer))
-        view = memoryview(array).cast("B") if buffer.nbytes else memoryview(bytearray())
-        return view.toreadonly() if buffer.read_only else view
+        address = self._handle.data(buffer)
+        read_only = buffer.read_only or self._handle.only_reads(buffer)
+        return _core.bytes_at(address, buffer.nbytes, not read_only)
 
     def workspace(self, size: Size) -> Buffer:
         """Scratch memory from the device's pool, which lasts until the task's work ends."""
@@ -124,10 +142,11 @@ class Stream(Handle[_core.Stream]):
 
     Bad input raises, and enqueues nothing. A failure of the work is raised by `synchronize`, by
     `download` and by later events, until `clear_error`. Dropping a stream neither blocks nor
-    cancels. A `with` block that ends without an exception synchronizes.
+    cancels. A `with` block that ends without an exception synchronizes, and so does
+    `await stream` in asyncio.
     """
 
-    __slots__ = ()
+    __slots__ = ("_simulated",)
 
     def __init__(
         self,
@@ -139,6 +158,13 @@ class Stream(Handle[_core.Stream]):
     ) -> None:
         options = stream_options(name, priority, threads)
         self._handle = _core.Stream.make(device_handle(device), *options)
+        self._simulated = self.device.backend == "sim"
+
+    @classmethod
+    def _wrap(cls, handle: Any) -> Stream:
+        stream = super()._wrap(handle)
+        stream._simulated = stream.device.backend == "sim"
+        return stream
 
     @classmethod
     def from_native(cls, device: DeviceLike, native: Any, *, name: str = "") -> Stream:
@@ -151,6 +177,11 @@ class Stream(Handle[_core.Stream]):
             address = native.__cuda_stream__()[1]
         else:
             address = getattr(native, "cuda_stream", native)
+        if not hasattr(address, "__index__"):
+            raise TypeError(
+                "Stream.from_native: native must be a handle, or have __cuda_stream__ or "
+                f"cuda_stream, not {native!r}"
+            )
         owner = None if isinstance(native, int | Stream) else native
         return cls._wrap(_core.Stream.adopt(device_handle(device), address, name, owner))
 
@@ -194,11 +225,16 @@ class Stream(Handle[_core.Stream]):
         """Lends later work a library handle made elsewhere. 0 takes the loan back."""
         self._handle.set_handle(library, handle)
 
+    @blames_itself
     def allocate(self, size: Size, *, alignment: int = 0, label: str = "") -> Buffer:
         """Bytes from the device's default pool, with unspecified contents."""
-        if type(size) is not int or size >> 64:
-            size = parse_bytes(size)
-        buffer = _core.allocate(Buffer, self._handle, size, alignment, label, False)
+        try:
+            if type(size) is not int or size >> 64:
+                size = parse_bytes(size)
+            buffer = _core.allocate(Buffer, self._handle, size, alignment, label, False)
+        except TypeError as error:
+            blame(Stream.allocate, error, self, size, alignment=alignment, label=label)
+            raise
         buffer._stream = self
         buffer._nbytes = size
         return buffer
@@ -220,17 +256,19 @@ class Stream(Handle[_core.Stream]):
     ) -> Buffer:
         """As `allocate` or `allocate_host`, for an array."""
         element, extents = dtype_of(dtype), extents_of(shape)
+        if min(extents, default=0) < 0:
+            raise InvalidArgumentError(f"a shape has extents from 0 up, not {shape}")
         allocate = (self.allocate, self.allocate_host)[choose(kind, MEMORY_KINDS, "kind of memory")]
         return allocate(math.prod(extents) * element.size, label=label)._shaped(element, extents)
 
-    def adopt(self, array: Any, *, label: str = "") -> Buffer:
+    def adopt(self, array: ArrayLike, *, label: str = "") -> Buffer:
         """Shares a contiguous array's memory, and keeps it alive until the work on it has ended.
 
         It takes DLPack, the CUDA array interface and the buffer protocol. Later work on this
         stream follows the array's producer.
         """
         if isinstance(array, Buffer):
-            self.wait(array.stream)
+            _core.hand_over(array, array.stream._handle, self._handle)
             return array.on(self)
         return _exchange.adopt(Buffer(), self, _exchange.describe(array, self), label)
 
@@ -249,34 +287,60 @@ class Stream(Handle[_core.Stream]):
         memory = _exchange.Foreign(owner, kind, address, 0, BYTE, (parse_bytes(size),), read_only)
         return _exchange.adopt(Buffer(), self, memory, label)
 
-    def copy(self, destination: Buffer, source: Buffer, rows: Rows | None = None) -> None:
-        """Between any two buffers of one size that do not overlap, of any devices."""
-        if rows is None:
-            self._handle.copy(destination, source)
-        else:
-            self._handle.copy_rows(destination, source, *map(parse_bytes, Rows(*rows)))
+    def record_use(self, buffer: Buffer) -> None:
+        """Counts all work here so far, another library's too, as work that named the buffer."""
+        _core.record_use(buffer, self._handle)
 
+    @blames_itself
+    def copy(self, destination: Buffer, source: Buffer, rows: Rows | None = None) -> None:
+        """Between any two buffers of any devices that have one size and do not overlap.
+
+        They must have one dtype, unless either is plain bytes.
+        """
+        try:
+            if destination._dtype is not source._dtype:
+                check_same("copy", destination.dtype, source.dtype)
+            if rows is None:
+                self._handle.copy(destination, source)
+            else:
+                self._handle.copy_rows(destination, source, *map(parse_bytes, Rows(*rows)))
+        except SYMPTOMS as error:
+            blame(Stream.copy, error, self, destination, source, rows)
+            raise
+
+    @blames_itself
     def zero(self, destination: Buffer) -> None:
         """Sets every byte to 0."""
-        self._handle.zero(destination)
+        try:
+            self._handle.zero(destination)
+        except SYMPTOMS as error:
+            blame(Stream.zero, error, self, destination)
+            raise
 
+    @blames_itself
     def fill(self, destination: Buffer, value: complex | bytes) -> None:
         """Sets every element to a number, or repeats a pattern of 1, 2, 4 or 8 bytes."""
         try:
             pattern = value if type(value) is bytes else PACKERS[destination._dtype.name](value)
+            self._handle.fill(destination, pattern)
         except (struct.error, OverflowError) as error:
             raise InvalidArgumentError(f"{value!r} is no value of {destination.dtype}") from error
         except KeyError:
             raise UnsupportedError(f"fill {destination.dtype} with bytes, not a number") from None
-        self._handle.fill(destination, pattern)
+        except SYMPTOMS as error:
+            blame(Stream.fill, error, self, destination, value)
+            raise
 
-    def upload(self, destination: Buffer, source: BytesLike) -> None:
-        """From bytes or an array of the same size, which may be changed or dropped on return."""
-        self._handle.upload(destination, source)
+    def upload(self, destination: Buffer, source: ArrayLike) -> None:
+        """From an array of the same size and type, which may be changed or dropped on return.
 
-    def download(self, destination: BytesLike, source: Buffer) -> None:
-        """To a writable array of the same size. Blocks until it has arrived."""
-        self._handle.download(destination, source)
+        Plain bytes on either side go with any type.
+        """
+        transfer(self, destination, source, False)
+
+    def download(self, destination: ArrayLike, source: Buffer) -> None:
+        """To a writable array, as `upload` takes them. Blocks until it has arrived."""
+        transfer(self, source, destination, True)
 
     def submit(
         self,
@@ -291,7 +355,7 @@ class Stream(Handle[_core.Stream]):
         It enqueues on `task.native_stream`, or on cpu and sim does the work itself. An exception
         fails the stream with `TaskFailedError`.
         """
-        _callable(work)
+        runnable(work)
         self._handle.submit(lambda task: work(Task(task)), _listed(reads), _listed(writes), label)
 
     def call(
@@ -303,7 +367,7 @@ class Stream(Handle[_core.Stream]):
         label: str = "",
     ) -> None:
         """Runs host code once earlier work has finished; later work waits for it."""
-        self._handle.call(_callable(callback), _listed(reads), _listed(writes), label)
+        self._handle.call(runnable(callback), _listed(reads), _listed(writes), label)
 
     def launch(
         self,
@@ -325,25 +389,37 @@ class Stream(Handle[_core.Stream]):
             self._handle, extents, shared_bytes, values, _listed(reads), _listed(writes)
         )
 
+    @blames_itself
     def record(self, *, timing: bool = False) -> Event:
         """An event that follows all work so far."""
         event: Event = _new(Event)
-        event._handle = self._handle.record(timing)
+        event._handle = self._handle.record(True) if timing else self._handle.record(False)
+        event._simulated = self._simulated
         return event
 
+    @blames_itself
     def wait(self, other: Event | Stream) -> None:
         """Later work waits for an event, or for a stream's work so far. The caller does not."""
         if not isinstance(other, _WAITABLE):
             raise TypeError(f"a stream waits for an Event or a Stream, not {other!r}")
         self._handle.wait(other._handle)
 
+    @blames_itself
     def done(self) -> bool:
         """Whether all work so far has ended, well or not."""
         return self._handle.done()
 
+    @blames_itself
     def synchronize(self, timeout: float | None = None) -> None:
         """Waits for all work so far and its callbacks, for at most `timeout` seconds."""
-        self._handle.synchronize(timeout)
+        try:
+            self._handle.synchronize(timeout)
+        except TypeError as error:
+            blame(Stream.synchronize, error, self, timeout)
+            raise
+
+    def __await__(self) -> Generator[Any, None, None]:
+        return self.record().__await__()
 
     def clear_error(self) -> None:
         """Lets later work run, and forgets the failure of earlier work."""
@@ -369,12 +445,6 @@ def stream_options(
 ) -> tuple[str, int, _core.ThreadPool | None]:
     pool = None if threads is None else unwrap(threads, ThreadPool)
     return name, choose(priority, _PRIORITIES, "priority") - 1, pool
-
-
-def _callable(function: _Function) -> _Function:
-    if not callable(function):
-        raise TypeError(f"expected a function, not {function!r}")
-    return function
 
 
 def _listed(buffers: Iterable[Buffer]) -> Iterable[Buffer]:

@@ -14,6 +14,8 @@ Size = int | str
 """Bytes, as a number or as text such as "1.5 GiB"."""
 BytesLike = Any
 """Any C-contiguous object with the buffer protocol, such as bytes or a NumPy array."""
+ArrayLike = Any
+"""The same, or a C-contiguous array with DLPack or the CUDA array interface."""
 MemoryKind = Literal["device", "host"]
 MEMORY_KINDS: tuple[MemoryKind, ...] = ("device", "host")
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 from . import _core
+from ._callbacks import runnable
 from ._errors import InterruptedError, InvalidArgumentError
 from ._support import Handle, Size, interruptibly, parse_bytes
 
@@ -171,12 +172,13 @@ class ThreadPool(Handle[_core.ThreadPool]):
         first exception is raised as a `TaskFailedError`. After Ctrl-C, ranges that have started
         end in the background, and the rest are skipped.
         """
+        runnable(body)
         awaited = True
 
-        def run(begin: int, end: int) -> None:
+        def run(begin: int, end: int) -> object:
             if not awaited:
                 raise InterruptedError("the loop was given up")
-            body(begin, end)
+            return body(begin, end)
 
         try:
             interruptibly(lambda: self._handle.parallel_for(count, run, grain))

@@ -19,6 +19,8 @@ def add_device(
 
     With a seed, work runs late, in a hostile order that repeats, and only inside oarlock calls.
     """
+    if isinstance(without, str):
+        raise TypeError(f"without must be a list, not {without!r}")
     lacking = [choose(feature, FEATURES, "feature") for feature in without]
     return Device._wrap(_core.add_device(parse_bytes(memory), seed, lacking))
 

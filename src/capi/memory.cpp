@@ -55,6 +55,19 @@ OarlockStatus oarlock_view_native(OarlockView view, void** memory, size_t* offse
   });
 }
 
+OarlockStatus oarlock_synchronize_uses(OarlockView view, int64_t timeout) {
+  return guarded([&] { synchronize_uses(from_c(view), timeout_from(timeout)); });
+}
+
+OarlockStatus oarlock_hand_over(OarlockView view, OarlockStream* producer,
+                                OarlockStream* consumer) {
+  return guarded([&] { hand_over(from_c(view), OARLOCK_OF(producer), OARLOCK_OF(consumer)); });
+}
+
+OarlockStatus oarlock_record_use(OarlockView view, OarlockStream* stream) {
+  return guarded([&] { record_use(from_c(view), OARLOCK_OF(stream)); });
+}
+
 OarlockStatus oarlock_pool_create(OarlockDevice* device, const OarlockPoolOptions* options,
                                   OarlockPool** pool) {
   return guarded([&] {

@@ -150,6 +150,15 @@ std::vector<Moment> RaceChecker::now(Session& session) {
   return moments;
 }
 
+std::vector<Moment> RaceChecker::last_uses(BufferRecord& record) {
+  std::vector<Moment> moments;
+  const std::lock_guard lock(*checker_lock);
+  for (order::Moment& use : history_of(record).last_uses()) {
+    moments.push_back(make_cached<order::Moment>(std::move(use)));
+  }
+  return moments;
+}
+
 void RaceChecker::stream_waited(Sink& stream, const Moment& moment) {
   if (!moment) return;
   const std::lock_guard lock(*checker_lock);

@@ -19,6 +19,9 @@ class RaceChecker {
   /// Every stream that the device has had, dropped ones included.
   static std::vector<Moment> now(Session& session);
 
+  /// Of each stream that has named the buffer.
+  static std::vector<Moment> last_uses(BufferRecord& record);
+
   /// Later work on the stream comes after the moment.
   static void stream_waited(Sink& stream, const Moment& moment);
   /// The caller has waited for the moment. In a task or callback, that counts for it alone.

@@ -9,6 +9,7 @@ namespace detail {
 void BufferRecord::release() noexcept {
   if (location.owner().inherited()) return;
   if (history != nullptr) std::exchange(history, nullptr)->forget();
+  writes.clear();
   const auto held = std::move(adopted_stream_);
   source->release(*this, last_use_ != order::never ? last_use_ : stream->frontier());
 }

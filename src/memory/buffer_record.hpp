@@ -51,6 +51,10 @@ struct alignas(64) BufferRecord : base::FreeNode {
   std::vector<order::Point> uses;
   base::SpinMutex<base::Rank::fields> lock;
 
+  // For those who lend the buffer: the same for writes alone, and both for its own stream.
+  std::vector<order::Point> writes;
+  std::atomic<order::Tick> own_use{0}, own_write{0};
+
   BufferHistory* history = nullptr;  ///< The race checker's, under its lock.
 
   /// With no uses, not read-only, and every other field as its last owner left it.
@@ -71,6 +75,8 @@ struct alignas(64) BufferRecord : base::FreeNode {
 
   /// The Buffer that owns this record from now on.
   Buffer own() noexcept {
+    own_use.store(0, std::memory_order_relaxed);
+    own_write.store(0, std::memory_order_relaxed);
     if (stream->adopted()) adopted_stream_ = stream->handle();
     const std::uint64_t state = state_.load(std::memory_order_relaxed) + 1;
     state_.store(state, std::memory_order_release);
@@ -80,6 +86,19 @@ struct alignas(64) BufferRecord : base::FreeNode {
   void note_use(Progress& other, order::Tick tick) noexcept {
     const std::lock_guard held(lock);
     order::note_use(uses, other, tick, [&] { return other.shared_from_this(); });
+  }
+
+  /// A command of any stream names the buffer.
+  void note_access(Progress& user, order::Tick tick, bool write) noexcept {
+    if (&user == stream) {  // its free follows all the work of that stream anyway
+      own_use.store(tick, std::memory_order_relaxed);
+      if (write) own_write.store(tick, std::memory_order_relaxed);
+      return;
+    }
+    note_use(user, tick);
+    if (!write) return;
+    const std::lock_guard held(lock);
+    order::note_use(writes, user, tick, [&] { return user.shared_from_this(); });
   }
 
   /// Holds off release, unless the Buffer of that generation has gone.

@@ -74,11 +74,7 @@ void Claims::follow_previous_owners(Progress& stream) const {
 }
 
 void Claims::note_uses(Progress& stream, order::Tick tick) const noexcept {
-  for (const Claim& claim : items_) {
-    BufferRecord& record = claim.record();
-    // Its free follows all the work of its own stream anyway.
-    if (record.stream != &stream) record.note_use(stream, tick);
-  }
+  for (const Claim& claim : items_) claim.record().note_access(stream, tick, claim.access.write);
 }
 
 void check_reachable(Progress& stream, const Claim& claim, Reach reach) {

@@ -110,6 +110,7 @@ void History::add(const Moment& moment, const Bytes& bytes, std::shared_ptr<cons
     ++moment.actor->tracks;
   }
   own->last = moment.number;
+  own->knowledge = moment.knowledge;
   IntervalMap& uses = use->write ? own->writes : own->reads;
   uses.assign(bytes, moment.number, std::move(use));
 }
@@ -127,6 +128,15 @@ History::Track& History::another_track() {
     tracks_.erase(std::ranges::find_if(tracks_, dropped));
   }
   return tracks_.emplace_back();
+}
+
+std::vector<Moment> History::last_uses() const {
+  std::vector<Moment> moments;
+  for (const Track& track : tracks_) {
+    if (track.actor)
+      moments.push_back({track.actor.get_deleter().held, track.last, track.knowledge});
+  }
+  return moments;
 }
 
 std::size_t History::intervals() const noexcept {

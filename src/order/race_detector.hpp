@@ -80,6 +80,8 @@ class History {
   /// Adds an access that has no conflict, by the operation at `moment`.
   void add(const Moment& moment, const Bytes& bytes, std::shared_ptr<const Use> use);
 
+  /// Moments that between them come after every use.
+  [[nodiscard]] std::vector<Moment> last_uses() const;
   [[nodiscard]] std::size_t intervals() const noexcept;
 
  private:
@@ -91,10 +93,12 @@ class History {
     std::unique_ptr<Actor, Untrack> actor;  // null while the track is vacant
     std::uint64_t last = 0;
     IntervalMap reads{}, writes{};
+    Knowledge knowledge{};  // its actor's, at the last use
 
     void clear() noexcept {
       reads.clear();
       writes.clear();
+      knowledge.reset();
     }
   };
 

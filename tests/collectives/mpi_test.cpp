@@ -66,6 +66,33 @@ TEST(UnderMpirun, AMissingPluginIsAnErrorAndNotASingleRank) {
   }
 }
 
+TEST(UnderMpirun, PyTorchsVariablesMayRepeatOrLagItsOwn) {
+  for (const char* size : {"WORLD_SIZE=1", "WORLD_SIZE=2"}) {
+    expect_ranks_pass(2, "Always.TheRanks*", {"RANK=0", size});
+  }
+}
+
+TEST(UnderAnotherLauncher, WorldIsAnErrorWithTheRemedyAndNotASingleRank) {
+  const std::pair<Environment, const char*> cases[] = {
+      {{"RANK=1", "WORLD_SIZE=2"}, "Communicator::join"},
+      {{"PADDLE_TRAINER_ID=0", "PADDLE_TRAINERS_NUM=2"}, "Communicator::join"},
+      {{"PMI_RANK=0", "PMI_SIZE=2"}, "use the launcher of the MPI"},
+      {{"PMI_RANK=1"}, "use the launcher of the MPI"},
+      {{"PMI_RANK=0", "MPI_LOCALNRANKS=2"}, "use the launcher of the MPI"},
+      {{"SLURM_PROCID=0", "SLURM_STEP_NUM_TASKS=2"}, "--mpi=pmix"},
+      {{"SLURM_PROCID=0", "SLURM_NTASKS=2", "SLURM_STEP_ID=0"}, "--mpi=pmix"},
+      {{"SLURM_PROCID=1", "SLURM_NTASKS=2"}, "--mpi=pmix"}};
+  for (auto [environment, remedy] : cases) {
+    environment.insert(environment.end(),
+                       {"OMPI_MCA_ess_singleton_isolated=1", "OMPI_MCA_pml=ob1",
+                        "OMPI_MCA_btl=self", "ASAN_OPTIONS=detect_leaks=0",
+                        std::string("TSAN_OPTIONS=suppressions=") + MPI_SUPPRESSIONS});
+    const Ended ended = run_program({MPI_RANK, "--gtest_filter=Always.TheRanks*"}, environment);
+    EXPECT_EQ(ended.status, 1) << environment[0] << ended.err;
+    EXPECT_THAT(ended.out, HasSubstr(remedy)) << environment[0];
+  }
+}
+
 #ifdef OARLOCK_COMMAND
 TEST(UnderMpirun, BenchReportsAllReduceBySizeOnce) {
   const Ended ended = run_mpi(2, {OARLOCK_COMMAND, "bench", "--device", "cpu", "--size", "100k",

@@ -70,3 +70,18 @@ def run_python():
         return result.stdout.strip()
 
     return run
+
+
+@pytest.fixture
+def store(monkeypatch):
+    """Stands in for PyTorch's store, for ranks that are threads. Gives its address."""
+    from oarlock import _torchrun
+
+    class Store(dict):
+        set = dict.__setitem__
+
+        def check(self, keys):
+            return all(key in self for key in keys)
+
+    monkeypatch.setitem(_torchrun._stores, address := ("127.0.0.1", "1"), Store())
+    return address

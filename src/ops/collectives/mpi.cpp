@@ -34,20 +34,16 @@ Mpi& Mpi::started(const Launcher& launcher, Timeout timeout) {
     base::fail(ErrorCode::forked,
                "MPI was started before this process was forked; use it in the parent only");
   }
-  static Mpi& mpi = *new Mpi(load_mpi_plugin(launcher));
+  static Mpi& mpi = *new Mpi(load_mpi_plugin(launcher), launcher);
   mpi.start(timeout);
-  if (launcher.size && *launcher.size != mpi.world.size) {
-    base::fail(ErrorCode::unsupported,
-               "{} says that there are {} ranks, but MPI sees {}; use the launcher of the MPI that "
-               "the plugin was built against, or give srun --mpi=pmix",
-               launcher.variable, *launcher.size, mpi.world.size);
-  }
+  launcher.check_world(mpi.world.rank, mpi.world.size);
   return mpi;
 }
 
-Mpi::Mpi(const OarlockMpi& table) : plugin(table) {
+Mpi::Mpi(const OarlockMpi& table, const Launcher& launcher) : plugin(table) {
   const Lock lock(mutex);
   if (plugin.was_initialized() == 0) {
+    launcher.check_mpi_can_start();
     if (!base::start_thread("oarlock-mpi", [this] { initialize_and_finalize(); })) {
       base::fail(ErrorCode::out_of_memory, "the system has no thread to give for starting MPI");
     }

@@ -79,7 +79,7 @@ class Mpi {
     OarlockMpiRequest request = 0;
   };
 
-  explicit Mpi(const OarlockMpi& table);
+  Mpi(const OarlockMpi& table, const Launcher& launcher);
   void initialize_and_finalize();
   void start(Timeout timeout);
   void on_finalizing() noexcept;

@@ -246,8 +246,8 @@ def test_gemm_support_answers_for_any_type():
     assert oarlock.gemm_support("cpu", "complex64", "complex64", "complex64") == "none"
     assert "kernels" in oarlock.gemm_provider("cpu", "f64", "f64", "f64")
     assert oarlock.gemm_provider("cpu", "i64", "i64", "i64") == ""
-    with pytest.raises(oarlock.InvalidArgumentError, match="half"):
-        oarlock.gemm_support("cpu", "half", "half", "half")
+    with pytest.raises(oarlock.InvalidArgumentError, match="tiny"):
+        oarlock.gemm_support("cpu", "tiny", "tiny", "tiny")
 
 
 def test_one_thread_drives_the_collectives_of_local_ranks():
