@@ -106,7 +106,7 @@ def _leaves(name: str, annotation: str, value: Any) -> Iterator[tuple[str, Any]]
             yield from _leaves(f"{name}[{index}]", match[1], item)
     elif match[0] in _CLASSES and isinstance(value, tuple):
         for (field, kind), item in zip(type(value).__annotations__.items(), value, strict=False):
-            yield from _leaves(f"{name}.{field}", getattr(kind, "__forward_arg__", kind), item)
+            yield from _leaves(f"{name}.{field}", kind.__forward_arg__, item)
 
 
 def _fault(error: Exception, leaves: list[tuple[str, Any]]) -> str | None:

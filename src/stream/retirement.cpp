@@ -12,6 +12,7 @@ class Retirement::Retire : public Command {
 
   // Possibly in a destructor, so only where there is nothing to destroy.
   Step issue(Work& work) const override {
+    if (awaits_marker(LiveStream::of(work.stream), work.tick - 1)) return Step::parked;
     if (work.queue() != nullptr || !work.equipment.handles.empty() ||
         work.stream.options().threads) {
       return Step::needs_host;
@@ -22,6 +23,13 @@ class Retirement::Retire : public Command {
 
   void run(Work& work) const override {
     LiveStream::of(work.stream).retirement.give_back(work.tick);
+  }
+
+ private:
+  // The owner of an adopted queue may have destroyed it by now. An event outlives its queue.
+  static bool awaits_marker(LiveStream& stream, order::Tick tick) {
+    return stream.adopted() && !stream.seeded() && stream.markers.covering(tick) &&
+           stream.notify(tick, {stream.shared_from_this(), &stream.fifo});
   }
 };
 

@@ -54,7 +54,7 @@ def test_reuse_follows_the_consumers_stream(other, small_pool, reuse_waits, clos
 
 
 def test_a_consumer_may_destroy_its_stream_once_it_has_dropped_its_array(other):
-    for byte in range(20):
+    for byte in range(200):
         buffer, side = written_elsewhere(99), other.stream()
         capsule = buffer.__dlpack__(stream=side)
         other.write(side, buffer.address, byte)
