@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import FunctionType, ModuleType
@@ -16,8 +17,10 @@ SYMPTOMS = (TypeError, AttributeError, InvalidArgumentError)
 """How a wrong argument fails further in."""
 
 
-def _has(*names: str) -> Callable[[object], bool]:
-    return lambda value: any(hasattr(type(value), name) for name in names)
+def _scalar_with(*methods: str) -> Callable[[object], bool]:
+    return lambda value: (
+        any(hasattr(type(value), name) for name in methods) and getattr(value, "ndim", 0) == 0
+    )
 
 
 def _is(*kinds: Any) -> Callable[[object], bool]:
@@ -25,7 +28,11 @@ def _is(*kinds: Any) -> Callable[[object], bool]:
 
 
 def _is_integer(value: Any) -> bool:
-    return hasattr(type(value), "__index__") and getattr(value, "ndim", 0) == 0
+    try:
+        operator.index(value)
+    except TypeError:
+        return False
+    return True
 
 
 def _is_bytes(value: Any) -> bool:
@@ -46,8 +53,8 @@ _KINDS: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "None": ("None", _is(type(None))),
     "bool": ("True or False", _is(bool)),
     "int": ("an integer", _is_integer),
-    "float": ("a number", _has("__float__", "__index__")),
-    "complex": ("a number", _has("__complex__", "__float__", "__index__")),
+    "float": ("a number", _scalar_with("__float__", "__index__")),
+    "complex": ("a number", _scalar_with("__complex__", "__float__", "__index__")),
     "str": ("a string", _is(str)),
     "bytes": ("bytes", _is_bytes),
     "tuple": ("a tuple", _is(tuple)),
@@ -106,7 +113,12 @@ def _leaves(name: str, annotation: str, value: Any) -> Iterator[tuple[str, Any]]
             yield from _leaves(f"{name}[{index}]", match[1], item)
     elif match[0] in _CLASSES and isinstance(value, tuple):
         for (field, kind), item in zip(type(value).__annotations__.items(), value, strict=False):
-            yield from _leaves(f"{name}.{field}", kind.__forward_arg__, item)
+            yield from _leaves(f"{name}.{field}", str(getattr(kind, "__forward_arg__", kind)), item)
+
+
+def _is_from_binding(error: Exception) -> bool:
+    """Its message would describe the compiled function, which the program never called."""
+    return type(error) is TypeError and "incompatible function arguments" in str(error)
 
 
 def _fault(error: Exception, leaves: list[tuple[str, Any]]) -> str | None:
@@ -114,7 +126,7 @@ def _fault(error: Exception, leaves: list[tuple[str, Any]]) -> str | None:
     for name, value in leaves:
         if isinstance(value, _CLASSES["Buffer"]) and getattr(value, "_closed", False):
             return f"{'the buffer' if name == 'self' else name} is closed"
-    if isinstance(error, Error) or "incompatible function arguments" not in str(error):
+    if not _is_from_binding(error):
         return None
     for name, value in leaves:
         if isinstance(value, str) and value.encode(errors="replace").decode() != value:
@@ -151,6 +163,9 @@ def blame(function: Callable[..., Any], error: Exception, /, *values: Any, **nam
         raise TypeError(f"{title}: {wrong}") from None
     if (fault := _fault(error, leaves)) is not None:
         raise InvalidArgumentError(f"{title}: {fault}") from None
+    if _is_from_binding(error):
+        listed = ", ".join(f"{name}: {_shown(given[name])}" for name in given if name != "self")
+        raise TypeError(f"{title}: one of these is of the wrong type: {listed}") from None
 
 
 def blames_itself(function: _Function) -> _Function:

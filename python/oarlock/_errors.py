@@ -108,6 +108,7 @@ _IN_PYTHON = {
     "View::kind: ": "",
     "View::data: ": "",
     "View::native_memory: ": "",
+    "sim::add_device": "sim.add_device",
     "Communicator::": "Communicator.",
 }
 

@@ -139,6 +139,8 @@ class ThreadPool(Handle[_core.ThreadPool]):
         scratch: Size = "last_level_cache",
         topology: Topology | None = None,
     ) -> None:
+        if spin is not None and not 0 <= spin < 1e9:
+            raise InvalidArgumentError(f"spin is seconds from 0 up, or None, not {spin}")
         microseconds = None if spin is None else round(spin * 1e6)
         machine = None if topology is None else topology._handle
         size = (_CACHES.index(scratch), 0) if scratch in _CACHES else (2, parse_bytes(scratch))

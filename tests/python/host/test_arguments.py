@@ -48,6 +48,7 @@ def closed(stream):
             lambda s, b: oarlock.gemm(s, *[oarlock.Matrix(b, 2.0, 2)] * 3),
         ),
         (TypeError, "unexpected keyword argument 'lable'", lambda s, b: s.empty(1, lable="x")),
+        (TypeError, "timeout must be", lambda s, b: s.synchronize(np.ones(2))),
         (ValueError, "shape .* not -1", lambda s, b: s.empty(-1)),
         (ValueError, "alignment is out of range: -8", lambda s, b: s.allocate(1, alignment=-8)),
         (
