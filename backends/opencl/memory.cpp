@@ -96,6 +96,12 @@ void adopt_memory(Device* device, cl_mem buffer, std::uint64_t bytes,
 
 void forget_memory(Device* /*device*/, Allocation* allocation) { delete allocation; }
 
+void locate_memory(Device* /*device*/, Allocation* allocation, const void** whole,
+                   std::uint64_t* offset) {
+  *whole = allocation->root();
+  *offset = allocation->start();
+}
+
 }  // namespace
 
 Allocation::Allocation(Owned<cl_mem> root, std::uint64_t root_bytes, std::uint64_t start,
@@ -129,6 +135,7 @@ void add_memory(OarlockBackend& table) {
   table.deallocate_host = entry<&deallocate_host>;
   table.adopt_memory = entry<&adopt_memory>;
   table.forget_memory = entry<&forget_memory>;
+  table.locate_memory = entry<&locate_memory>;
 }
 
 }  // namespace oarlock::backend::opencl

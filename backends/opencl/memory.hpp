@@ -30,6 +30,8 @@ class Allocation {
 
   /// The offset is 0 if the range starts where the device lets a sub-buffer start.
   Window window(std::uint64_t offset, std::uint64_t bytes);
+  [[nodiscard]] cl_mem root() const noexcept { return root_.get(); }
+  [[nodiscard]] std::uint64_t start() const noexcept { return start_; }
 
  private:
   const std::shared_ptr<_cl_mem> root_;

@@ -41,6 +41,7 @@ class Device {
   void deallocate_host(void* allocation, std::uint64_t bytes);
   void adopt_memory(void* data, std::uint64_t bytes, OarlockAllocation* allocation);
   void forget_memory(void* allocation);
+  void locate_memory(void* allocation, const void** whole, std::uint64_t* offset);
   bool reserve(std::uint64_t bytes, OarlockAllocation* allocation);
   void unreserve(void* allocation, std::uint64_t bytes);
   void map(void* allocation, std::uint64_t offset, std::uint64_t bytes, std::uint64_t piece_bytes);

@@ -112,6 +112,12 @@ void Device::adopt_memory(void* data, std::uint64_t bytes, OarlockAllocation* al
 
 void Device::forget_memory(void* allocation) { release(Allocation::Kind::adopted, allocation, 0); }
 
+void Device::locate_memory(void* allocation, const void** whole, std::uint64_t* offset) {
+  const Allocation found = allocations_.get(allocation);
+  *whole = found.region.get();
+  *offset = found.range.begin;
+}
+
 bool Device::reserve(std::uint64_t bytes, OarlockAllocation* allocation) {
   if (!has(Feature::virtual_memory)) return false;
   driver_call("reserve");

@@ -63,6 +63,7 @@ constexpr OarlockBackend make_table() {
   table.deallocate_host = entry<&Device::deallocate_host>;
   table.adopt_memory = entry<&Device::adopt_memory>;
   table.forget_memory = entry<&Device::forget_memory>;
+  table.locate_memory = entry<&Device::locate_memory>;
   table.reserve = entry<&Device::reserve>;
   table.unreserve = entry<&Device::unreserve>;
   table.map = entry<&Device::map>;

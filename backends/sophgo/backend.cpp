@@ -135,6 +135,7 @@ const OarlockBackend* table() {
     table.read = entry<&read>;
     table.adopt_memory = entry<&Tpu::adopt_memory>;
     table.forget_memory = entry<&Tpu::forget_memory>;
+    table.locate_memory = entry<&Tpu::locate_memory>;
     table.copy = entry<&Tpu::copy>;
     table.fill = entry<&fill>;
     table.describe_gemm = entry<&describe_gemm>;

@@ -166,6 +166,11 @@ void Tpu::adopt_memory(Descriptor* descriptor, std::uint64_t bytes,
 
 void Tpu::forget_memory(Block* block) const { delete block; }
 
+void Tpu::locate_memory(Block* block, const void** whole, std::uint64_t* offset) const {
+  *whole = this;
+  *offset = block->descriptor.address;
+}
+
 void Tpu::send(std::uint64_t address, const void* source, std::uint64_t bytes) const {
   const auto turn = take_turn();
   in_chunks(bytes, [&](std::uint64_t offset, std::uint64_t length) {

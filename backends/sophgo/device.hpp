@@ -44,6 +44,7 @@ class Tpu {
   void adopt_memory(Descriptor* descriptor, std::uint64_t bytes,
                     OarlockAllocation* allocation) const;
   void forget_memory(Block* block) const;
+  void locate_memory(Block* block, const void** whole, std::uint64_t* offset) const;
 
   void send(std::uint64_t address, const void* source, std::uint64_t bytes) const;
   void fetch(void* destination, std::uint64_t address, std::uint64_t bytes) const;

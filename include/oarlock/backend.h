@@ -380,6 +380,11 @@ typedef struct OarlockBackend {
    * calls `gemm` for each, with the same queue. */
   OarlockStatus (*gemm_batch)(void* device, const OarlockWork* work,
                               const OarlockBackendGemmBatch* batch);
+
+  /* For device memory without pointers, so that the race checker knows two allocations over the
+   * same bytes. Sets `whole` to something that all of those share, and `offset` to where this one
+   * starts in it. It runs under the runtime's locks, so it must not call the vendor or the host. */
+  void (*locate_memory)(void* device, void* allocation, const void** whole, uint64_t* offset);
 } OarlockBackend;
 
 /* What a plugin exports. It starts no driver; `host` and the table last for ever. */

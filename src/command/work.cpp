@@ -111,28 +111,20 @@ const OarlockWork* Work::for_backend(const Session& owner) {
   return &callbacks_;
 }
 
-void Work::run_task(Function<void(Task&)>& body, std::span<const Resolved> declared) {
+void Work::run_task(Function<void(Task&)>& body, const DeclaredViews& declared) {
   struct Leave {
     Session& session;
     EnteredDevice entered;
     ~Leave() { entered.leave(session); }
   };
   const Leave leave{stream.session(), EnteredDevice::enter(stream.session())};
-  declared_ = declared;
+  declared_ = &declared;
   Task task(*this);
   body(task);
 }
 
 Location Work::locate(View view) {
-  const std::size_t offset = Internal::offset(view);
-  for (const auto& [declared, location] : declared_) {
-    const std::size_t start = Internal::offset(declared);
-    if (Internal::record(declared) == Internal::record(view) &&
-        Internal::generation(declared) == Internal::generation(view) && offset >= start &&
-        offset + view.size() <= start + declared.size()) {
-      return location + (offset - start);
-    }
-  }
+  if (const auto found = declared_ != nullptr ? declared_->find(view) : std::nullopt) return *found;
   Claims claims;
   const Claim& claim = claims.add({view}, "Task::data");
   check_reachable(stream, claim, Reach::task);
@@ -145,7 +137,7 @@ Location Work::locate(View view) {
       base::fail(ErrorCode::race,
                  "a task of {} uses the {} bytes at offset {} of {}, which it did not declare; add "
                  "reads(view) or writes(view) to its submit",
-                 stream.describe(), view.size(), offset, claim.describe());
+                 stream.describe(), view.size(), Internal::offset(view), claim.describe());
     }
   }
   return claim.location;

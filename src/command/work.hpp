@@ -2,16 +2,11 @@
 
 #include <oarlock/task.hpp>
 
+#include "command/declared_views.hpp"
 #include "command/equipment.hpp"
 #include "command/sink.hpp"
 
 namespace oarlock::detail {
-
-/// A view as it was when its command was enqueued.
-struct Resolved {
-  View view;
-  Location location;
-};
 
 /// What the issuer lends a command while it issues or runs it.
 class Work {
@@ -71,7 +66,7 @@ class Work {
     prepared_.clear();
   }
 
-  void run_task(Function<void(Task&)>& body, std::span<const Resolved> declared);
+  void run_task(Function<void(Task&)>& body, const DeclaredViews& declared);
   /// Where a task may find a view.
   [[nodiscard]] Location locate(View view);
 
@@ -86,7 +81,7 @@ class Work {
 
   void* queue_;
   Step outcome_ = Step::finished;
-  std::span<const Resolved> declared_;
+  const DeclaredViews* declared_ = nullptr;
   Callbacks callbacks_;
   base::RecursiveMutex<base::Rank::work> mutex_;  // preparing a handle takes a workspace
   std::vector<Buffer> workspaces_;

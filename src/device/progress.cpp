@@ -16,8 +16,8 @@ std::optional<order::Tick> Progress::follows(const order::Point& point) noexcept
   if (point.complete()) return 0;
   if (point.timeline.get() == this) return point.tick;
   const std::lock_guard lock(clock_lock_);
-  const auto* entry = order::Clock::find(clock_, *point.timeline);
-  if (entry == nullptr || entry->point.tick < point.tick) return std::nullopt;
+  const auto entry = order::Clock::find(clock_, *point.timeline);
+  if (!entry || entry->point.tick < point.tick) return std::nullopt;
   return entry->since;
 }
 

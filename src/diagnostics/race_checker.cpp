@@ -1,26 +1,29 @@
 #include "diagnostics/race_checker.hpp"
 
+#include <map>
+
 #include "base/format.hpp"
 #include "base/text.hpp"
-#include "order/race_detector.hpp"
+#include "order/memory_map.hpp"
 
 namespace oarlock::detail {
 
 struct DeviceOrdering {
-  std::vector<std::weak_ptr<order::Actor>> actors;
+  std::map<std::uint64_t, std::shared_ptr<order::Actor>> actors;  // until they retire
   order::Knowledge of_dropped;
 };
 
 namespace {
 
 constinit base::PerProcess<base::SpinMutex<base::Rank::checker>> checker_lock;
-// Waits made while checking was off are unknown, so what was recorded before is void.
-std::uint64_t checking_period = 0;
+constinit base::PerProcess<order::MemoryMap> memory_map;
 
 template <class T, class... Args>
-std::shared_ptr<const T> make_cached(Args&&... args) {
-  return std::allocate_shared<T>(base::CachingAllocator<T>(), T{std::forward<Args>(args)...});
+std::shared_ptr<T> make_cached(Args&&... args) {
+  return std::allocate_shared<T>(base::CachingAllocator<T>(), std::forward<Args>(args)...);
 }
+
+Moment share_moment(order::Moment moment) { return make_cached<order::Moment>(std::move(moment)); }
 
 DeviceOrdering& state_of(Session& session) {
   if (!session.ordering) session.ordering = std::make_shared<DeviceOrdering>();
@@ -28,37 +31,67 @@ DeviceOrdering& state_of(Session& session) {
 }
 
 const std::shared_ptr<order::Actor>& actor_of(Sink& stream) {
-  std::shared_ptr<order::Actor>& actor = stream.actor;
-  if (actor) return actor;
-  actor = std::make_shared<order::Actor>(order::Actor{stream.describe()});
-  auto& all = state_of(stream.session()).actors;
-  if (all.size() == all.capacity())
-    std::erase_if(all, [](const auto& one) { return one.expired(); });
-  all.push_back(actor);
-  return actor;
+  if (stream.actor) return stream.actor;
+  auto actor = std::make_shared<order::Actor>(stream.describe());
+  state_of(stream.session()).actors.emplace(actor->id, actor);
+  return stream.actor = std::move(actor);
 }
 
-struct CheckedHistory final : BufferHistory {
-  void forget() noexcept override {
+struct CheckedBuffer final : BufferHistory, order::MemoryMap::Tenant {
+  void forget(bool freed) noexcept override {
     const std::lock_guard lock(*checker_lock);
+    map.leave(*this, freed);
     delete this;
   }
 
-  order::History uses;
-  std::uint64_t period = 0;
+  order::MemoryMap& map = *memory_map;  // a forked child has another
 };
 
-order::History& history_of(BufferRecord& record) {
-  if (record.history == nullptr) record.history = new CheckedHistory;
-  auto& history = static_cast<CheckedHistory&>(*record.history);
-  if (std::exchange(history.period, checking_period) != checking_period) history.uses = {};
-  return history.uses;
+// Where a buffer starts, in terms that every other buffer over the same memory shares.
+std::pair<order::MemoryMap::Space, std::uint64_t> start_of(const Location& location) noexcept {
+  const auto number = [](const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); };
+  const Region& region = *location.region;
+  if (region.on_host) return {{}, number(location.address())};
+  if (region.address != nullptr) return {{number(region.session), 0}, number(location.address())};
+  const void* whole = region.native != nullptr ? region.native : region.handle;
+  std::uint64_t offset = 0;
+  const driver::OpenDevice& driver = region.session->driver;
+  if (const auto locate = driver.table().locate_memory) {
+    locate(driver.handle(), region.handle, &whole, &offset);
+  }
+  return {{number(region.session), number(whole)}, offset + location.offset};
 }
 
-order::Bytes bytes_of(const Claim& claim) {
-  const std::uint64_t begin = Internal::offset(claim.access.view);
-  return {begin, begin + claim.size(), claim.row_bytes, claim.pitch};
+// For one that is not empty.
+CheckedBuffer& checked(BufferRecord& record) {
+  if (record.history == nullptr) {
+    auto buffer = std::make_unique<CheckedBuffer>();
+    const auto [space, begin] = start_of(record.location);
+    buffer->map.enter(*buffer, space, begin, begin + record.size);
+    record.history = buffer.release();
+  }
+  return static_cast<CheckedBuffer&>(*record.history);
 }
+
+// Even unused, a buffer shows that its memory is still the same when another over it has gone.
+void watch_address(BufferRecord& record) noexcept try {
+  const std::lock_guard lock(*checker_lock);
+  if (record.size != 0) checked(record);
+} catch (const std::bad_alloc&) {
+  // Its first use tries again.
+}
+
+/// A claim that is not empty, as the histories see it.
+struct Touch {
+  explicit Touch(const Claim& claim) : buffer(checked(claim.record())) {
+    const std::uint64_t begin = buffer.begin() + Internal::offset(claim.access.view);
+    bytes = {begin, begin + claim.size(), claim.row_bytes, claim.pitch};
+  }
+
+  const CheckedBuffer& buffer;
+  order::History& history = buffer.history();
+  order::Bytes bytes;
+};
 
 // What the calling task or callback comes after; null elsewhere.
 const order::Moment* frame_moment() {
@@ -75,21 +108,69 @@ std::string describe_access(std::string_view who, bool write, SourceLine where) 
 [[noreturn]] void throw_race(const Claim& claim, std::string_view who, std::string_view remedy,
                              const order::Conflict& conflict) {
   const order::Use& other = *conflict.use;
-  const std::string earlier =
-      base::format("{} on {}", base::quoted(other.operation), conflict.actor->name);
+  const CheckedBuffer& buffer = checked(claim.record());
+  const std::string earlier = base::format(
+      "{} on {}{}", base::quoted(other.operation), other.place.actor->name,
+      other.buffer != buffer.id() ? ", through another buffer over the same memory," : "");
   base::fail(ErrorCode::race,
              "race on {}, in the {} bytes from {} to {}:\n  earlier: {}\n  now:     {}\n"
              "Nothing orders the two. {}",
-             claim.describe(), conflict.end - conflict.begin, conflict.begin, conflict.end,
-             describe_access(earlier, other.write, other.where),
+             claim.describe(), conflict.end - conflict.begin, conflict.begin - buffer.begin(),
+             conflict.end - buffer.begin(), describe_access(earlier, other.write, other.where),
              describe_access(who, claim.access.write, claim.access.where), remedy);
+}
+
+void refuse_races(const order::Moment& moment, std::string_view operation,
+                  std::span<const Claim> claims) {
+  for (const Claim& claim : claims) {
+    if (claim.size() == 0) continue;
+    const Touch touch(claim);
+    const auto conflict = touch.history.conflict(moment, touch.bytes, claim.access.write);
+    if (!conflict) continue;
+    const order::Use& other = *conflict->use;
+    throw_race(
+        claim, base::format("{} on {}", base::quoted(operation), moment.actor->name),
+        base::format("Before this, make {} wait for {}: Stream::wait(other), or wait for an "
+                     "event recorded after {}.",
+                     moment.actor->name, other.place.actor->name, base::quoted(other.operation)),
+        *conflict);
+  }
+}
+
+// All of them, or none.
+void record_uses(const order::Moment& moment, std::string_view operation,
+                 std::span<const Claim> claims) {
+  base::SmallVector<order::Use*, 6> added;
+  added.reserve(claims.size());
+  std::shared_ptr<order::Use> use;
+  try {
+    for (const Claim& claim : claims) {
+      if (claim.size() == 0) continue;
+      const Touch touch(claim);
+      use = make_cached<order::Use>(moment, operation, claim.access.where, claim.access.write,
+                                    touch.buffer.id());
+      touch.history.add(touch.bytes, use);
+      added.push_back(use.get());
+    }
+  } catch (const std::bad_alloc&) {
+    if (use) use->cancel();
+    for (order::Use* earlier : added) earlier->cancel();
+    throw;
+  }
+  for (const Claim& claim : claims) {
+    if (claim.size() == 0) continue;
+    const Touch touch(claim);
+    touch.history.supersede(moment, touch.bytes, claim.access.write);
+  }
 }
 
 }  // namespace
 
 void RaceChecker::turn(bool on) {
   const std::lock_guard lock(*checker_lock);
-  if (on && !checking()) ++checking_period;
+  // Waits made while checking was off are unknown, so what was recorded before is void.
+  if (on && !checking()) memory_map->clear_histories();
+  address_watcher = watch_address;
   switches::checking = on;
 }
 
@@ -97,64 +178,54 @@ void RaceChecker::admit(Sink& stream, Entry& entry, const Claims* claims) {
   const std::span<const Claim> all = claims != nullptr ? claims->items() : std::span<const Claim>();
   const std::lock_guard lock(*checker_lock);
   const auto& actor = actor_of(stream);
-  order::Moment moment{actor, actor->operations + 1, actor->knowledge};
+  order::Moment moment{actor, actor->steps + 1, actor->knowledge};
   if (const order::Moment* caller = frame_moment()) {
-    moment.knowledge = order::joined(moment.knowledge, *caller, actor.get());
+    moment.knowledge = order::joined(moment.knowledge, *caller);
   }
-  for (const Claim& claim : all) {
-    if (claim.size() == 0) continue;
-    const auto conflict =
-        history_of(claim.record()).conflict(moment, bytes_of(claim), claim.access.write);
-    if (!conflict) continue;
-    throw_race(
-        claim, base::format("{} on {}", base::quoted(entry.command->name()), actor->name),
-        base::format("Before this, make {} wait for {}: Stream::wait(other), or wait for an "
-                     "event recorded after {}.",
-                     actor->name, conflict->actor->name, base::quoted(conflict->use->operation)),
-        *conflict);
-  }
-  actor->operations = moment.number;
-  actor->knowledge = moment.knowledge;
-  for (const Claim& claim : all) {
-    if (claim.size() == 0) continue;
-    history_of(claim.record())
-        .add(moment, bytes_of(claim),
-             make_cached<order::Use>(std::string(entry.command->name()), claim.access.where,
-                                     claim.access.write, moment.knowledge));
-  }
+  refuse_races(moment, entry.command->name(), all);
   // A task that only fills a vendor's queue runs before the earlier work has ended.
-  if (entry.command->runs_user_code() && entry.run.on_host) {
-    entry.run.moment = make_cached<order::Moment>(std::move(moment));
-  }
+  if (entry.command->runs_user_code() && entry.run.on_host) entry.run.moment = share_moment(moment);
+  record_uses(moment, entry.command->name(), all);
+  actor->steps = moment.number;
+  actor->knowledge = std::move(moment.knowledge);
 }
 
 Moment RaceChecker::now(Sink& stream) {
   const std::lock_guard lock(*checker_lock);
   const auto& actor = actor_of(stream);
   if (const order::Moment* caller = frame_moment()) {
-    actor->knowledge = order::joined(actor->knowledge, *caller, actor.get());
+    actor->knowledge = order::joined(actor->knowledge, *caller);
+    ++actor->steps;
   }
-  return make_cached<order::Moment>(order::Moment::now(actor));
+  return share_moment(order::Moment::now(actor));
 }
 
 std::vector<Moment> RaceChecker::now(Session& session) {
   std::vector<Moment> moments;
   const std::lock_guard lock(*checker_lock);
-  for (const auto& known : state_of(session).actors) {
-    if (const auto actor = known.lock()) {
-      moments.push_back(make_cached<order::Moment>(order::Moment::now(actor)));
-    }
+  for (const auto& [id, actor] : state_of(session).actors) {
+    moments.push_back(share_moment(order::Moment::now(actor)));
   }
-  moments.push_back(
-      make_cached<order::Moment>(nullptr, std::uint64_t{0}, state_of(session).of_dropped));
+  moments.push_back(share_moment({nullptr, 0, state_of(session).of_dropped}));
   return moments;
 }
 
 void RaceChecker::stream_waited(Sink& stream, const Moment& moment) {
   if (!moment) return;
   const std::lock_guard lock(*checker_lock);
+  actor_of(stream)->wait_for(*moment);
+}
+
+void RaceChecker::begin_turn(Sink& stream, Turns& turns) {
+  const std::lock_guard lock(*checker_lock);
+  if (!turns) turns = std::make_shared<order::Moment>();
   const auto& actor = actor_of(stream);
-  actor->knowledge = order::joined(actor->knowledge, *moment, actor.get());
+  if (turns->actor && turns->actor != actor) actor->wait_for(*turns);
+}
+
+void RaceChecker::end_turn(Sink& stream, const Turns& turns) noexcept {
+  const std::lock_guard lock(*checker_lock);
+  if (turns && stream.actor) *turns = order::Moment::now(stream.actor);
 }
 
 void RaceChecker::host_waited(const Moment& moment) {
@@ -164,8 +235,8 @@ void RaceChecker::host_waited(const Moment& moment) {
   if (frame == nullptr) return order::host_waited(*moment);
   // When a task runs is luck, so the rest of the program cannot count on what it waited for.
   order::Moment after = frame->moment ? *frame->moment : order::Moment{};
-  after.knowledge = order::joined(after.knowledge, *moment, nullptr);
-  frame->moment = make_cached<order::Moment>(std::move(after));
+  after.knowledge = order::joined(after.knowledge, *moment);
+  frame->moment = share_moment(std::move(after));
 }
 
 void RaceChecker::check_host_access(const Claim& claim) {
@@ -175,14 +246,14 @@ void RaceChecker::check_host_access(const Claim& claim) {
   const order::Moment* moment = frame_moment();
   const bool in_stream =
       moment != nullptr && moment->actor && frame->kind == TaskFrame::Kind::command;
+  const Touch touch(claim);
   const auto conflict =
-      history_of(claim.record())
-          .conflict(moment != nullptr ? *moment : order::Moment{}, bytes_of(claim),
-                    claim.access.write, in_stream ? moment : nullptr);
+      touch.history.conflict(moment != nullptr ? *moment : order::Moment{}, touch.bytes,
+                             claim.access.write, in_stream ? moment : nullptr);
   if (!conflict) return;
   throw_race(claim, "View::host",
              base::format("Before this, synchronize {}, or an event recorded after {}.",
-                          conflict->actor->name, base::quoted(conflict->use->operation)),
+                          conflict->use->place.actor->name, base::quoted(conflict->use->operation)),
              *conflict);
 }
 
@@ -190,11 +261,16 @@ void RaceChecker::retire(Sink& stream) noexcept {
   const std::lock_guard lock(*checker_lock);
   const auto actor = std::exchange(stream.actor, nullptr);
   if (!actor) return;
-  actor->retired = true;
-  // Actors that waited for each other hold each other. A later wait for the whole device must still
-  // count for what this one waited for, so the device remembers that instead.
-  order::Knowledge& left = state_of(stream.session()).of_dropped;
-  left = order::joined(left, {nullptr, 0, std::exchange(actor->knowledge, nullptr)}, nullptr);
+  DeviceOrdering& device = *stream.session().ordering;
+  device.actors.erase(actor->id);
+  const order::Moment last = order::Moment::now(actor);
+  actor->retire();
+  try {  // a later wait for the whole device must still count for it, and for what it waited for
+    device.of_dropped = order::joined(device.of_dropped, last);
+  } catch (const std::bad_alloc&) {
+    // Its work has ended, so this is true. It may hide a race, but it reports none that is not one.
+    order::host_waited(last);
+  }
 }
 
 }  // namespace oarlock::detail

@@ -12,7 +12,7 @@ class RaceChecker {
 
   // Hold the stream's mutex for these two, so that moments are in the order of the ticks.
 
-  /// Records the entry's accesses, or throws ErrorCode::race and records nothing.
+  /// Records the entry's accesses, or throws and records nothing.
   static void admit(Sink& stream, Entry& entry, const Claims* claims);
   static Moment now(Sink& stream);
 
@@ -21,6 +21,11 @@ class RaceChecker {
 
   /// Later work on the stream comes after the moment.
   static void stream_waited(Sink& stream, const Moment& moment);
+  /// Operations that the library promises to run in the order of their calls, on any streams.
+  using Turns = std::shared_ptr<order::Moment>;
+  /// These two bracket the enqueueing of one.
+  static void begin_turn(Sink& stream, Turns& turns);
+  static void end_turn(Sink& stream, const Turns& turns) noexcept;
   /// The caller has waited for the moment. In a task or callback, that counts for it alone.
   static void host_waited(const Moment& moment);
   /// Throws ErrorCode::race unless the caller has waited for all that conflicts with the claim.

@@ -1,6 +1,7 @@
 #include <oarlock/buffer.hpp>
 
 #include "base/format.hpp"
+#include "device/switches.hpp"
 #include "memory/claims.hpp"
 
 namespace oarlock {
@@ -8,9 +9,14 @@ namespace detail {
 
 void BufferRecord::release() noexcept {
   if (location.owner().inherited()) return;
-  if (history != nullptr) std::exchange(history, nullptr)->forget();
+  if (history != nullptr) source->dispose_of(*std::exchange(history, nullptr));
   const auto held = std::move(adopted_stream_);
   source->release(*this, last_use_ != order::never ? last_use_ : stream->frontier());
+}
+
+static const Location& disclose(const Claim& claim) noexcept {
+  if (checking()) (*address_watcher)(claim.record());
+  return claim.location;
 }
 
 }  // namespace detail
@@ -40,12 +46,12 @@ View View::slice(std::size_t offset, std::size_t bytes) const {
 
 void* View::address() const {
   detail::Claims claims;
-  return claims.add({*this}, "View::data").location.pointer(size_);
+  return detail::disclose(claims.add({*this}, "View::data")).pointer(size_);
 }
 
 void* View::native_memory() const {
   detail::Claims claims;
-  return claims.add({*this}, "View::native_memory").location.native_memory();
+  return detail::disclose(claims.add({*this}, "View::native_memory")).native_memory();
 }
 
 std::size_t View::native_offset() const {

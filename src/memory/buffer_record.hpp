@@ -15,12 +15,18 @@ namespace oarlock::detail {
 /// What the race checker remembers of a buffer.
 class BufferHistory {
  public:
-  /// The buffer has gone, so this destroys itself.
-  virtual void forget() noexcept = 0;
+  /// The buffer has gone, so this destroys itself. Unless the memory is known to be `freed`, other
+  /// buffers over it keep its past.
+  virtual void forget(bool freed) noexcept = 0;
 
  protected:
   ~BufferHistory() = default;
 };
+
+/// While checking() is on, told of each buffer whose memory the program could adopt: one that was
+/// adopted, or whose address was asked for. The caller has a pin.
+using AddressWatcher = void (*)(BufferRecord& record) noexcept;
+inline std::atomic<AddressWatcher> address_watcher{nullptr};
 
 /// Where a buffer's memory came from: a pool, or an adoption.
 class MemorySource {
@@ -29,6 +35,8 @@ class MemorySource {
   /// `record.uses` is complete. Must not block, call the driver or throw, and ends by calling
   /// record.recycle(). Not called in a forked child for an inherited buffer.
   virtual void release(BufferRecord& record, order::Tick tick) noexcept = 0;
+  /// Called before release, for a buffer that the race checker knows.
+  virtual void dispose_of(BufferHistory& history) noexcept { history.forget(/*freed=*/true); }
 
  protected:
   ~MemorySource() = default;
@@ -77,11 +85,21 @@ struct alignas(64) BufferRecord : base::FreeNode {
     return Internal::wrap(*this, state >> pin_bits, size);
   }
 
+  /// So that the caller, which has a pin, can then note a use without allocating.
+  void make_room_for_use() {
+    const std::lock_guard held(lock);
+    order::make_room(uses, pins());  // whoever else has a pin may note one first
+  }
   void note_use(Progress& other, order::Tick tick) noexcept {
     const std::lock_guard held(lock);
     order::note_use(uses, other, tick, [&] { return other.shared_from_this(); });
   }
 
+  /// Half of what the count can hold, since threads that check it at once may each add one.
+  static constexpr std::size_t most_pins = 1 << 21;
+  [[nodiscard]] std::size_t pins() const noexcept {
+    return state_.load(std::memory_order_relaxed) % (std::uint64_t{1} << pin_bits);
+  }
   /// Holds off release, unless the Buffer of that generation has gone.
   [[nodiscard]] bool try_pin(std::uint64_t generation) noexcept {
     std::uint64_t state = state_.load(std::memory_order_relaxed);

@@ -31,6 +31,11 @@ Claim& Claims::add(const Access& access, std::string_view use) {
   }
   Claim& claim = items_.push_back({access, record->location + Internal::offset(access.view)});
   claim.location.owner().check_process();
+  if (record->pins() > BufferRecord::most_pins) {
+    base::fail(ErrorCode::invalid_argument,
+               "{}: {} is declared {} times or more at once; declare fewer, larger views of it",
+               use, claim.describe(), BufferRecord::most_pins);
+  }
   if (access.write && record->read_only) {
     base::fail(ErrorCode::invalid_argument,
                "{}: {} was adopted through a const pointer, so it can only be read", use,
@@ -66,8 +71,10 @@ Span Claims::add_rows(const Access& access, std::string_view use, std::uint64_t 
 
 void Claims::follow_previous_owners(Progress& stream) const {
   for (const Claim& claim : items_) {
-    const BufferRecord& record = claim.record();
-    if (record.stream != &stream && record.fence > record.stream->completed()) {
+    BufferRecord& record = claim.record();
+    if (record.stream == &stream) continue;
+    record.make_room_for_use();
+    if (record.fence > record.stream->completed()) {
       stream.wait_for_reuse(*record.stream, record.fence);
     }
   }

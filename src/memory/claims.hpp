@@ -44,7 +44,8 @@ class Claims {
     return {items_.data(), items_.size()};
   }
 
-  /// Makes `stream` wait for whoever had the memory before these buffers.
+  /// Makes `stream` wait for whoever had the memory before these buffers, and makes room for
+  /// note_uses.
   void follow_previous_owners(Progress& stream) const;
   void note_uses(Progress& stream, order::Tick tick) const noexcept;
   void release() noexcept {

@@ -13,14 +13,17 @@ class AdoptedMemory {
   AdoptedMemory(const AdoptedMemory&) = delete;
   AdoptedMemory& operator=(const AdoptedMemory&) = delete;
   ~AdoptedMemory() {
+    if (history != nullptr) history->forget(/*freed=*/false);
     if (release) run_and_log("the release of an adopted buffer", release);
   }
 
   Region region;
   Function<void()> release;
+  /// It outlasts the Buffer: until its work has ended, its address cannot mean other memory.
+  BufferHistory* history = nullptr;
 };
 
-class Adoption final : public MemorySource {
+class Adoption final : public MemorySource, public Job {
  public:
   Adoption(LiveStream& stream, void* data, std::size_t bytes, MemoryKind kind)
       : session_(stream.session().device.open()), stream_(share(stream)) {
@@ -42,29 +45,48 @@ class Adoption final : public MemorySource {
     }
   }
 
+  void dispose_of(BufferHistory& history) noexcept override { memory->history = &history; }
+
   void release(BufferRecord& record, order::Tick tick) noexcept override {
-    std::vector<order::Point> uses = std::move(record.uses);
+    uses_ = std::move(record.uses);
     record.recycle();
-    uses.push_back({stream_, tick});
-    std::erase_if(uses, [](const order::Point& use) { return use.complete(); });
-    // As callbacks, so that synchronizing these streams also waits for the release.
-    for (const order::Point& use : uses) {
-      LiveStream::of(use).callbacks.add(use.tick, nullptr, [held = memory](const Error*) {});
+    uses_.push_back({stream_, tick});  // there is room, for the Buffer's own pin
+    std::erase_if(uses_, [](const order::Point& use) { return use.complete(); });
+    try {
+      // As callbacks, so that synchronizing these streams also waits for the release.
+      for (const order::Point& use : uses_) {
+        LiveStream::of(use).callbacks.add(use.tick, nullptr, [held = memory](const Error*) {});
+      }
+    } catch (const std::bad_alloc&) {
+      return post(std::shared_ptr<Job>(self));
     }
-    void* handle = memory->region.handle;
-    if (handle != nullptr && session_->driver.table().forget_memory != nullptr) {
-      session_->reaper.add(std::move(uses), [driver = &session_->driver, handle] {
-        driver->call_if_possible(&OarlockBackend::forget_memory, handle);
-      });
+    finish();
+  }
+
+  /// Stands in for the callbacks, where the host had no memory for them.
+  void run_job() noexcept override {
+    for (const order::Point& use : uses_) {
+      while (Progress::of(use).wait({use.tick}) == WaitResult::capturing) ForeignQueue::pause();
     }
-    delete this;
+    if (!base::exiting()) finish();
   }
 
   const std::shared_ptr<AdoptedMemory> memory = std::make_shared<AdoptedMemory>();
+  std::shared_ptr<Adoption> self;  ///< Until it has finished.
 
  private:
+  void finish() noexcept {
+    const auto last = std::move(self);
+    void* handle = memory->region.handle;
+    if (handle == nullptr || session_->driver.table().forget_memory == nullptr) return;
+    session_->reaper.add(std::move(uses_), [driver = &session_->driver, handle] {
+      driver->call_if_possible(&OarlockBackend::forget_memory, handle);
+    });
+  }
+
   Lease session_;
   std::shared_ptr<LiveStream> stream_;
+  std::vector<order::Point> uses_;
 };
 
 Buffer adopt_memory(const Stream& stream, void* data, std::size_t bytes, AdoptOptions& options,
@@ -80,17 +102,24 @@ Buffer adopt_memory(const Stream& stream, void* data, std::size_t bytes, AdoptOp
                bytes, static_cast<const void*>(data));
   }
   std::string label(options.label);
-  auto adoption = std::make_unique<Adoption>(state, data, bytes, options.kind);
-  BufferRecord& record = BufferRecord::take();
+  // Taken first, since nothing may throw once the backend has wrapped the memory.
+  const auto recycle = [](BufferRecord* unused) { unused->recycle(); };
+  std::unique_ptr<BufferRecord, decltype(recycle)> taken(&BufferRecord::take(), recycle);
+  order::make_room(taken->uses, 1);
+  const auto adoption = std::make_shared<Adoption>(state, data, bytes, options.kind);
+  BufferRecord& record = *taken.release();
+  adoption->self = adoption;
   adoption->memory->release = std::move(options.release);
   record.location = {&adoption->memory->region};
   record.size = bytes;
-  record.source = adoption.release();
+  record.source = adoption.get();
   record.stream = &state;
   record.fence = 0;
   record.read_only = read_only;
   record.label = std::move(label);
-  return record.own();
+  Buffer buffer = record.own();
+  if (checking()) (*address_watcher)(record);
+  return buffer;
 }
 
 }  // namespace

@@ -26,10 +26,8 @@ class TaskCommand final : public UserCommand {
  public:
   TaskCommand(Function<void(Task&)>&& body, const Claims& claims, std::string_view label,
               bool on_host)
-      : UserCommand("task", label), body_(std::move(body)) {
+      : UserCommand("task", label), body_(std::move(body)), declared_(claims) {
     host_only = on_host;
-    for (const Claim& claim : claims.items())
-      declared_.push_back({claim.access.view, claim.location});
   }
 
   Step issue(Work& work) const override {
@@ -49,7 +47,7 @@ class TaskCommand final : public UserCommand {
 
  private:
   mutable Function<void(Task&)> body_;  // what it does to its captures is the program's affair
-  base::SmallVector<Resolved, 4> declared_;
+  DeclaredViews declared_;
 };
 
 class CallCommand final : public UserCommand {

@@ -1,1 +1,2 @@
-oarlock_add_layer(order SOURCES clock.cpp interval_map.cpp race_detector.cpp USES base)
+oarlock_add_layer(order USES base SOURCES
+  bytes.cpp clock.cpp history.cpp memory_map.cpp moment.cpp)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <limits>
@@ -53,16 +54,34 @@ struct Point {
   [[nodiscard]] bool complete() const noexcept { return timeline->completed() >= tick; }
 };
 
-/// Raises `timeline`'s entry in a list of last uses, and drops the entries that are complete.
-/// `share` is called only for a timeline that is not in the list yet.
+/// Lets a list of last uses take `more` without allocating. Before it grows, it drops the entries
+/// that are complete, and all but the last of each timeline.
+inline void make_room(std::vector<Point>& uses, std::size_t more) {
+  if (uses.capacity() - uses.size() >= more) return;
+  std::erase_if(uses, [](const Point& use) { return use.complete(); });
+  std::sort(uses.begin(), uses.end(), [](const Point& one, const Point& other) {
+    return one.timeline != other.timeline ? one.timeline->id() < other.timeline->id()
+                                          : one.tick > other.tick;
+  });
+  const auto same = [](const Point& one, const Point& next) {
+    return one.timeline == next.timeline;
+  };
+  uses.erase(std::unique(uses.begin(), uses.end(), same), uses.end());
+  uses.reserve(2 * (uses.size() + more));
+}
+
+/// Adds to a list of last uses. Only its latest entries are searched, so a long list may name a
+/// timeline more than once. `share` is called only for a new entry.
 template <class Share>
 void note_use(std::vector<Point>& uses, const Timeline& timeline, Tick tick, Share&& share) {
-  for (Point& use : uses) {
-    if (use.timeline.get() != &timeline) continue;
-    if (use.tick < tick) use.tick = tick;
+  constexpr std::size_t searched = 16;
+  for (std::size_t at = uses.size() - std::min(uses.size(), searched); at < uses.size(); ++at) {
+    if (uses[at].timeline.get() != &timeline) continue;
+    uses[at].tick = std::max(uses[at].tick, tick);
     return;
   }
-  std::erase_if(uses, [](const Point& use) { return use.complete(); });
+  if (uses.size() <= searched) std::erase_if(uses, [](const Point& use) { return use.complete(); });
+  make_room(uses, 1);
   uses.push_back({share(), tick});
 }
 

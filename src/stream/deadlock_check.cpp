@@ -18,8 +18,8 @@ bool DeadlockCheck::needs(const TaskFrame& frame) const noexcept {
     return with_callbacks_ && same_stream && tick_ >= frame.tick;
   }
   if (same_stream) return tick_ >= frame.tick;
-  const auto* entry = order::Clock::find(clock_, frame.stream);
-  return entry != nullptr && entry->since <= tick_ && entry->point.tick >= frame.tick;
+  const auto entry = order::Clock::find(clock_, frame.stream);
+  return entry && entry->since <= tick_ && entry->point.tick >= frame.tick;
 }
 
 DeadlockCheck::DeadlockCheck(const Progress& stream, order::Tick tick, order::Clock::Shared clock,

@@ -126,8 +126,8 @@ void LiveStream::wait_for(const MarkerPtr& marker) {
   const auto adds_nothing = [&] {
     if (source.completed() >= marker->tick && !marker->failure) return true;
     const order::Clock::Shared mine = clock();
-    const auto* entry = order::Clock::find(mine, source);
-    return entry != nullptr && entry->asked == marker->tick;
+    const auto entry = order::Clock::find(mine, source);
+    return entry && entry->asked == marker->tick;
   };
   // The trace shows every wait that the program asked for.
   if (tracing() || !adds_nothing()) {

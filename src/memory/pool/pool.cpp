@@ -29,7 +29,7 @@ arena::Horizon PoolState::Outlook::horizon(const arena::Lane& lane) const {
   arena::Horizon horizon{.completed = owner.completed()};
   if (&owner == asker_) {
     horizon.followed = fence_bound_ - 1;
-  } else if (const auto* entry = order::Clock::find(clock_, owner)) {
+  } else if (const auto entry = order::Clock::find(clock_, owner)) {
     // The clocks know nothing of what an adopted stream's owner puts in its queue.
     if (!owner.adopted() && entry->since < fence_bound_) {
       horizon.followed = entry->point.tick;

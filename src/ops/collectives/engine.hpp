@@ -37,6 +37,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   /// Held while an operation is enqueued, so that `last` is the one before it.
   base::RecursiveMutex<base::Rank::collective_order> order_mutex;
   order::Point last;
+  RaceChecker::Turns turns;
 };
 
 /// An operation that peers depend on, so that the stream must not skip it silently.

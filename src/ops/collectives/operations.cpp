@@ -91,26 +91,35 @@ class Submission {
     stream_.foreign.check_not_capturing();
     Buffer outgoing;
     // In an exchange, the new bytes may arrive before the old ones have left.
-    if (!engine_.check(request) ||
-        (request.kind == Kind::exchange && overlap(destination(), source()))) {
+    const bool copies_source = !engine_.check(request) ||
+                               (request.kind == Kind::exchange && overlap(destination(), source()));
+    if (copies_source) {
       outgoing = handle_.allocate(source_.size(), {.label = "the source of a collective in place"});
+    }
+    const std::lock_guard lock(engine_.order_mutex);
+    follow_last_operation();
+    if (copies_source) {  // only now, since the last operation may write the source
       handle_.copy(outgoing, source_, where_);
       read(outgoing);
     }
-    const std::lock_guard lock(engine_.order_mutex);
-    order::Point& last = engine_.last;
-    const bool other_stream = last.timeline.get() != &stream_;
-    if (other_stream && last.timeline && !last.complete()) {
-      stream_.wait_for_reuse(LiveStream::of(last), last.tick);
-    }
-    last.tick = engine_.enqueue(stream_, request, claims_);
-    if (other_stream) last.timeline = stream_.shared_from_this();
+    const order::Tick tick = engine_.enqueue(stream_, request, claims_);
+    if (engine_.last.timeline.get() != &stream_) engine_.last.timeline = stream_.shared_from_this();
+    engine_.last.tick = tick;
+    if (checking()) RaceChecker::end_turn(stream_, engine_.turns);
   }
 
   Request request;
 
  private:
   static Span range(Location start, std::uint64_t bytes) { return {start, bytes, 1, bytes}; }
+
+  void follow_last_operation() {
+    const order::Point& last = engine_.last;
+    if (last.timeline && last.timeline.get() != &stream_ && !last.complete()) {
+      stream_.wait_for_reuse(LiveStream::of(last), last.tick);
+    }
+    if (checking()) RaceChecker::begin_turn(stream_, engine_.turns);
+  }
 
   Location claim(View view, bool write) {
     const Claim& claim = claims_.add({view, write, where_}, request.name());
