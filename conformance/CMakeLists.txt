@@ -5,6 +5,7 @@ add_library(oarlock_conformance_suite OBJECT
   bad_input.cpp
   buffers.cpp
   callbacks.cpp
+  checker.cpp
   collectives.cpp
   contexts.cpp
   copies.cpp

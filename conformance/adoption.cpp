@@ -2,9 +2,7 @@
 
 namespace oarlock::conformance {
 
-/// Wraps `owner`'s memory again, as if another library had allocated it. Where there are no
-/// pointers that is the vendor's whole allocation, up to the end of `owner`.
-static Buffer adopt_memory_of(const Stream& stream, View owner, AdoptOptions options = {}) {
+Buffer adopt_memory_of(const Stream& stream, View owner, AdoptOptions options) {
   const Place place = place_of(owner);
   Buffer adopted;
   skip_if_unsupported([&] {

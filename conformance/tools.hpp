@@ -63,6 +63,9 @@ using Place = std::pair<void*, std::uintptr_t>;
 [[nodiscard]] Place place_of(View view);
 [[nodiscard]] Place place_of(const Task& task, View view);
 [[nodiscard]] bool overlap(Place first, Place second, std::size_t bytes);
+/// Wraps `owner`'s memory again, as if another library had allocated it. Where there are no
+/// pointers that is the vendor's whole allocation, up to the end of `owner`.
+[[nodiscard]] Buffer adopt_memory_of(const Stream& stream, View owner, AdoptOptions options = {});
 
 // ---- Order ----
 

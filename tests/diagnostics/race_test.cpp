@@ -125,6 +125,75 @@ TEST_F(Race, ATaskMayUseOnlyWhatItDeclaredAndItsWorkspace) {
               FailsWith(ErrorCode::race, "did not declare", "activations"));
 }
 
+TEST_F(Race, ATaskFindsEachOfManyViewsThoughTheyNestAndTheirBuffersHaveGone) {
+  std::promise<void> gate;
+  first.call({}, [opened = gate.get_future()] { opened.wait(); });
+  std::vector<Buffer> buffers;
+  std::vector<Access> declared;
+  std::vector<std::pair<View, char*>> sought;
+  while (buffers.size() < 100) {
+    const Buffer& buffer = buffers.emplace_back(first.allocate(64));
+    for (const auto& [at, bytes] : {std::pair(40, 8), {4, 4}, {0, 16}, {0, 2}, {12, 8}}) {
+      declared.push_back(reads(buffer.slice(at, bytes)));
+    }
+    for (const int at : {0, 6, 12, 40})
+      sought.emplace_back(buffer.slice(at, 8), buffer.data<char>() + at);
+  }
+  first.submit(declared, [&](Task& task) {
+    for (const auto& [view, address] : sought) EXPECT_EQ(task.data<char>(view), address);
+  });
+  buffers.clear();
+  gate.set_value();
+  first.synchronize();
+}
+
+TEST_F(Race, MemoryAdoptedInsideARawAllocationIsTheSameUntilThatIsFreed) {
+  const Pool pool(first.device());
+  auto* raw = static_cast<char*>(pool.allocate_raw(first, 256));
+  const auto zero = [](const Stream& stream, char* start) {
+    const Buffer adopted = Buffer::adopt(stream, start, 64);
+    stream.zero(adopted);
+  };
+  zero(first, raw + 32);
+  EXPECT_THAT([&] { zero(second, raw); }, FailsWith(ErrorCode::race, "from 32 to 64"));
+  pool.free_raw(raw);
+  ASSERT_EQ(pool.allocate_raw(first, 256), raw);
+  EXPECT_NO_THROW(zero(second, raw));
+  pool.free_raw(raw);
+}
+
+TEST_F(Race, AnAdoptedAddressKeepsItsPastUntilItIsReleased) {
+  std::array<char, 64> memory{};
+  std::promise<void> gate, released;
+  first.call({}, [opened = gate.get_future()] { opened.wait(); });
+  const auto zero = [&](const Stream& stream, AdoptOptions options) {
+    const Buffer adopted = Buffer::adopt(stream, memory.data(), memory.size(), std::move(options));
+    stream.zero(adopted);
+  };
+  zero(first, {.release = [&] { released.set_value(); }});
+  EXPECT_THAT([&] { zero(second, {}); }, FailsWith(ErrorCode::race));
+  gate.set_value();
+  released.get_future().wait();
+  EXPECT_NO_THROW(zero(second, {}));
+  first.device().synchronize();
+}
+
+TEST_F(Race, AnExchangeInPlaceCopiesItsSourceAfterTheRanksLastOperation) {
+  const auto ranks = Communicator::local({Device("cpu"), Device("sim")});
+  const Stream peer(Device("sim"));
+  const Buffer theirs = peer.allocate(data.size());
+  first.fill(data, 1);
+  peer.fill(theirs, 2);
+  ranks[0].all_reduce(first, data, data, DataType::i32, Reduction::sum);
+  ranks[0].exchange(second, data, 1, data, 1);
+  ranks[1].all_reduce(peer, theirs, theirs, DataType::i32, Reduction::sum);
+  ranks[1].exchange(peer, theirs, 0, theirs, 0);
+  std::array<int, 1> arrived{};
+  peer.download(arrived, theirs.slice(0, sizeof arrived));
+  EXPECT_EQ(arrived[0], 3);
+  second.synchronize();
+}
+
 TEST_F(Race, WaitingForTheDeviceCountsForStreamsThatAreGone) {
   Stream(Device("cpu")).zero(data);
   EXPECT_THAT([&] { second.zero(data); }, FailsWith(ErrorCode::race));

@@ -52,6 +52,21 @@ TEST_F(OpenClNeighbour, HasASliceOfItsSubBufferPassedToAKernel) {
   EXPECT_THAT(downloaded<int>(stream, buffer.slice(1020, 16)), ElementsAre(511, 1512, 1513, 514));
 }
 
+TEST_F(OpenClNeighbour, HasItsBufferAndASubBufferCheckedAsTheSameMemory) {
+  const Stream first(device), second(device);
+  const cl_buffer_region region{1024, 2048};
+  cl_mem sub = clCreateSubBuffer(memory, 0, CL_BUFFER_CREATE_TYPE_REGION, &region, nullptr);
+  const Buffer whole = Buffer::adopt(first, memory, 4096);
+  const Buffer part =
+      Buffer::adopt(second, sub, 2048, {.release = [sub] { clReleaseMemObject(sub); }});
+  set_race_checking(true);
+  first.call({writes(whole.slice(0, 1028))}, [] {});
+  EXPECT_THAT([&] { second.call({reads(part)}, [] {}); },
+              FailsWith(ErrorCode::race, "from 0 to 4:"));
+  EXPECT_NO_THROW(second.call({reads(part.slice(4, 2044))}, [] {}));
+  set_race_checking(false);
+}
+
 TEST_F(OpenClNeighbour, CannotHaveTheWrongThingAdopted) {
   const Stream stream(device), elsewhere(Device("opencl:1"));
   EXPECT_THAT([&] { static_cast<void>(Buffer::adopt(stream, memory, 4097)); },

@@ -41,6 +41,17 @@ def test_an_export_holds_the_memory_exactly_as_long_as_it_lives(cpu, export):
     assert pool.stats().in_use_bytes == 0
 
 
+def test_two_imports_of_one_array_are_the_same_memory_to_the_race_checker(cpu):
+    array, other = np.zeros(8, "uint8"), oarlock.Stream("cpu")
+    with oarlock.check_races():
+        low, high = oarlock.from_dlpack(array[:5]), oarlock.from_dlpack(array[4:])
+        cpu.zero(low)
+        with pytest.raises(oarlock.RaceError, match="another buffer over the same memory"):
+            other.zero(high)
+        other.wait(cpu)
+        other.zero(high)
+
+
 def test_an_imported_array_is_released_once_after_the_work_that_names_it(cpu, gate):
     original, released = np.zeros(8), []
     weakref.finalize(original, lambda: released.append(threading.get_ident()))

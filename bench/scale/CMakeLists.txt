@@ -1,0 +1,1 @@
+oarlock_add_benchmark(scale_bench SOURCES scale_bench.cpp scenes.cpp LIBRARIES oarlock)
