@@ -392,6 +392,11 @@ typedef struct OarlockBackend {
   /* The most threads in a group that `check_launch` accepts along x, or in a shape that the kernel
    * requires. */
   OarlockStatus (*max_group_size)(void* device, void* kernel, uint64_t* threads);
+
+  /* For device memory without pointers, so that the race checker knows two allocations over the
+   * same bytes. Sets `whole` to something that all of those share, and `offset` to where this one
+   * starts in it. It runs under the runtime's locks, so it must not call the vendor or the host. */
+  void (*locate_memory)(void* device, void* allocation, const void** whole, uint64_t* offset);
 } OarlockBackend;
 
 /* What a plugin exports. It starts no driver; `host` and the table last for ever. */

@@ -19,8 +19,8 @@ bool DeadlockCheck::needs(const TaskFrame& frame) const noexcept {
   }
   if (held_up_by_ == frame.stream.id() && held_up_at_ >= frame.tick) return true;
   if (same_stream) return tick_ >= frame.tick;
-  const auto* entry = order::Clock::find(clock_, frame.stream);
-  return entry != nullptr && entry->since <= tick_ && entry->point.tick >= frame.tick;
+  const auto entry = order::Clock::find(clock_, frame.stream);
+  return entry && entry->since <= tick_ && entry->point.tick >= frame.tick;
 }
 
 DeadlockCheck::DeadlockCheck(const Progress& stream, order::Tick tick, order::Clock::Shared clock,
