@@ -78,11 +78,12 @@ bool await_use(const order::Point& use, base::Deadline deadline) {
       goal.tick = std::min(goal.tick, frame->tick - 1);
     } else {
       const order::Clock::Shared clock = stream.clock();
-      const auto* awaited = order::Clock::find(clock, frame->stream);
-      if (awaited != nullptr && awaited->point.tick >= frame->tick) return false;
+      const auto awaited = order::Clock::find(clock, frame->stream);
+      if (awaited && awaited->point.tick >= frame->tick) return false;
     }
   }
-  return stream.synchronize(goal, stream.clock()) && goal.tick == use.tick;
+  stream.synchronize(goal, stream.clock());
+  return goal.tick == use.tick;
 }
 
 void await(const BufferWork& work, base::Deadline deadline) {
