@@ -5,6 +5,7 @@ add_library(oarlock_conformance_suite OBJECT
   bad_input.cpp
   buffers.cpp
   callbacks.cpp
+  checker.cpp
   collectives.cpp
   contexts.cpp
   copies.cpp
@@ -23,7 +24,9 @@ add_library(oarlock_conformance_suite OBJECT
   streams.cpp
   tasks.cpp
   threads.cpp
-  tools.cpp)
+  tools.cpp
+  waits.cpp
+  watchdog.cpp)
 target_link_libraries(oarlock_conformance_suite PUBLIC oarlock::oarlock Threads::Threads)
 target_include_directories(oarlock_conformance_suite INTERFACE ${PROJECT_SOURCE_DIR})
 target_compile_options(oarlock_conformance_suite PRIVATE -O0)

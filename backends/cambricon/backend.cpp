@@ -33,6 +33,10 @@ void describe_device(std::int32_t index, OarlockBackendDeviceInfo* info) {
       succeeded(api.cnrtDriverGetVersion(&driver.major, &driver.minor, &driver.patch))) {
     info->driver_version = driver;
   }
+  if (char address[32] = {}; api.cnrtDeviceGetPCIBusId &&
+                             succeeded(api.cnrtDeviceGetPCIBusId(address, sizeof address, index))) {
+    put_text(info->pci_address, text_in(address));
+  }
 
   // An ISA number has three digits and starts with the capability: 592 on a 5.0. If these two
   // disagree, this release numbers its attributes otherwise.
@@ -91,6 +95,12 @@ bool library_version(std::int32_t, const char* library, OarlockVersion* version)
   return version->major >= 0;
 }
 
+/// Pools map their memory where they can, and CNDrv opens a mapping to its own device alone. Memory
+/// from cnrtMalloc needs no enabling.
+bool kernels_reach_peer(std::int32_t index, std::int32_t peer_index) {
+  return page_bytes(peer_index) == 0 && can_access_peer(index, peer_index);
+}
+
 }  // namespace
 
 const OarlockBackend* table() {
@@ -107,7 +117,7 @@ const OarlockBackend* table() {
     table.has_feature = entry<&has_feature>;
     table.library_version = entry<&library_version>;
     table.libraries = libraries;
-    table.can_access_peer = entry<&can_access_peer>;
+    table.can_access_peer = entry<&kernels_reach_peer>;
     table.describe_gemm = entry<&describe_gemm>;
     table.check_gemm = entry<&check_gemm>;
     table.gemm = entry<&run_gemm>;

@@ -59,6 +59,7 @@ struct CUstream_st;
   X(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y, 6) \
   X(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z, 7) \
   X(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK, 8) \
+  X(CU_DEVICE_ATTRIBUTE_WARP_SIZE, 10) \
   X(CU_DEVICE_ATTRIBUTE_MAX_PITCH, 11) \
   X(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16) \
   X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75) \
@@ -66,6 +67,7 @@ struct CUstream_st;
   X(CU_DEVICE_ATTRIBUTE_STREAM_PRIORITIES_SUPPORTED, 78) \
   X(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97) \
   X(CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, 102) \
+  X(CU_EVENT_BLOCKING_SYNC, 1) \
   X(CU_EVENT_DEFAULT, 0) \
   X(CU_EVENT_DISABLE_TIMING, 2) \
   X(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 0) \
@@ -91,6 +93,7 @@ struct CUstream_st;
   X(CU_STREAM_CAPTURE_MODE_RELAXED, 2) \
   X(CU_STREAM_CAPTURE_STATUS_NONE, 0) \
   X(CU_STREAM_NON_BLOCKING, 1) \
+  X(CUBLAS_ATOMICS_NOT_ALLOWED, 0) \
   X(CUBLAS_COMPUTE_32F, 68) \
   X(CUBLAS_COMPUTE_64F, 70) \
   X(CUBLAS_COMPUTE_32I, 72) \
@@ -130,6 +133,7 @@ struct CUstream_st;
   X(cuDeviceGet, 2000, (CUdevice*, int ordinal)) \
   X(cuDeviceGetName, 2000, (char* name, int capacity, CUdevice)) \
   X(cuDeviceGetUuid, 11040, (Uuid*, CUdevice)) \
+  X(cuDeviceGetPCIBusId, 4010, (char* text, int capacity, CUdevice)) \
   X(cuDeviceTotalMem, 3020, (std::size_t* bytes, CUdevice)) \
   X(cuDeviceGetAttribute, 2000, (int* value, int attribute, CUdevice)) \
   X(cuDeviceCanAccessPeer, 4000, (int* can, CUdevice, CUdevice peer)) \
@@ -143,6 +147,7 @@ struct CUstream_st;
   X(cuMemGetInfo, 3020, (std::size_t* free, std::size_t* total)) \
   X(cuMemAlloc, 3020, (CUdeviceptr*, std::size_t bytes)) \
   X(cuMemFree, 3020, (CUdeviceptr)) \
+  X(cuMemGetAddressRange, 3020, (CUdeviceptr* start, std::size_t* bytes, CUdeviceptr)) \
   X(cuMemHostAlloc, 2020, (void**, std::size_t bytes, unsigned flags)) \
   X(cuMemFreeHost, 2000, (void*)) \
   X(cuPointerGetAttributes, 7000, (unsigned count, int* attributes, void** values, CUdeviceptr)) \
@@ -225,6 +230,8 @@ struct CUstream_st;
 
 // The _64 forms came with cuBLAS 12.
 #define OARLOCK_CUBLAS_OPTIONAL(X) \
+  X(cublasSetAtomicsMode, (void* handle, int mode)) \
+  X(cublasSetSmCountTarget, (void* handle, int count)) \
   X(cublasGemmEx_64, OARLOCK_CUBLAS_GEMM(std::int64_t)) \
   X(cublasGemmStridedBatchedEx, OARLOCK_CUBLAS_GEMM_BATCH(int)) \
   X(cublasGemmStridedBatchedEx_64, OARLOCK_CUBLAS_GEMM_BATCH(std::int64_t))

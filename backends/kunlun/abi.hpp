@@ -13,7 +13,7 @@ inline constexpr int main_memory = 0, huge_memory = 17;
 inline constexpr int first_simulator_id = 64;
 
 namespace attribute {
-inline constexpr int physical_id = 1, model = 4, memory_bytes = 5, clusters = 7;
+inline constexpr int pci_address = 0, physical_id = 1, model = 4, memory_bytes = 5, clusters = 7;
 }
 
 /// XPUML's record, with room for a release that has grown it.
@@ -53,6 +53,6 @@ struct MemoryRecord {
   X(xpumlInit, required, int()) \
   X(xpumlDeviceGetCount, required, int(unsigned*)) \
   X(xpumlDeviceGetHandleByIndex, required, int(unsigned, void**)) \
-  X(xpumlDeviceGetId, required, int(void*, int*)) \
+  X(xpumlDeviceGetId, optional, int(void*, int*)) \
   X(xpumlDeviceGetMemoryInfo, required, int(void*, void*))
 // clang-format on

@@ -12,6 +12,10 @@
 
 namespace oarlock::backend::opencl {
 
+/// The most that one command moves or spans. Drivers that count bytes in 32 bits fail from 2 GiB
+/// on.
+inline constexpr std::uint64_t longest_transfer = std::uint64_t{1} << 30;
+
 /// A memory object that holds a range, which starts `offset` bytes into it.
 struct Window {
   std::shared_ptr<_cl_mem> memory;
@@ -30,6 +34,8 @@ class Allocation {
 
   /// The offset is 0 if the range starts where the device lets a sub-buffer start.
   Window window(std::uint64_t offset, std::uint64_t bytes);
+  [[nodiscard]] cl_mem root() const noexcept { return root_.get(); }
+  [[nodiscard]] std::uint64_t start() const noexcept { return start_; }
 
  private:
   const std::shared_ptr<_cl_mem> root_;

@@ -8,6 +8,7 @@
 
 #include "replay/lag.hpp"
 #include "replay/trace.hpp"
+#include "replay/verdict.hpp"
 
 namespace oarlock::replay {
 namespace {
@@ -30,7 +31,8 @@ std::string why_not_live(const std::string& path, const Row& bad) {
 
 class Replayer {
  public:
-  Replayer(const std::string& path, const Pool& pool, Options options) : reader(path), path_(path), pool_(pool), lag_(options.ahead) {}
+  Replayer(const TraceFile& file, const Pool& pool, Options options)
+      : reader(file), path_(file.path), pool_(pool), lag_(options.ahead) {}
 
   void allocate(const Row& row) {
     if (const auto same = live_.find(row.id); same != live_.end()) {
@@ -40,7 +42,7 @@ class Replayer {
     const std::uint64_t number = row.stream.value_or(0);
     auto user = streams_.find(number);
     if (user == streams_.end()) user = streams_.emplace(number, User{Stream(pool_.device())}).first;
-    const std::string label = "line " + std::to_string(row.line);
+    const std::string label = reader.lines().label(row.line);
     live_[row.id] = {lag_.allocate(pool_, user->second.stream, row.bytes.value_or(0), {.label = label}),
                      number, row.line};
     ++user->second.buffers;
@@ -95,11 +97,15 @@ double Result::waste() const {
   return static_cast<double>(stats.peak_reserved_bytes) / stats.peak_in_use_bytes - 1;
 }
 
-Device unbounded_device() { return sim::add_device({.memory_bytes = std::uint64_t{16} << 40}); }
+Device unbounded_device() {
+  // Without pointers it takes none of the host's address space, which may be limited.
+  return sim::add_device({.memory_bytes = std::uint64_t{16} << 40, .without = {Feature::pointers}});
+}
 
-Result run(const std::string& path, const Pool& pool, Function<void(Step)> observe, Options options) {
-  Replayer replayer(path, pool, options);
+Result run(const TraceFile& file, const Pool& pool, Function<void(Step)> observe, Options options) {
+  Replayer replayer(file, pool, options);
   Result result;
+  result.origin = replayer.reader.origin();
   Step step;
   for (Row row; replayer.reader.next(row);) {
     try {
@@ -107,6 +113,7 @@ Result run(const std::string& path, const Pool& pool, Function<void(Step)> obser
     } catch (const Error& error) {
       if (error.code() != ErrorCode::out_of_memory) throw;
       const std::string place = replayer.reader.lines().place(row.line);
+      require_grounds(pool, row.bytes.value_or(0), place, error);
       result.out_of_memory.emplace(error.code(), place + ": out of memory: " + error.what());
       break;
     }

@@ -57,7 +57,7 @@ enum {
   OARLOCK_RANK_SIMULATOR = -200
 };
 
-/* Arrives zeroed, with unknown versions. Leave alone what the vendor does not report. */
+/* Arrives zeroed, with unknown versions and node. Leave alone what the vendor does not report. */
 typedef struct OarlockBackendDeviceInfo {
   size_t struct_size;
   char name[256], vendor[64], architecture[64], uuid[64];
@@ -67,6 +67,10 @@ typedef struct OarlockBackendDeviceInfo {
   int32_t rank;
   uint32_t flags;
   uint64_t seed;
+  int32_t warp_size;
+  int32_t numa_node; /* while this is -1, the runtime looks it up by `pci_address` */
+  uint64_t shared_bytes_per_group;
+  char pci_address[32]; /* domain:bus:device.function, in hexadecimal */
 } OarlockBackendDeviceInfo;
 
 /* Arrives zeroed. Zero means unknown, or no limit. */
@@ -207,7 +211,11 @@ enum {
    * `poll_communicator` says busy until the call has taken effect. */
   OARLOCK_BACKEND_COLLECTIVES_NEVER_BLOCK = 1 << 1,
   /* The collectives library touches the memory of ranks in its process, so enable_peer for them. */
-  OARLOCK_BACKEND_COLLECTIVES_USE_PEERS = 1 << 2
+  OARLOCK_BACKEND_COLLECTIVES_USE_PEERS = 1 << 2,
+  /* An event may complete without a word of the work that failed before it, and `synchronize_queue`
+   * may report that only once. The runtime then takes every outcome from `synchronize_queue`, which
+   * one thread at a time calls, and which must not block on a queue whose work has all ended. */
+  OARLOCK_BACKEND_EVENTS_HIDE_FAULTS = 1 << 3
 };
 
 typedef struct OarlockBackend {
@@ -381,6 +389,15 @@ typedef struct OarlockBackend {
    * calls `gemm` for each, with the same queue. */
   OarlockStatus (*gemm_batch)(void* device, const OarlockWork* work,
                               const OarlockBackendGemmBatch* batch);
+
+  /* The most threads in a group that `check_launch` accepts along x, or in a shape that the kernel
+   * requires. */
+  OarlockStatus (*max_group_size)(void* device, void* kernel, uint64_t* threads);
+
+  /* For device memory without pointers, so that the race checker knows two allocations over the
+   * same bytes. Sets `whole` to something that all of those share, and `offset` to where this one
+   * starts in it. It runs under the runtime's locks, so it must not call the vendor or the host. */
+  void (*locate_memory)(void* device, void* allocation, const void** whole, uint64_t* offset);
 
   /* Unmaps one whole piece and maps it in a reservation of the same device, where nothing is. Its
    * bytes may change. May decline; the runtime then unmaps it and maps a new one. After a failure

@@ -104,6 +104,10 @@ typedef struct OarlockDeviceInfo {
   int32_t compute_units; /* 0 when unknown */
   OarlockVersion compute_capability, driver_version, runtime_version;
   int32_t simulated;
+  int32_t warp_size;               /* 0 when unknown */
+  int32_t numa_node;               /* -1 when unknown */
+  uint64_t shared_bytes_per_group; /* 0 when unknown */
+  const char* pci_address;
 } OarlockDeviceInfo;
 
 typedef struct OarlockBackendStatus {
@@ -129,6 +133,8 @@ OARLOCK_API OarlockStatus oarlock_default_device(OarlockDevice** device);
 OARLOCK_API OarlockStatus oarlock_device_find(const char* id, OarlockDevice** device);
 OARLOCK_API OarlockStatus oarlock_load_plugin(const char* path);
 OARLOCK_API OarlockStatus oarlock_shutdown(void);
+/* OARLOCK_ERROR_TIMEOUT if it gave up. */
+OARLOCK_API OarlockStatus oarlock_prepare_exit(int32_t success);
 
 OARLOCK_API OarlockStatus oarlock_device_info(OarlockDevice* device, OarlockDeviceInfo* info);
 OARLOCK_API OarlockStatus oarlock_device_supports(OarlockDevice* device, OarlockFeature feature,
@@ -199,6 +205,12 @@ OARLOCK_API OarlockStatus oarlock_view_kind(OarlockView view, OarlockMemoryKind*
 OARLOCK_API OarlockStatus oarlock_view_data(OarlockView view, void** address);
 OARLOCK_API OarlockStatus oarlock_view_host(OarlockView view, int32_t write, void** address);
 OARLOCK_API OarlockStatus oarlock_view_native(OarlockView view, void** memory, size_t* offset);
+
+/* For lending a buffer to code that declares nothing: see lending.hpp. */
+OARLOCK_API OarlockStatus oarlock_synchronize_uses(OarlockView view, int64_t timeout);
+OARLOCK_API OarlockStatus oarlock_hand_over(OarlockView view, OarlockStream* producer,
+                                            OarlockStream* consumer);
+OARLOCK_API OarlockStatus oarlock_record_use(OarlockView view, OarlockStream* stream);
 
 /* ---- Pools ---- */
 
@@ -411,6 +423,7 @@ OARLOCK_API OarlockStatus oarlock_kernel_identity(OarlockKernel* kernel, size_t*
 OARLOCK_API void oarlock_kernel_destroy(OarlockKernel* kernel);
 /* The name lasts for ever. */
 OARLOCK_API OarlockStatus oarlock_kernel_name(OarlockKernel* kernel, const char** name);
+OARLOCK_API OarlockStatus oarlock_kernel_max_group_size(OarlockKernel* kernel, uint64_t* threads);
 OARLOCK_API OarlockStatus oarlock_stream_launch(OarlockStream* stream, OarlockKernel* kernel,
                                                 const OarlockLaunchShape* shape,
                                                 const OarlockKernelArgument* arguments,
@@ -595,6 +608,7 @@ typedef struct OarlockCpu {
   size_t struct_size;
   int32_t id, core, cluster, package, numa_node, l2_domain, l3_domain; /* -1 when unknown */
   int16_t online, allowed;
+  uint64_t max_khz, capacity; /* 0 when unknown */
 } OarlockCpu;
 
 typedef struct OarlockCpuKind {

@@ -1,5 +1,5 @@
 // Structures cross as tuples, in the order of the fields of oarlock.cpu's classes.
-#include "bindings.hpp"
+#include "declared.hpp"
 
 namespace oarlock::python {
 namespace {
@@ -22,7 +22,8 @@ nb::object fields_of(const cpu::Topology& topology) {
   nb::list cpus;
   for (const cpu::Cpu& one : topology.cpus) {
     cpus.append(nb::make_tuple(one.id, one.core, one.cluster, one.package, one.numa_node,
-                               one.online, one.allowed, one.l2_domain, one.l3_domain));
+                               one.online, one.allowed, one.l2_domain, one.l3_domain, one.max_khz,
+                               one.capacity));
   }
   nb::list kinds;
   for (const cpu::Kind& kind : topology.kinds) kinds.append(fields_of(kind));
@@ -83,10 +84,12 @@ void bind_cpu(nb::module_& module) {
       .def("parallel_for",
            [](const ThreadPool& pool, std::size_t count, nb::handle body, std::size_t grain) {
              const Held held(body);
+             const Declared* declared = Running::declared();
              const Unlocked released;
              pool.parallel_for(
                  count,
                  [&](std::size_t begin, std::size_t end) {
+                   const Running running(declared, Running::As::helper);
                    held.call([&] { return nb::make_tuple(begin, end); });
                  },
                  grain);

@@ -9,6 +9,7 @@
 #include <optional>
 #include <thread>
 
+#include <oarlock/device.hpp>
 #include <oarlock/diagnostics.hpp>
 
 namespace oarlock::python {
@@ -59,10 +60,11 @@ bool with_interpreter(Body body) {
   return true;
 }
 
-// Bounded, because a callback may never return.
-void close_interpreter() {
+void close_interpreter(bool success) {
+  const bool stalled = !prepare_exit(success) && success;
   interpreter_closed = true;
-  const auto deadline = Clock::now() + std::chrono::seconds(2);
+  // Bounded, because a callback may never return. One that has stalled has had its time.
+  const auto deadline = Clock::now() + std::chrono::milliseconds(stalled ? 100 : 2000);
   while (threads_in_python > 0 && Clock::now() < deadline) {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
@@ -80,11 +82,12 @@ int raise_from_signal_handler(void* /*unused*/ = nullptr) {
   return -1;
 }
 
-std::optional<Error> outcome_of(PyObject* callable, nb::handle arguments) {
+std::optional<Error> outcome_of(PyObject* callable, nb::handle arguments, bool fails_work) {
   ++callback_depth;
   PyObject* returned = nullptr;
   park_if_ended([&] {
-    returned = PyObject_CallFunctionObjArgs(run_callback.ptr(), callable, arguments.ptr(), nullptr);
+    returned = PyObject_CallFunctionObjArgs(run_callback.ptr(), callable, arguments.ptr(),
+                                            fails_work ? Py_True : Py_False, nullptr);
   });
   --callback_depth;
   if (returned == nullptr) {
@@ -139,10 +142,11 @@ Held::~Held() {
   if (object_ != nullptr) with_interpreter([&] { Py_DECREF(object_); });
 }
 
-void Held::call(Function<nb::object()> arguments) const {
+void Held::run(Function<nb::object()> arguments, bool fails_work) const {
   std::optional<Error> failure;
-  const bool ran = with_interpreter(
-      [&] { failure = outcome_of(object_, arguments ? arguments() : nb::object(nb::tuple())); });
+  const bool ran = with_interpreter([&] {
+    failure = outcome_of(object_, arguments ? arguments() : nb::object(nb::tuple()), fails_work);
+  });
   if (!ran) throw Error(ErrorCode::task_failed, "Python is exiting, so its callback was skipped");
   if (failure) throw Error(*failure);
 }

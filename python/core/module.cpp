@@ -17,7 +17,7 @@ void bind_diagnostics(nb::module_& module) {
         Function<void(LogLevel, std::string_view)> handler;
         if (callable) {
           handler = [held = Held(*callable)](LogLevel severity, std::string_view text) {
-            held.call([&] {
+            held.notify([&] {
               return nb::make_tuple(static_cast<int>(severity),
                                     nb::bytes(text.data(), text.size()));
             });
@@ -38,6 +38,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   module.def("format_bytes", oarlock::format_bytes);
   bind_interpreter(module);
   bind_diagnostics(module);
+  bind_packages(module);
   bind_cpu(module);
   bind_devices(module);
   bind_memory(module);

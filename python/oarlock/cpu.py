@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 from . import _core
+from ._callbacks import runnable
 from ._errors import InterruptedError, InvalidArgumentError
 from ._support import Handle, Size, interruptibly, parse_bytes
 
@@ -37,6 +38,8 @@ class Cpu(NamedTuple):
     allowed: bool
     l2_domain: int | None
     l3_domain: int | None
+    max_khz: int | None
+    capacity: int | None
 
 
 class Kind(NamedTuple):
@@ -138,6 +141,8 @@ class ThreadPool(Handle[_core.ThreadPool]):
         scratch: Size = "last_level_cache",
         topology: Topology | None = None,
     ) -> None:
+        if spin is not None and not 0 <= spin < 1e9:
+            raise InvalidArgumentError(f"spin is seconds from 0 up, or None, not {spin}")
         microseconds = None if spin is None else round(spin * 1e6)
         machine = None if topology is None else topology._handle
         size = (_CACHES.index(scratch), 0) if scratch in _CACHES else (2, parse_bytes(scratch))
@@ -171,12 +176,13 @@ class ThreadPool(Handle[_core.ThreadPool]):
         first exception is raised as a `TaskFailedError`. After Ctrl-C, ranges that have started
         end in the background, and the rest are skipped.
         """
+        runnable(body)
         awaited = True
 
-        def run(begin: int, end: int) -> None:
+        def run(begin: int, end: int) -> object:
             if not awaited:
                 raise InterruptedError("the loop was given up")
-            body(begin, end)
+            return body(begin, end)
 
         try:
             interruptibly(lambda: self._handle.parallel_for(count, run, grain))

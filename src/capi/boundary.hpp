@@ -77,6 +77,10 @@ void write_sized(void* theirs, const void* ours, std::size_t our_size) noexcept;
 template <class Struct>
 inline constexpr std::size_t first_size = sizeof(Struct);
 template <>
+inline constexpr std::size_t first_size<OarlockDeviceInfo> = offsetof(OarlockDeviceInfo, warp_size);
+template <>
+inline constexpr std::size_t first_size<OarlockCpu> = offsetof(OarlockCpu, max_khz);
+template <>
 inline constexpr std::size_t first_size<OarlockPoolStats> = offsetof(OarlockPoolStats, pending_bytes);
 template <>
 inline constexpr std::size_t first_size<OarlockMatrix> = offsetof(OarlockMatrix, batch);

@@ -84,6 +84,14 @@ OarlockStatus oarlock_load_plugin(const char* path) {
   return guarded([&] { load_plugin(OARLOCK_NEED(path)); });
 }
 
+OarlockStatus oarlock_prepare_exit(int32_t success) {
+  return guarded([&] {
+    if (oarlock::prepare_exit(success != 0) || success == 0) return;
+    throw oarlock::Error(oarlock::ErrorCode::timeout,
+                         "queued work was dropped; call oarlock_shutdown first to finish it");
+  });
+}
+
 OarlockStatus oarlock_shutdown() {
   return guarded([&] { oarlock::shutdown(); });
 }
@@ -97,7 +105,8 @@ OarlockStatus oarlock_device_info(OarlockDevice* device, OarlockDeviceInfo* info
            from.architecture.c_str(), from.uuid.c_str(), from.memory_bytes, own.index(),
            from.compute_units.value_or(0), version_to_c(from.compute_capability),
            version_to_c(from.driver_version), version_to_c(from.runtime_version),
-           from.simulated ? 1 : 0});
+           from.simulated ? 1 : 0, from.warp_size.value_or(0), from.numa_node.value_or(-1),
+           from.shared_bytes_per_group.value_or(0), from.pci_address.c_str()});
   });
 }
 

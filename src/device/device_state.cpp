@@ -5,6 +5,7 @@
 #include "base/log.hpp"
 #include "device/session.hpp"
 #include "device/switches.hpp"
+#include "driver/pci.hpp"
 
 namespace oarlock::detail {
 namespace {
@@ -34,6 +35,11 @@ DeviceState* find_known(const driver::Backend& backend, int index) {
       ErrorCode::not_found, "there is no {}:{}; there {} {}:0{}", name, index,
       status.device_count == 1 ? "is only" : "are", name,
       status.device_count == 1 ? "" : base::format(" to {}:{}", name, status.device_count - 1));
+}
+
+bool needs_library(Feature feature) {
+  return feature == Feature::programs || feature == Feature::gemm ||
+         feature == Feature::collectives;
 }
 
 template <std::size_t Size>
@@ -75,6 +81,13 @@ DeviceState::DeviceState(driver::Backend& backend, int index)
           .runtime_version = driver::known_version(described.runtime_version),
           .simulated = (described.flags & OARLOCK_DEVICE_SIMULATED) != 0};
   if (described.compute_units > 0) info.compute_units = described.compute_units;
+  if (described.warp_size > 0) info.warp_size = described.warp_size;
+  if (described.shared_bytes_per_group > 0) {
+    info.shared_bytes_per_group = described.shared_bytes_per_group;
+  }
+  info.pci_address = driver::canonical_pci_address(text_of(described.pci_address));
+  info.numa_node =
+      described.numa_node >= 0 ? described.numa_node : driver::numa_node_at(info.pci_address);
   rank = described.rank;
   host_memory = (described.flags & OARLOCK_DEVICE_HOST_MEMORY) != 0;
   host_tasks = (described.flags & OARLOCK_DEVICE_HOST_TASKS) != 0;
@@ -90,7 +103,9 @@ bool DeviceState::has(Feature feature) {
     const std::lock_guard lock(*answers_mutex_);
     if (features_[slot] == Answer::unasked) {
       reasons_[slot] = reason.value_or("");
-      features_[slot] = reason ? Answer::no : Answer::yes;
+      // A library that is missing now may be installed, or loaded by someone else, later.
+      const bool may_come = needs_library(feature) && !reasons_[slot].empty();
+      if (!may_come) features_[slot] = reason ? Answer::no : Answer::yes;
     }
   }
   return features_[slot] == Answer::yes;
@@ -98,6 +113,7 @@ bool DeviceState::has(Feature feature) {
 
 void DeviceState::require(Feature feature) {
   if (has(feature)) return;
+  const std::lock_guard lock(*answers_mutex_);
   const std::string& reason = reasons_[static_cast<std::size_t>(feature)];
   base::fail(ErrorCode::unsupported, "{} does not support {}{}{}", id, to_string(feature),
              reason.empty() ? "" : ": ", reason);
@@ -126,18 +142,36 @@ Lease DeviceState::open() {
   read_diagnostic_settings();
   const std::lock_guard lock(*mutex_);
   if (Lease lease = if_open()) return lease;
-  auto session = std::make_shared<Session>(*this);
+  auto counted = std::make_shared<std::shared_ptr<Session>>();  // a count of its own
+  const auto& session = *counted = std::make_shared<Session>(*this);
   try {
+    note_library("");
     session->memory = open_memory(*session);
   } catch (...) {
     session->reaper.drain_finished();
     session->driver.close();
     throw;
   }
-  // A count of its own, over the same session.
-  lease_ = Lease(std::make_shared<std::shared_ptr<Session>>(session), session.get());
+  lease_ = Lease(counted, session.get());
+  counted.reset();  // before another thread can count the leases
+  {
+    const std::lock_guard briefly(*answers_mutex_);
+    latest_ = session;
+  }
   base::log(LogLevel::info, "opened {} ({})", id, info.name);
   return lease_;
+}
+
+std::shared_ptr<Session> DeviceState::latest_session() {
+  const std::lock_guard lock(*answers_mutex_);
+  return latest_.lock();
+}
+
+void DeviceState::note_library(std::string_view name) {
+  const std::lock_guard lock(*answers_mutex_);
+  if (backend.fork_safe() || std::ranges::find(libraries_, name) != libraries_.end()) return;
+  libraries_.emplace_back(name);
+  base::arm_exit_hook();
 }
 
 bool DeviceState::close_if_unleased(const Lease& mine, Function<bool()> close) {

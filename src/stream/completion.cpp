@@ -8,6 +8,7 @@ void Completion::advance(order::Tick completed, StreamLock& lock) {
   OARLOCK_ASSERT(stream_.monitor.held() && completed <= stream_.enqueued());
   if (completed > stream_.completed()) {
     if (stream_.queue() != nullptr) stream_.markers.forget_up_to(completed);
+    stream_.hidden_faults.forget_up_to(completed);
     stream_.set_completed(completed);
   }
   // On an exposed stream, others' work can be complete before it counts as issued.
@@ -21,7 +22,7 @@ void Completion::advance(order::Tick completed, StreamLock& lock) {
   watch(first_wanted());
 }
 
-void Completion::wake_due(std::vector<Wanted>& heap, order::Tick reached, StreamLock& lock) {
+void Completion::wake_due(base::Vector<Wanted>& heap, order::Tick reached, StreamLock& lock) {
   while (!heap.empty() && heap.front().tick <= reached) {
     std::pop_heap(heap.begin(), heap.end());
     std::shared_ptr<Listener> listener = std::move(heap.back().listener);
@@ -34,12 +35,14 @@ void Completion::wake_due(std::vector<Wanted>& heap, order::Tick reached, Stream
 
 void Completion::wake_when_issued(order::Tick tick, std::shared_ptr<Listener> listener) {
   OARLOCK_ASSERT(tick > stream_.fifo.issued());
+  const base::MustNotFail the_clocks_count_on_it;
   on_issue_.push_back({tick, std::move(listener)});
   std::push_heap(on_issue_.begin(), on_issue_.end());
 }
 
 void Completion::wake_when_complete(order::Tick tick, std::shared_ptr<Listener> listener) {
   OARLOCK_ASSERT(tick > stream_.completed());
+  const base::MustNotFail the_clocks_count_on_it;
   on_completion_.push_back({tick, std::move(listener)});
   std::push_heap(on_completion_.begin(), on_completion_.end());
   watch(tick);
@@ -57,6 +60,7 @@ void Completion::watch(order::Tick tick) {
   if (tick <= stream_.completed() || tick > stream_.fifo.issued()) return;
   std::erase_if(watched_, [&](order::Tick watched) { return watched <= stream_.completed(); });
   if (std::ranges::any_of(watched_, [&](order::Tick watched) { return watched <= tick; })) return;
+  const base::MustNotFail or_nobody_would_ask;
   watched_.push_back(tick);
   stream_.wait_on_worker(tick);
 }
@@ -74,8 +78,13 @@ void Completion::query(const Marker& marker) noexcept {
   try {
     std::int32_t done = 0;
     if (stream_.session().driver.try_call(&OarlockBackend::query_event, event->handle, &done)) {
-      if (done != 0) complete(marker.tick);
-      return;
+      if (done == 0) return;
+      HiddenFaults& hidden = stream_.hidden_faults;
+      if (hidden.may_precede(marker.tick)) {
+        if (hidden.try_settle(marker.tick)) return;
+      } else if (hidden.inherit(marker.tick, /*may_block=*/false)) {
+        return complete(marker.tick);
+      }
     }
   } catch (...) {
     if (base::exiting()) return;
@@ -91,8 +100,9 @@ void Completion::await_vendor(order::Tick tick,
   try {
     stream_.session().driver.call(entry, object);
   } catch (...) {
-    if (base::exiting()) return;
-    stream_.failures.fail_in_queue(tick);
+    // A fault that is told only once may be of later work, so an earlier clear_error must keep it.
+    stream_.failures.fail_in_queue(stream_.hidden_faults.possible() ? stream_.enqueued() : tick);
+    if (base::exiting()) return;  // so it never completes, and what follows is skipped
     try {  // memory is reused after this, so make sure that it was not the wait itself that failed
       stream_.session().driver.call(entry, object);
     } catch (...) {
@@ -102,10 +112,17 @@ void Completion::await_vendor(order::Tick tick,
 }
 
 void Completion::await_event(order::Tick tick, const VendorEvent& event) noexcept {
+  if (stream_.hidden_faults.may_precede(tick)) return stream_.hidden_faults.settle(tick);
+  if (!stream_.hidden_faults.inherit(tick, /*may_block=*/true)) return;
   await_vendor(tick, &OarlockBackend::synchronize_event, event.handle);
 }
 
 void Completion::await_queue(order::Tick tick) noexcept {
+  if (stream_.hidden_faults.possible()) return stream_.hidden_faults.settle_queue(tick);
+  if (stream_.hidden_faults.inherit(tick, /*may_block=*/true)) drain_queue(tick);
+}
+
+void Completion::drain_queue(order::Tick tick) noexcept {
   stream_.foreign.outlast_capture();
   await_vendor(tick, &OarlockBackend::synchronize_queue, stream_.queue());
 }

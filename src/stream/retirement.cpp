@@ -12,6 +12,7 @@ class Retirement::Retire : public Command {
 
   // Possibly in a destructor, so only where there is nothing to destroy.
   Step issue(Work& work) const override {
+    if (awaits_marker(LiveStream::of(work.stream), work.tick - 1)) return Step::parked;
     if (work.queue() != nullptr || !work.equipment.handles.empty() ||
         work.stream.options().threads) {
       return Step::needs_host;
@@ -23,11 +24,19 @@ class Retirement::Retire : public Command {
   void run(Work& work) const override {
     LiveStream::of(work.stream).retirement.give_back(work.tick);
   }
+
+ private:
+  // The owner of an adopted queue may have destroyed it by now. An event outlives its queue.
+  static bool awaits_marker(LiveStream& stream, order::Tick tick) {
+    return stream.adopted() && !stream.seeded() && stream.markers.covering(tick) &&
+           stream.notify(tick, {stream.shared_from_this(), &stream.fifo});
+  }
 };
 
 void Retirement::begin() noexcept {
   if (stream_.session().inherited()) return;
   const auto self = stream_.shared_from_this();
+  const base::MustNotFail in_a_destructor;
   auto entry = one_shot<Retire>(stream_.foreign.has_releases());
   StreamLock lock = stream_.monitor.lock();
   tick_ = entry->run.tick = stream_.foreign.retirement_tick();
@@ -41,6 +50,7 @@ void Retirement::give_back(order::Tick tick) {
   Equipment& equipment = stream_.fifo.equipment;
   equipment.drop_spare_workspaces(0);
   stream_.completion.complete(tick);
+  stream_.hidden_faults.let_queue_end();
   if (tracing()) Trace::retire(stream_);
   for (const auto& handle : std::exchange(equipment.handles, {})) {
     if (handle.own == nullptr) continue;
@@ -54,6 +64,7 @@ void Retirement::give_back(order::Tick tick) {
   const bool unseen = failure && !failure->seen && !stream_.callbacks.will_report(failure);
   const MarkerPtr last_marker = stream_.markers.take_last();
   lock.unlock();
+  if (failure && !failure->seen) stream_.session().keep_unseen(failure);
   if (unseen) {
     base::log(LogLevel::warning, "a stream was dropped before its failure was seen: {}",
               failure->error.what());

@@ -26,6 +26,7 @@ class WaitCommand : public Command {
     return carries_failure_ ? "wait" : "wait for reused memory";
   }
   Command::Markers markers() const noexcept override { return {nullptr, marker_}; }
+  const order::Point* awaited() const noexcept override { return &point_; }
 
   Step issue(Work& work) const override {
     LiveStream& stream = LiveStream::of(work.stream);
@@ -61,8 +62,10 @@ class WaitCommand : public Command {
         const StreamLock lock = stream.monitor.lock();
         stream.markers.keep(tick, event);
       }
-      return stream.session().driver.try_call(&OarlockBackend::wait_event, stream.queue(),
-                                              owner.driver.handle(), event->handle);
+      const bool waits = stream.session().driver.try_call(
+          &OarlockBackend::wait_event, stream.queue(), owner.driver.handle(), event->handle);
+      if (waits && carries_failure_) stream.hidden_faults.note_wait(tick, marker_);
+      return waits;
     } catch (...) {  // the clocks count on the wait even so
       stream.failures.fail(tick, current_failure());
       return false;
@@ -97,7 +100,8 @@ void LiveStream::append_wait(const order::Point& point, MarkerPtr marker, bool c
   const bool one_vendor = &source.session().device.backend == &session().device.backend &&
                           (source.session_ == session_ || (!seeded() && !source.seeded()));
   Way way = Way::on_host;
-  if (follows(point)) {
+  // A wait for reused memory gives the order, but brings no word of a hidden fault.
+  if (follows(point) && !(carries_failure && source.hidden_faults.possible())) {
     way = Way::already_ordered;
   } else if (one_vendor && queue() != nullptr && source.queue() != nullptr) {
     if (!marker) marker = source.markers.covering(point.tick);
@@ -108,11 +112,19 @@ void LiveStream::append_wait(const order::Point& point, MarkerPtr marker, bool c
   auto entry = one_shot<WaitCommand>(point, std::move(marker), carries_failure, way);
 
   StreamLock lock = monitor.lock();
-  // A marker placed later would cover this wait too, and whoever needed it could deadlock.
-  if (way != Way::already_ordered) markers.cover_all(lock);
+  // A marker placed later would cover this wait too, and whoever needed it could deadlock. The
+  // lock is held throughout, or another thread's work could come between the two.
+  const bool marks = way != Way::already_ordered && markers.is_uncovered(enqueued());
+  if (marks) markers.link()->purpose = Marker::Purpose::before_wait;
   // The tick is taken only once nothing can throw, so the clock is made for the one that is next.
   const order::Tick tick = entry->run.tick = foreign.upcoming_tick();
-  auto after = order::Clock::after_wait(clock(), *this, tick, point, theirs, carries_failure);
+  order::Clock::Shared after;
+  try {
+    after = order::Clock::after_wait(clock(), *this, tick, point, theirs, carries_failure);
+  } catch (const std::bad_alloc&) {
+    if (marks) fifo.issue_linked(lock);
+    throw;
+  }
   foreign.take_up_to(tick);
   const auto old_clock = exchange_clock(std::move(after));
   stranded::note_wait(*this, tick, point);
@@ -126,8 +138,8 @@ void LiveStream::wait_for(const MarkerPtr& marker) {
   const auto adds_nothing = [&] {
     if (source.completed() >= marker->tick && !marker->failure) return true;
     const order::Clock::Shared mine = clock();
-    const auto* entry = order::Clock::find(mine, source);
-    return entry != nullptr && entry->asked == marker->tick;
+    const auto entry = order::Clock::find(mine, source);
+    return entry && entry->asked == marker->tick;
   };
   // The trace shows every wait that the program asked for.
   if (tracing() || !adds_nothing()) {

@@ -25,6 +25,10 @@ TEST(Info, DescribesDevicesTheSelectionAndBackends) {
   const auto sim = item_with(info.at("devices"), "id", "sim:0");
   EXPECT_EQ(sim.at("memory_bytes"), 3ULL << 30);
   EXPECT_EQ(sim.at("simulated"), true);
+  for (const char* unknown : {"warp_size", "numa_node", "shared_bytes_per_group"}) {
+    EXPECT_TRUE(sim.at(unknown).is_null()) << unknown;
+  }
+  EXPECT_EQ(sim.at("pci_address"), "");
   EXPECT_EQ(sim.at("features").at("streams"), "native");
   EXPECT_EQ(sim.at("features").at("fill"), "emulated");
   EXPECT_EQ(sim.at("features").at("gemm"), "none");
@@ -77,6 +81,17 @@ TEST(Demo, ActivatesOnTheHostWhereTasksCannotTouchMemoryOrWhenAsked) {
     EXPECT_EQ(demo.at("activation"), "host");
     EXPECT_EQ(demo.at("verified"), true);
   }
+}
+
+TEST(Demo, SaysWhichDeviceItPassedOverAndWhy) {
+  const Environment settings{"OARLOCK_SIM=without=gemm", "OARLOCK_DEVICES=sim:0,cpu"};
+  const std::vector<std::string> words{"demo", "--batch=3", "--seconds=0"};
+  EXPECT_THAT(run_oarlock(words, settings).out, HasSubstr("Passed over sim:0"));
+  const auto demo = json_from(words, settings);
+  EXPECT_EQ(demo.at("device"), "cpu:0");
+  ASSERT_EQ(demo.at("passed_over").size(), 1U);
+  EXPECT_EQ(demo.at("passed_over")[0].at("device"), "sim:0");
+  EXPECT_THAT(demo.at("passed_over")[0].at("reason").get<std::string>(), HasSubstr("gemm"));
 }
 
 TEST(Demo, FailsClearlyWithoutGemmOrMemory) {

@@ -50,6 +50,9 @@ TEST(CudaDiscovery, ReportsWhatTheDriverSaysAndOpensNoDevice) {
   const DeviceInfo& info = last.info();
   EXPECT_EQ(last.id(), "cuda:2");
   EXPECT_EQ(info.memory_bytes, 6144 * mib);
+  EXPECT_EQ(info.warp_size, 32);
+  EXPECT_EQ(info.shared_bytes_per_group, 227U << 10);
+  EXPECT_EQ(info.pci_address, "0000:12:00.0");
   EXPECT_TRUE(!info.name.empty() && info.compute_units > 0);
   EXPECT_EQ(info.driver_version, (Version{13, 0, 0}));
   EXPECT_THAT(info.uuid, MatchesRegex("GPU-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"));
@@ -174,6 +177,26 @@ TEST(CudaDiscovery, WithoutItsLibrariesTheDeviceStillWorks) {
               FailsWith(ErrorCode::not_found, "OARLOCK_NVRTC_LIBRARY"));
   stream.launch(fake_kernel(gpu, "saxpy"), {}, 1, 3.0F, reads(a), writes(c));
   EXPECT_THAT(downloaded<float>(stream, c), ElementsAre(7));
+}
+
+TEST(CudaDiscovery, ALibraryThatAppearsLaterIsFound) {
+  const std::string folder = empty_folder("cuda_late");
+  if (ran_afresh({"OARLOCK_CUBLAS_LIBRARY=" + folder + "/libcublas.so.13",
+                  "OARLOCK_NCCL_LIBRARY=" + folder + "/libnccl.so.2"})) {
+    return;
+  }
+  const Device gpu("cuda:0");
+  const Stream stream(gpu);
+  const Buffer a = uploaded<float>(stream, {2}), c = stream.allocate(4);
+  const auto square = [&] { gemm(stream, {c, 1, 1}, {a, 1, 1}, {a, 1, 1}); };
+  EXPECT_THAT(square, FailsWith(ErrorCode::unsupported));
+  EXPECT_EQ(gpu.supports(Feature::collectives), Support::emulated);
+  for (const char* file : {"/libcublas.so.13", "/libnccl.so.2"}) {
+    std::filesystem::create_symlink(fake_folder("cuda") + file, folder + file);
+  }
+  square();
+  EXPECT_THAT(downloaded<float>(stream, c), ElementsAre(4));
+  EXPECT_EQ(gpu.supports(Feature::collectives), Support::native);
 }
 
 }  // namespace

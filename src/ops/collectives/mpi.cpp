@@ -34,20 +34,16 @@ Mpi& Mpi::started(const Launcher& launcher, Timeout timeout) {
     base::fail(ErrorCode::forked,
                "MPI was started before this process was forked; use it in the parent only");
   }
-  static Mpi& mpi = *new Mpi(load_mpi_plugin(launcher));
+  static Mpi& mpi = *new Mpi(load_mpi_plugin(launcher), launcher);
   mpi.start(timeout);
-  if (launcher.size && *launcher.size != mpi.world.size) {
-    base::fail(ErrorCode::unsupported,
-               "{} says that there are {} ranks, but MPI sees {}; use the launcher of the MPI that "
-               "the plugin was built against, or give srun --mpi=pmix",
-               launcher.variable, *launcher.size, mpi.world.size);
-  }
+  launcher.check_world(mpi.world.rank, mpi.world.size);
   return mpi;
 }
 
-Mpi::Mpi(const OarlockMpi& table) : plugin(table) {
+Mpi::Mpi(const OarlockMpi& table, const Launcher& launcher) : plugin(table) {
   const Lock lock(mutex);
   if (plugin.was_initialized() == 0) {
+    launcher.check_mpi_can_start();
     if (!base::start_thread("oarlock-mpi", [this] { initialize_and_finalize(); })) {
       base::fail(ErrorCode::out_of_memory, "the system has no thread to give for starting MPI");
     }
@@ -61,7 +57,11 @@ void Mpi::initialize_and_finalize() {
   const int error = plugin.initialize();
   std::unique_lock lock(mutex);
   initialization_error_ = error;
-  if (error == 0) std::atexit([] { the_mpi.load()->finalize_at_exit(); });
+  // A rank that fails ends without it, as a plain MPI program does, and the launcher ends the job.
+  const auto at_exit = [](int status, void* /*unused*/) {
+    if (status == 0) the_mpi.load()->finalize_at_exit();
+  };
+  if (error == 0) base::at_exit(at_exit);
   stage_ = Stage::initialized;
   staged_.notify_all();
   base::Deadline().wait(staged_, lock, [&] { return stage_ == Stage::finalizing; });

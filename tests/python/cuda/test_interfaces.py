@@ -49,6 +49,22 @@ def test_an_imported_array_follows_its_producers_stream(protocol):
     assert list(buffer.tobytes()) == [42] * 4
 
 
+def test_a_producer_is_asked_with_its_gpu_current(other):
+    def current():
+        device = ctypes.c_int(-1)
+        assert other.driver.cuCtxGetDevice(ctypes.byref(device)) == 0
+        return device.value
+
+    def export(**options):
+        assert current() == 1
+        return source.__dlpack__(**options)
+
+    source = oarlock.Stream("cuda:1").empty(1)
+    foreign = SimpleNamespace(__dlpack__=export, __dlpack_device__=source.__dlpack_device__)
+    assert oarlock.from_dlpack(foreign).address == source.address
+    assert current() == 0
+
+
 def test_an_array_of_another_device_is_refused():
     source = filled(0)
     foreign = SimpleNamespace(__dlpack__=source.__dlpack__, __dlpack_device__=lambda: (2, 0))
@@ -67,6 +83,9 @@ def test_streams_cross_through_the_cuda_stream_protocol(other):
 def test_a_kernel_takes_buffers_and_scalars():
     stream = oarlock.Stream("cuda:0")
     kernel = oarlock.Program.load("cuda:0", b".version 7.0\n.entry saxpy(){}").kernel("saxpy")
+    info = stream.device.info
+    assert (kernel.max_group_size, info.warp_size) == (1024, 32)
+    assert (info.shared_bytes_per_group, info.pci_address) == (227 << 10, "0000:10:00.0")
     x, y, shape = stream.empty(3), stream.empty(3), {"groups": 1, "group_size": 3}
     stream.fill(x, 2)
     stream.fill(y, 1)
