@@ -62,6 +62,9 @@ Json replay_json(const replay::Result& result) {
                             {"largest_free_bytes", stats.largest_free_bytes},
                             {"allocations", stats.allocations},
                             {"driver_allocations", stats.driver_allocations},
+                            {"pending_bytes", stats.pending_bytes},
+                            {"refusals", stats.refusals},
+                            {"driver_pieces", stats.driver_pieces},
                             {"waste", result.waste()}});
   if (const auto& error = result.out_of_memory) {
     json.set("error",
@@ -81,6 +84,7 @@ std::string replay_table(const replay::Result& result) {
   table.add({"waste", fixed(100 * result.waste(), 1) + "%"});
   table.add({"allocations", std::to_string(stats.allocations)});
   table.add({"driver allocations", std::to_string(stats.driver_allocations)});
+  table.add({"driver pieces", std::to_string(stats.driver_pieces)});
   table.add({"in use at the end", format_bytes(stats.in_use_bytes)});
   table.add({"reserved at the end", format_bytes(stats.reserved_bytes)});
   table.add({"largest free block", format_bytes(stats.largest_free_bytes)});
@@ -91,6 +95,7 @@ Report run_replay(const Arguments& arguments) {
   const std::string trace = arguments.text("TRACE").value_or("");
   const std::optional<std::string> plot_path = arguments.text("--plot");
   const std::optional<std::uint64_t> limit = arguments.bytes("--limit");
+  const std::uint64_t ahead = arguments.integer("--ahead", 0, 1000000).value_or(0);
   if (plot_path) check_plot_path(*plot_path, trace);
   stop_recording();
   const Device device = arguments.has("--device") ? arguments.device() : replay::unbounded_device();
@@ -108,14 +113,15 @@ Report run_replay(const Arguments& arguments) {
   const replay::Result result = [&] {
     Progress progress;
     const replay::TraceFile file(trace, arguments.text("--recorded-device").value_or(""));
-    return replay::run(file, pool, [&](replay::Step step) {
+    const auto observe = [&](replay::Step step) {
       if (plot_path) {
         const PoolStats now = pool.stats();
         plot.add(now.in_use_bytes, now.reserved_bytes);
       }
       if (step.events % 4096 != 0 || unknown_size) return;
       progress.show("replaying, KiB", step.file_bytes_read / 1024, file_bytes / 1024);
-    });
+    };
+    return replay::run(file, pool, observe, {.ahead = ahead});
   }();
 
   const std::string name = std::filesystem::path(trace).filename().string();
@@ -140,6 +146,7 @@ Report run_replay(const Arguments& arguments) {
   report.json.set("device", device.id());
   report.json.set("virtual_memory", paged);
   report.json.set("limit_bytes", limit);
+  report.json.set("ahead", ahead);
   report.json.set("recording", origin_json(result.origin));
   return report;
 }
@@ -157,6 +164,8 @@ Command replay_command() {
             {"--device", "D",
              "The device to allocate on (default: a simulated one that is large enough)"},
             {"--limit", "SIZE", "The most that the pool may reserve, such as 16GiB"},
+            {"--ahead", "N",
+             "Run the host ahead: a free completes after N later ones, or when the pool waits for it"},
             {"--no-virtual-memory", "", "Grow by segments, as on a device without virtual memory"},
             {"--plot", "FILE", "Write an SVG picture of memory in use and reserved"}}},
           run_replay,

@@ -14,10 +14,11 @@ void Heap::observe(Request request, Demand demand) {
   policy_.observe(request, demand);
 }
 
-Taken Heap::grow(Lane& lane, Request request, const Viewpoint& viewpoint, bool last_resort) {
+Taken Heap::grow(Lane& lane, Request request, const Viewpoint& viewpoint, Effort utmost,
+                 bool last_resort) {
   for (const Effort effort : {Effort::preferred, Effort::least, Effort::exact}) {
     const Taken taken = try_growth(lane, request, viewpoint, effort, last_resort);
-    if (taken.block != nullptr) return taken;
+    if (taken.block != nullptr || effort == utmost) return taken;
   }
   return {};
 }

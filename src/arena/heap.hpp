@@ -67,9 +67,10 @@ class Heap {
   Taken borrow(Lane& lane, Request request, const Viewpoint& viewpoint);
   /// Call this once for each request that needs grow(), however often that is tried.
   void observe(Request request, Demand demand);
-  /// From the source, giving idle memory back as needed, or else from wherever the request fits.
+  /// From the source, giving idle memory back as needed, with each effort up to the `utmost`.
   /// Unless this is the `last_resort`, it keeps idle memory that could not make enough room.
-  Taken grow(Lane& lane, Request request, const Viewpoint& viewpoint, bool last_resort);
+  Taken grow(Lane& lane, Request request, const Viewpoint& viewpoint, Effort utmost,
+             bool last_resort);
   /// Gives back about `bytes` of idle memory, or all there is.
   void shrink(std::uint64_t bytes, const Viewpoint& viewpoint);
   /// Gives back idle memory beyond `keep_bytes`, and address ranges with nothing mapped.

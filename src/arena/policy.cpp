@@ -90,7 +90,7 @@ std::uint64_t Policy::piece_bytes(Request request) const {
   double bytes = std::min((reserved() + request.size) / TUNE(pdiv, 32), TUNE(pmax, 32) * mib);
   if (!loading_) {
     const double end = std::max<double>(std::min<double>(capacity_ * TUNE(endf,1), (reserved()+request.size)*TUNE(hor,4)), reserved() + request.size);
-    const double left = TUNE(al0,150) + end / (TUNE(al,11) * mib) - made_;
+    const double left = TUNE(al0,150) + end / (TUNE(al,11) * mib) - pieces_made_;
     bytes = std::min(TUNE(pmax2,16) * mib, (end - reserved()) / std::max(left, 1.0));
   }
   bytes = std::min<double>(bytes, largest_piece());

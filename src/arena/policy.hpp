@@ -63,6 +63,7 @@ class Policy {
   void set_headroom(Headroom headroom);
   void gained(SizeClass size_class, std::uint64_t bytes);
   void lost(SizeClass size_class, std::uint64_t bytes);
+  void made_piece() { ++pieces_made_; }
   /// After a trim the past says nothing about what is needed.
   void start_over();
 
@@ -92,9 +93,7 @@ class Policy {
   /// fail, so a segment larger than this holds a single block that nearly fills it.
   std::uint64_t max_shared() const;
 
-  std::uint64_t made_=0; bool loading_=true;
  private:
-
   Shape shape_;
   bool paging_;
   std::array<std::uint64_t, 2> reserved_{};
@@ -102,6 +101,8 @@ class Policy {
   std::uint64_t peak_live_ = 0;
   std::uint64_t capacity_ = unbounded;
   bool limited_ = false;
+  bool loading_ = true;  // little has been freed yet, as while a model's weights come in
+  std::uint64_t pieces_made_ = 0;
   std::uint64_t address_limit_ = unbounded;
   std::unordered_set<std::uint64_t> situations_;  // a hash of size and live bytes at each growth
   std::uint64_t repeats_ = 0;  // growths in a known situation since the last record

@@ -1,5 +1,7 @@
 #include "command/work.hpp"
 
+#include <bit>
+
 #include "base/text.hpp"
 #include "device/current_device.hpp"
 #include "device/switches.hpp"
@@ -9,7 +11,7 @@ namespace oarlock {
 namespace detail {
 
 View Work::workspace(std::size_t bytes) {
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   const auto best_fit = [&](auto first, auto last) {
     auto best = last;
     for (; first != last; ++first) {
@@ -17,7 +19,7 @@ View Work::workspace(std::size_t bytes) {
     }
     return best;
   };
-  workspaces_.reserve(workspaces_.size() + 1);
+  workspaces_.reserve(std::bit_ceil(workspaces_.size() + 1));
   auto own = best_fit(workspaces_.begin() + workspaces_in_use_, workspaces_.end());
   if (own == workspaces_.end()) {
     std::vector<Buffer>& spares = equipment.spare_workspaces;
@@ -26,8 +28,11 @@ View Work::workspace(std::size_t bytes) {
       spares.erase(best);
     } else {
       equipment.drop_spare_workspaces(tick - 1);
-      spares.reserve(workspaces_.size() + 1);  // for the destructor
-      workspaces_.push_back(allocate_workspace(stream, bytes, tick));
+      lock.unlock();  // while it waits for memory, this thread may run other streams' work
+      Buffer fresh = allocate_workspace(stream, bytes, tick);
+      lock.lock();
+      spares.reserve(std::bit_ceil(workspaces_.size() + 1));  // for the destructor
+      workspaces_.push_back(std::move(fresh));
     }
     own = workspaces_.end() - 1;
   }

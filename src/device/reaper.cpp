@@ -1,6 +1,5 @@
 #include "device/reaper.hpp"
 
-#include "base/log.hpp"
 #include "device/progress.hpp"
 #include "device/stranded.hpp"
 #include "device/workers.hpp"
@@ -23,7 +22,7 @@ class Reaper::Trigger final : public Listener,
     post(std::shared_ptr<Job>(shared_from_this()));
   }
 
-  std::uint64_t number = 0;
+  std::uint64_t number = 0;  // guarded by the reaper's mutex
 
  private:
   void run_job() noexcept override {
@@ -38,29 +37,26 @@ class Reaper::Trigger final : public Listener,
   std::shared_ptr<Session> session_;
 };
 
-bool Reaper::add(std::vector<order::Point> after, Function<void()> destroy) noexcept {
+void Reaper::add(std::vector<order::Point> after, Function<void()> destroy) noexcept {
+  const base::MustNotFail in_a_destructor;
   if (session_.inherited()) {
     static std::atomic<Entry*> abandoned;  // the parent's objects are not ours to destroy
-    abandoned = new (std::nothrow) Entry{std::move(after), std::move(destroy)};
-    return true;
+    abandoned = new (base::allocate(sizeof(Entry))) Entry{std::move(after), std::move(destroy)};
+    return;
   }
-  bool noted = false;
+  const auto trigger = std::allocate_shared<Trigger>(base::Allocator<Trigger>(), session_);
   try {
-    const auto trigger = std::make_shared<Trigger>(session_);
-    Entries fresh;
-    fresh.emplace(0, Entry{after, std::move(destroy)});
-    auto entry = fresh.extract(0);
-    {
-      const std::lock_guard lock(mutex_);
-      trigger->number = entry.key() = added_++;
-      waiting_.insert(std::move(entry));
-    }
-    noted = true;  // if the rest fails, the next drain finds it
     for (const order::Point& point : after) Progress::of(point).notify(point.tick, trigger);
-    trigger->wake();
-  } catch (const std::bad_alloc&) {
+  } catch (const std::bad_alloc&) {  // the next drain finds the entry
   }
-  return noted;
+  Entries fresh;
+  auto entry = fresh.extract(fresh.emplace(0, Entry{std::move(after), std::move(destroy)}).first);
+  {
+    const std::lock_guard lock(mutex_);
+    trigger->number = entry.key() = ++added_;
+    waiting_.insert(std::move(entry));
+  }
+  trigger->wake();
 }
 
 std::vector<order::Point> Reaper::awaited() {
@@ -80,7 +76,6 @@ bool Reaper::promote(Entries::iterator entry) noexcept {
 }
 
 void Reaper::destroy_ready() noexcept {
-  const base::HeldLog held_log;
   const std::lock_guard one_at_a_time(destroying_);
   Entries finished;
   {

@@ -7,6 +7,7 @@
 #include <oarlock/function.hpp>
 
 #include "base/locks.hpp"
+#include "base/reserve.hpp"
 #include "order/timeline.hpp"
 
 namespace oarlock::detail {
@@ -19,9 +20,8 @@ class Reaper {
   explicit Reaper(Session& session) : session_(session) {}
 
   /// Runs `destroy` once the points are complete. It may call the driver, but no user code, and
-  /// must not wait for a stream or drain a reaper. Never blocks. False, with nothing done, if the
-  /// host has no memory to note it.
-  bool add(std::vector<order::Point> after, Function<void()> destroy) noexcept;
+  /// must not wait for a stream or drain a reaper. Never blocks.
+  void add(std::vector<order::Point> after, Function<void()> destroy) noexcept;
 
   /// Returns once everything whose work is over has been destroyed, dropped streams included.
   void drain_finished();
@@ -35,7 +35,8 @@ class Reaper {
   };
   class Trigger;
 
-  using Entries = std::map<std::uint64_t, Entry>;  // numbered as they came
+  using Entries = std::map<std::uint64_t, Entry, std::less<>,
+                           base::Allocator<std::pair<const std::uint64_t, Entry>>>;
 
   std::vector<order::Point> awaited();
   /// Hold the mutex. Moves the entry to those that are ready, if it is.
@@ -44,7 +45,7 @@ class Reaper {
 
   Session& session_;
   base::Mutex<base::Rank::fields> mutex_;
-  Entries waiting_, ready_;
+  Entries waiting_, ready_;  // numbered as they came, from 1
   std::uint64_t added_ = 0;
   bool posted_ = false;  // one job serves all, since a second would only block a worker
   base::Mutex<base::Rank::reaping> destroying_;

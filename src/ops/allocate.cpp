@@ -15,6 +15,31 @@ namespace {
       pool.session->device.id, pool.describe(), address);
 }
 
+/// The first tick that may still be in the FIFO; order::never if that is empty.
+order::Tick first_unissued(LiveStream& stream) {
+  const StreamLock lock = stream.monitor.lock();
+  const order::Tick issued = stream.fifo.issued();
+  return issued < stream.enqueued() ? issued + 1 : order::never;
+}
+
+[[gnu::always_inline]] inline Buffer allocate_for(PoolState& pool, const Wish& wish) {
+  if (auto* record = PoolState::allocate_cached(pool.id, wish)) return record->own();
+  return allocate_or_throw(pool, wish);
+}
+
+/// For work that goes straight into the vendor's queue, and so passes whatever is in the FIFO.
+Buffer allocate_past_fifo(PoolState& pool, LiveStream& stream, std::size_t bytes,
+                          const AllocateOptions& options) {
+  for (;;) {
+    const order::Tick bound = first_unissued(stream);
+    Buffer buffer = allocate_for(pool, {stream, bytes, options, bound});
+    // Another thread may have used and freed the memory since the FIFO was seen empty.
+    if (bound != order::never || Internal::record(buffer)->fence < first_unissued(stream)) {
+      return buffer;
+    }
+  }
+}
+
 }  // namespace
 
 Buffer Stream::allocate(std::size_t bytes, AllocateOptions options) const {
@@ -26,9 +51,7 @@ Buffer Stream::allocate_host(std::size_t bytes, AllocateOptions options) const {
 }
 
 Buffer Pool::allocate(const Stream& stream, std::size_t bytes, AllocateOptions options) const {
-  const Wish wish{LiveStream::of(stream).prepare_to_allocate(), bytes, options};
-  if (auto* record = PoolState::allocate_cached(state_->id, wish)) return record->own();
-  return allocate_or_throw(*state_, wish);
+  return allocate_for(*state_, {LiveStream::of(stream).prepare_to_allocate(), bytes, options});
 }
 
 std::optional<Buffer> Pool::try_allocate(const Stream& stream, std::size_t bytes,
@@ -40,7 +63,10 @@ std::optional<Buffer> Pool::try_allocate(const Stream& stream, std::size_t bytes
 }
 
 void* Pool::allocate_raw(const Stream& stream, std::size_t bytes, AllocateOptions options) const {
-  Buffer buffer = allocate(stream, bytes, options);
+  LiveStream& user = LiveStream::of(stream).prepare_to_allocate();
+  Buffer buffer = user.exposed() || inside_task()
+                      ? allocate_past_fifo(*state_, user, bytes, options)
+                      : allocate_for(*state_, {user, bytes, options});
   if (bytes == 0) return nullptr;
   void* address = buffer.data();
   state_->raw.keep(address, std::move(buffer));

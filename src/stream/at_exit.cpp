@@ -19,9 +19,9 @@ std::vector<std::shared_ptr<LiveStream>> all_streams() {
 }
 
 /// One stream's work as exit began. What that work enqueues in turn may have no end.
-class Backlog {
+class OwedWork {
  public:
-  explicit Backlog(std::shared_ptr<LiveStream> stream) : stream_(std::move(stream)) {
+  explicit OwedWork(std::shared_ptr<LiveStream> stream) : stream_(std::move(stream)) {
     const StreamLock lock = stream_->monitor.lock();
     tick_ = stream_->foreign.frontier();
     stream_->markers.keep_apart(tick_);
@@ -61,16 +61,16 @@ std::atomic<bool> abandoned{false}, reported{false};
 
 bool finish_backlogs() {
   constexpr std::chrono::seconds patience(2);
-  std::vector<Backlog> backlogs;
+  std::vector<OwedWork> backlogs;
   for (auto& stream : all_streams()) backlogs.emplace_back(std::move(stream));
   bool finished = true;
   std::uint64_t seen = 0;
   base::Deadline stalled(patience);
-  for (const Backlog& backlog : backlogs) {
+  for (const OwedWork& backlog : backlogs) {
     WaitResult result = backlog.wait_a_moment();
     for (; result == WaitResult::timed_out; result = backlog.wait_a_moment()) {
       std::uint64_t progress = 0;
-      for (const Backlog& each : backlogs) progress += each.progress();
+      for (const OwedWork& each : backlogs) progress += each.progress();
       if (std::exchange(seen, progress) != progress) stalled = base::Deadline(patience);
       if (stalled.passed()) return false;
     }

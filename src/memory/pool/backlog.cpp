@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "device/workers.hpp"
+
 namespace oarlock::detail {
 namespace {
 
@@ -42,7 +44,7 @@ void Backlog::poll() const noexcept {
 
 Backlog::Outcome Backlog::await(Timeout patience, Function<void()> on_progress) const {
   using namespace std::chrono_literals;
-  base::Deadline end(patience);
+  base::Deadline end(patience.value_or(stall_time));
   std::optional<order::Tick> seen;
   for (std::chrono::nanoseconds turn = 1ms;;
        turn = std::min<std::chrono::nanoseconds>(2 * turn, 16ms)) {
@@ -53,13 +55,15 @@ Backlog::Outcome Backlog::await(Timeout patience, Function<void()> on_progress) 
         sum += item.stream().completed();
       }
       if (std::exchange(seen, sum).value_or(sum) != sum) {
-        end = base::Deadline(patience);
+        end = base::Deadline(patience.value_or(stall_time));
         on_progress();
-      } else if (end.passed()) {
+      } else if (patience && end.passed()) {
         return {.stalled = true};
       }
+      // Only a wait without a deadline runs the work itself while the few workers are busy.
+      const bool stands_in = !patience && end.passed() && workers_are_short();
       const WaitResult result = awaited.stream().wait({.tick = awaited.first.tick,
-                                                       .deadline = base::Deadline(turn),
+                                                       .deadline = stands_in ? base::Deadline() : base::Deadline(turn),
                                                        .ends_on_loss = true,
                                                        .interruptible = true});
       if (result == WaitResult::reached) return {};

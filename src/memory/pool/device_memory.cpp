@@ -1,6 +1,5 @@
 #include "memory/pool/device_memory.hpp"
 
-#include "base/log.hpp"
 #include "memory/pool/pool.hpp"
 #include "memory/pool/recorder.hpp"
 
@@ -96,7 +95,6 @@ std::optional<Pool> DeviceMemory::existing_default(Use use) {
 
 Pool DeviceMemory::default_pool(Use use) {
   if (const auto pool = existing_default(use)) return *pool;
-  const base::HeldLog held_log;
   std::unique_lock creating(creation_mutex_);
   if (const auto pool = existing_default(use)) return *pool;
   const bool is_staging = use.index == staging.index;

@@ -204,18 +204,17 @@ bool PoolLane::close() noexcept {
 void PoolLane::depart() noexcept {
   // The copies keep the pool, this lane and the reaper alive, however soon the lane is detached.
   const std::shared_ptr<PoolState> leaving = pool;
-  bool handed_over = false;
   try {
     Backlog backlog;
     {
       const std::lock_guard held(lock);
       add_all_to(backlog);
     }
-    handed_over = leaving->session->reaper.add(
+    leaving->session->reaper.add(
         backlog.last_points(), [this, leaving, owner = stream] { leaving->detach(*this); });
   } catch (const std::bad_alloc&) {
+    leaving->put_off(this);
   }
-  if (!handed_over) leaving->put_off(this);
   if (--leaving->departures == 0) leaving->departures.notify_all();
 }
 

@@ -48,9 +48,7 @@ void PoolState::drop() noexcept {
     if (lane.close()) lane.next_departing = std::exchange(departing, &lane);
   });
   while (departing != nullptr) std::exchange(departing, departing->next_departing)->depart();
-  if (!session->reaper.add({}, [self = shared_from_this()] { self->give_back_after_drop(); })) {
-    put_off(nullptr);
-  }
+  session->reaper.add({}, [self = shared_from_this()] { self->give_back_after_drop(); });
 }
 
 void PoolState::give_back_after_drop() noexcept try {

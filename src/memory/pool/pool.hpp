@@ -26,8 +26,9 @@ struct Wish {
   Progress& stream;
   std::size_t bytes = 0;
   const AllocateOptions& options;
-  /// The buffer's fence must be below this. Only a workspace sets it.
+  /// The buffer's fence must be below this, since its work will pass what is queued from here on.
   order::Tick fence_bound = order::never;
+  bool is_workspace = false;  ///< Of the operation at that tick.
 };
 
 /// A pool: an arena::Heap with a lane for each stream, over a DriverSource.

@@ -40,7 +40,11 @@ arena::Taken PoolState::Search::run() {
     const std::uint64_t refusals = source.device_refusals;
     const bool last_resort = last_seen.has_value();
     arena::Taken taken = find_or_grow(last_resort);
-    if (taken.block != nullptr || !pool_.could_ever_fit(wish_.bytes)) return taken;
+    if (taken.block != nullptr) return taken;
+    if (!pool_.could_ever_fit(wish_.bytes)) {
+      if (widen_effort()) continue;
+      return {};
+    }
     const bool device_is_short =
         source.device_refusals != refusals || source.shared_room() < source.budget.room();
     if (device_is_short) taken = at_others_expense(last_resort);
@@ -49,8 +53,13 @@ arena::Taken PoolState::Search::run() {
     const bool others_were_moving = pool_.heap_.await_moves();
     const auto now = activity();
     if (last_resort && ((now == last_seen && !others_were_moving) || --rounds_left == 0)) return {};
-    last_seen = await_frees(device_is_short) ? std::nullopt : std::optional(now);
+    last_seen = await_frees(device_is_short) || widen_effort() ? std::nullopt : std::optional(now);
   }
+}
+
+/// False if it was the widest already.
+bool PoolState::Search::widen_effort() {
+  return std::exchange(utmost_, arena::Effort::exact) != arena::Effort::exact;
 }
 
 arena::Taken PoolState::Search::from_own_lane() {
@@ -84,7 +93,7 @@ arena::Taken PoolState::Search::find_or_grow(bool last_resort) {
     pool_.heap_.observe(request_, {live, std::max(live, before.peak_live)});
   }
   const base::HeldLog held_log;
-  return pool_.heap_.grow(lane_, request_, Outlook(wish_), last_resort);
+  return pool_.heap_.grow(lane_, request_, Outlook(wish_), utmost_, last_resort);
 }
 
 arena::Taken PoolState::Search::at_others_expense(bool last_resort) {
@@ -167,10 +176,8 @@ bool PoolState::Search::await_frees(bool device_is_short) {
   const auto claim = [&] { place_.claim(device_is_short, is_workspace_ ? &task_ : nullptr); };
   claim();
   Timeout patience;
-  // On a seeded device this thread runs other streams' work meanwhile, each with a lock of its own.
-  std::optional<base::HeldLocks::SetAside> work_lock;
+  if (utmost_ != arena::Effort::exact) patience = stall_time;
   if (is_workspace_) {
-    work_lock.emplace();
     // No marker can follow the earlier work while this operation holds up the FIFO, so a wait in
     // turns would never see it end.
     const order::Tick earlier = task_.tick - 1;
@@ -180,7 +187,7 @@ bool PoolState::Search::await_frees(bool device_is_short) {
   if (backlog.empty() || awaiting_.after_look(backlog) >= most_rounds) return false;
   const Backlog::Outcome outcome = backlog.await(patience, claim);
   if (outcome.hopeless) hopeless_.insert(*outcome.hopeless);
-  gave_up_ = outcome.stalled;
+  gave_up_ = outcome.stalled && !widen_effort();
   return true;
 }
 

@@ -36,6 +36,7 @@ class PoolState::Search {
   bool keep_within_bound();
   bool hold_back(Backlog& backlog);
 
+  bool widen_effort();
   bool await_frees(bool device_is_short);
   Timeout keep_independent(Backlog& backlog);
   void forget_hopeless(Backlog& backlog) const;
@@ -44,9 +45,11 @@ class PoolState::Search {
   PoolLane& lane_;
   const arena::Request request_;
   const Wish& wish_;
-  const bool is_workspace_ = wish_.fence_bound != order::never;
+  const bool is_workspace_ = wish_.is_workspace;
   const bool may_block_ = !inside_task() && !is_workspace_;
   bool may_hold_back_ = may_block_ && !pool_.is_staging;
+  /// The last effort may strand a small block in a large segment, so pending frees come first.
+  arena::Effort utmost_ = may_block_ ? arena::Effort::least : arena::Effort::exact;
   bool observed_ = false, gave_up_ = false;
   Rounds holding_back_, awaiting_;
   std::set<std::uint64_t> hopeless_;  // streams, by id
