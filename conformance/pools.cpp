@@ -35,6 +35,45 @@ PROMISE("pool: a workload that repeats settles, and then makes no driver calls")
   }
 }
 
+PROMISE("pool: memory keeps working when idle pieces move to make room") {
+  const Stream stream(device);
+  const Pool pool(device, {.limit_bytes = 16 * mib});
+  std::vector<Buffer> buffers;
+  while (buffers.size() < 4) buffers.push_back(pool.allocate(stream, 3 * mib));
+  stream.upload(buffers[1].slice(0, kib), noise(kib, 1));
+  buffers[0] = buffers[2] = {};
+  const Buffer joined = pool.allocate(stream, 6 * mib);
+  stream.upload(joined.slice(6 * mib - kib, kib), noise(kib, 2));
+  check_holds(stream, joined.slice(6 * mib - kib, kib), noise(kib, 2));
+  check_holds(stream, buffers[1].slice(0, kib), noise(kib, 1));
+  CHECK(pool.stats().driver_pieces > 0);
+}
+
+PROMISE("pool: freed memory counts as pending until the work on it has ended") {
+  const Stream stream(device), reader(device);
+  const Pool pool(device);
+  const Hold hold(reader);
+  {
+    const Buffer freed = pool.allocate(stream, mib);
+    reader.call({reads(freed)}, [] {});
+  }
+  CHECK(pool.stats().pending_bytes >= mib);
+  hold.release();
+  reader.synchronize();
+  stream.synchronize();
+  CHECK_EQ(pool.stats().pending_bytes, 0);
+}
+
+PROMISE("pool: uploads and downloads work when the program has filled the host pool") {
+  const Stream stream(device);
+  const Pool usual = device.pool(MemoryKind::host);
+  device.set_pool(Pool(device, {.kind = MemoryKind::host, .limit_bytes = 2 * mib}));
+  const Buffer all = stream.allocate_host(2 * mib);
+  const Bytes back = contents(stream, buffer_of(stream, noise(mib)));
+  device.set_pool(usual);
+  check_same(back, noise(mib));
+}
+
 PROMISE("pool: it stays usable after refusing a request over its limit") {
   const Stream stream(device);
   const Pool pool(device, {.name = "tight", .limit_bytes = 16 * mib});

@@ -227,6 +227,28 @@ TEST_F(CudaNeighbour, HasOnlyTheMappedPartsOfAReservationAdopted) {
   raw.cuMemAddressFree(start, reserved);
 }
 
+TEST_F(CudaNeighbour, MemoryFreedBeforeItsCaptureIsOutOfReachAndTheErrorSaysSo) {
+  const auto begin =
+      reinterpret_cast<int (*)(CUstream, int)>(driver_symbol("cuStreamBeginCapture", 10010));
+  const auto end =
+      reinterpret_cast<int (*)(CUstream, void**)>(driver_symbol("cuStreamEndCapture", 10000));
+  const auto destroy = reinterpret_cast<int (*)(void*)>(driver_symbol("cuGraphDestroy", 10000));
+  const Stream captured = Stream::adopt(gpu, native), beside(gpu);
+  constexpr std::size_t all = 4 << 20;
+  const Pool pool(gpu, {.limit_bytes = all});
+  static_cast<void>(pool.allocate(captured, all));
+  ASSERT_EQ(begin(native, 0), 0);
+  const std::int64_t markers = calls("cuEventRecord");
+  EXPECT_THAT([&] { static_cast<void>(pool.allocate(beside, all)); },
+              FailsWith(ErrorCode::out_of_memory, "being captured"));
+  EXPECT_EQ(calls("cuEventRecord"), markers);
+
+  void* graph = nullptr;
+  ASSERT_EQ(end(native, &graph), 0);
+  destroy(graph);
+  EXPECT_EQ(pool.allocate(beside, all).size(), all);
+}
+
 TEST_F(CudaNeighbour, KeepsItsGraphCaptureWhileOtherStreamsWork) {
   const auto begin =
       reinterpret_cast<int (*)(CUstream, int)>(driver_symbol("cuStreamBeginCapture", 10010));

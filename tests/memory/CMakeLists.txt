@@ -1,5 +1,6 @@
 oarlock_add_test(memory_test
-  SOURCES device_limits_test.cpp pool_test.cpp reuse_test.cpp settings_test.cpp LIBRARIES oarlock)
+  SOURCES backlog_test.cpp device_limits_test.cpp pool_test.cpp reuse_test.cpp settings_test.cpp
+  LIBRARIES oarlock)
 
 if(OARLOCK_BUILD_CLI)
   oarlock_add_test(replay_test SOURCES replay_command_test.cpp trace_test.cpp waste_test.cpp

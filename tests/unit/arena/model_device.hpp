@@ -27,7 +27,10 @@ class ModelDevice final : Source, Viewpoint {
 
   explicit ModelDevice(const Shape& shape, std::uint64_t limit = size_bound, int stream_count = 1)
       : streams(stream_count), heap(*this, shape), page_bytes_(shape.page_bytes), limit_(limit) {
-    for (Stream& stream : streams) heap.add_lane(stream, Heap::Stop(heap));
+    for (Stream& stream : streams) {
+      heap.add_lane(stream, Heap::Stop(heap, Heap::Stop::Reach::one, &stream));
+      const Heap::Stop brings_it_near(heap, Heap::Stop::Reach::near, &stream);
+    }
   }
 
   /// Its block is null if the request does not fit.
@@ -38,7 +41,11 @@ class ModelDevice final : Source, Viewpoint {
     const Demand demand{live + request.size, std::max(peak_live, live + request.size)};
     Taken taken = heap.allocate(stream, request);
     if (taken.block == nullptr) taken = heap.borrow(stream, request, *this);
-    if (taken.block == nullptr) taken = heap.grow(stream, request, *this, demand);
+    if (taken.block == nullptr) heap.observe(request, demand);
+    for (const bool last_resort : {false, true}) {
+      if (taken.block != nullptr) break;
+      taken = heap.grow(stream, request, *this, Effort::exact, last_resort);
+    }
     if (taken.block == nullptr) return {};
     check_fresh(*taken.block, request, stream, taken.fence);
     used_[taken.block->address] = taken.block->end();
@@ -123,16 +130,37 @@ class ModelDevice final : Source, Viewpoint {
     return Origin{.address = ++regions * page_bytes_};
   }
 
-  bool map(const Region& /*region*/, Range pages) override {
+  bool map(const Region& /*region*/, Range pages, std::uint64_t piece_bytes) override {
     if (!charge(pages.size())) return false;
+    for (auto at = pages.begin; at < pages.end; at += piece_bytes) {
+      pieces_[at] = std::min(at + piece_bytes, pages.end);
+    }
     for (auto page = pages.begin; page < pages.end; page += page_bytes_) {
       EXPECT_TRUE(mapped_.insert(page).second);
     }
     return true;
   }
 
+  bool move(const Region& /*to*/, std::uint64_t address, const Region& /*from*/,
+            Range piece) override {
+    if (calls_before_failure >= 0 && calls_before_failure-- == 0) throw std::runtime_error("fault");
+    check_unused(piece, nullptr, 0);
+    EXPECT_EQ(pieces_[piece.begin], piece.end);
+    pieces_.erase(piece.begin);
+    pieces_[address] = address + piece.size();
+    for (std::uint64_t offset = 0; offset < piece.size(); offset += page_bytes_) {
+      EXPECT_EQ(mapped_.erase(piece.begin + offset), 1U);
+      EXPECT_TRUE(mapped_.insert(address + offset).second);
+    }
+    ++driver_allocations;
+    return true;
+  }
+
   bool unmap(const Region& /*region*/, Range pages) noexcept override {
     check_unused(pages, nullptr, 0);
+    std::uint64_t end = pages.begin;
+    while (end < pages.end && pieces_.contains(end)) end = pieces_.extract(end).mapped();
+    EXPECT_EQ(end, pages.end) << "only whole pieces can be given back";
     for (auto page = pages.begin; page < pages.end; page += page_bytes_) {
       EXPECT_EQ(mapped_.erase(page), 1U);
     }
@@ -154,7 +182,7 @@ class ModelDevice final : Source, Viewpoint {
 
   const Lane* asker_ = nullptr;
   std::uint64_t page_bytes_, limit_;
-  std::map<std::uint64_t, std::uint64_t> used_;
+  std::map<std::uint64_t, std::uint64_t> used_, pieces_;
   std::set<std::uint64_t> mapped_;
   std::vector<Busy> busy_;
 };
