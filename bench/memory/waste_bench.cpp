@@ -39,17 +39,18 @@ struct Mode {
   bool paged;
   std::string peer;  // its columns in the baseline start with this
   double waste_target, limit_target;
+  std::uint64_t ahead = 0;
 };
 
 void measure(Device device, const std::set<std::filesystem::path>& traces, const Mode& mode,
              const std::map<std::string, Figures>& baseline) {
-  std::printf("\n%-22s %10s %7s %7s %7s %7s %7s\n", mode.name, "live", "waste", "(peer)", "limit",
-              "(peer)", "driver");
+  std::printf("\n%-22s %10s %7s %7s %7s %7s %7s %7s %7s\n", mode.name, "live", "waste", "(peer)", "limit",
+              "(peer)", "pieces", "at 1.25", "(peer)");
   double waste = 0, peer_waste = 0, worst_margin = 0;
   int large = 0;
   for (const std::filesystem::path& trace : traces) {
     const auto run = [&](std::optional<std::uint64_t> limit) {
-      return replay::run(trace, Pool(device, {.limit_bytes = limit, .virtual_memory = mode.paged}));
+      return replay::run(trace, Pool(device, {.limit_bytes = limit, .virtual_memory = mode.paged}), [](replay::Step) {}, {.ahead = mode.ahead});
     };
     const replay::Result roomy = run(std::nullopt);
     const auto live = static_cast<double>(roomy.stats.peak_in_use_bytes);
@@ -63,10 +64,16 @@ void measure(Device device, const std::set<std::filesystem::path>& traces, const
       const auto row = baseline.find(name);
       return row == baseline.end() ? NAN : row->second.at(mode.peer + column) / live - 1;
     };
-    std::printf("%-22s %10s %6.1f%% %6.1f%% %6.1f%% %6.1f%% %7ju\n", name.c_str(),
+    // Expandable segments are made of 20 MiB pieces, or smaller ones, so this is the least.
+    double peer_pieces = live * (1 + peer("_reserved")) / (20 * mib);
+    if (!mode.paged && baseline.contains(name)) {
+      peer_pieces = baseline.at(name).at("torch_default_driver_allocs");
+    }
+    std::printf("%-22s %10s %6.1f%% %6.1f%% %6.1f%% %6.1f%% %7ju %7ju %7.0f\n", name.c_str(),
                 format_bytes(live).c_str(), 100 * roomy.waste(), 100 * peer("_reserved"),
                 100 * margin, 100 * peer("_min_cap"),
-                std::uintmax_t{roomy.stats.driver_allocations});
+                std::uintmax_t{roomy.stats.driver_pieces},
+ std::uintmax_t{run(live * 1.25).stats.driver_pieces}, peer_pieces);
     std::fflush(stdout);
     worst_margin = std::max(worst_margin, margin);
     if (live <= 1024 * mib) continue;
@@ -98,7 +105,10 @@ int main(int count, char** words) try {
               folder.c_str());
   const Device device = replay::unbounded_device();
   measure(device, traces, {"virtual memory", true, "torch_expandable", 0.05, 0.005}, baseline);
-  measure(device, traces, {"segments", false, "torch_default", 0.15, 0.10}, baseline);
+  measure(device, traces, {"segments", false, "torch_default", 0.12, 0.10}, baseline);
+  std::puts("\nWith the host 200 frees ahead. The peer's figures are still those without.");
+  measure(device, traces, {"virtual memory", true, "torch_expandable", 0.06, 0.005, 200}, baseline);
+  measure(device, traces, {"segments", false, "torch_default", 0.15, 0.10, 200}, baseline);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "failed: %s\n", error.what());
   return 1;

@@ -1,14 +1,12 @@
 #include "arena/policy.hpp"
 
+#include <bit>
+
 #include "arena/arena.hpp"
 #include "base/sizes.hpp"
 
-#ifndef TUNE
-#define TUNE(n,d) double(d)
-#endif
 namespace oarlock::arena {
 
-using base::gib;
 using base::mib;
 using base::round_down;
 using base::round_up;
@@ -18,7 +16,8 @@ void Policy::observe(Request request, Demand demand) {
     peak_live_ = demand.peak_live;
     repeats_ = 0;
   }
-  if (reserved() + request.size > demand.live + TUNE(lsl,3) * step(SizeClass::large) + TUNE(ls0,8) * mib) loading_ = false;
+  const std::uint64_t unused_by_rounding = 2 * step(SizeClass::large) + 8 * mib;
+  if (reserved() + request.size > demand.live + unused_by_rounding) loading_ = false;
   if (situations_.size() == 1U << 14) situations_.clear();
   const std::uint64_t situation = request.size * 0x9E3779B97F4A7C15 + demand.live;
   if (!situations_.insert(situation).second) ++repeats_;
@@ -49,7 +48,7 @@ std::uint64_t Policy::step(SizeClass size_class) const {
   if (shape_.growth_bytes != 0) return shape_.growth_bytes;
   const std::uint64_t held = reserved_[static_cast<int>(size_class)];
   return std::max(
-      {least_step, round_down(held / (int)TUNE(stepdiv,256), least_step), paging_ ? 0 : shape_.min_segment_bytes});
+      {least_step, round_down(held / 256, least_step), paging_ ? 0 : shape_.min_segment_bytes});
 }
 
 std::uint64_t Policy::exact_segment(Request request) const {
@@ -61,8 +60,8 @@ std::uint64_t Policy::preferred_segment(Request request) const {
   std::uint64_t bytes = step(request.size_class());
   if (shape_.growth_bytes == 0 && request.size_class() == SizeClass::large) {
     // Blocks of one size tend to come together, so a shared segment holds a whole number of them.
-    bytes = std::max(bytes, (std::uint64_t)TUNE(seg0,16) * mib);
-    bytes = round_up(exact < bytes / TUNE(segq,4) ? round_down(bytes, exact) : exact, least_step);
+    bytes = std::max(bytes, 20 * mib);
+    bytes = round_up(exact < bytes / 4 ? round_down(bytes, exact) : exact, least_step);
     bytes = std::max(bytes, shape_.min_segment_bytes);
     if (bytes > max_shared() && !nearly_fills(exact, bytes)) bytes = round_down(max_shared(), unit);
   }
@@ -74,35 +73,41 @@ std::uint64_t Policy::whole_granules(std::uint64_t bytes) const {
 }
 
 std::uint64_t Policy::spare_addresses(SizeClass size_class, std::uint64_t bytes) const {
-  const std::uint64_t held = reserved_[static_cast<int>(size_class)];
   if (address_limit_ != unbounded) return address_limit_ / 64;
-  return std::max<std::uint64_t>({(std::uint64_t)(TUNE(va0, 32) * mib), shape_.growth_bytes, (std::uint64_t)(held * TUNE(va, 3) + bytes * TUNE(vr, 2))});
+  const std::uint64_t held = reserved_[static_cast<int>(size_class)];
+  return std::max({32 * mib, shape_.growth_bytes, 3 * held + 4 * bytes});
 }
 
 std::uint64_t Policy::largest_piece() const {
-  if (!paging_ || peak_live_ < capacity_ * TUNE(tight, 0.85)) return unbounded;
+  if (!paging_ || peak_live_ < capacity_ - capacity_ / 6) return unbounded;
   const std::uint64_t margin = capacity_ - std::min(capacity_, peak_live_);
-  return std::max(shape_.page_bytes, std::bit_floor(margin / (int)TUNE(mdiv, 512)));
+  return std::max(shape_.page_bytes, std::bit_floor(margin / 2048));
 }
 
 std::uint64_t Policy::piece_bytes(Request request) const {
   if (request.size_class() == SizeClass::small) return shape_.page_bytes;
-  double bytes = std::min((reserved() + request.size) / TUNE(pdiv, 32), TUNE(pmax, 32) * mib);
+  const std::uint64_t grown = reserved() + request.size;
+  std::uint64_t bytes = grown / 32;
   if (!loading_) {
-    const double end = std::max<double>(std::min<double>(capacity_ * TUNE(endf,1), (reserved()+request.size)*TUNE(hor,4)), reserved() + request.size);
-    const double left = TUNE(al0,150) + end / (TUNE(al,11) * mib) - pieces_made_;
-    bytes = std::min(TUNE(pmax2,16) * mib, (end - reserved()) / std::max(left, 1.0));
+    // Memory that is reused gets cut up, so its pieces are as small as the heap can afford if it
+    // goes on growing: a fixed allowance, and one more piece for each so many bytes.
+    constexpr std::uint64_t allowance = 190, bytes_for_each = 10445 * base::kib;
+    const std::uint64_t horizon = std::max(grown, std::min(capacity_, 4 * grown));
+    const std::uint64_t affordable = allowance + horizon / bytes_for_each;
+    bytes = (horizon - reserved()) / (affordable - std::min(pieces_made_, affordable - 1));
   }
-  bytes = std::min<double>(bytes, largest_piece());
-  return std::max<std::uint64_t>(round_up(bytes, shape_.page_bytes), shape_.page_bytes);
+  bytes = std::min({bytes, 16 * mib, largest_piece()});
+  return std::max(round_up(bytes, shape_.page_bytes), shape_.page_bytes);
 }
 
 std::uint64_t Policy::surplus(std::uint64_t bytes) const {
-  if (repeats_ > TUNE(rep,0)) return 0;
+  if (repeats_ != 0) return 0;
   // Moving pages scatters blocks, and so leaves more pages partly used when room gets short.
-  if (!TUNE(eager,0) && paging_ && capacity_ < peak_live_ + peak_live_ / (limited_ ? 1 : 4)) return 0;
-  const std::uint64_t slack = std::max<std::uint64_t>(TUNE(slack0,64) * mib, peak_live_ / (paging_ ? TUNE(sdiv,100) : TUNE(sdivs,50)));
-  const std::uint64_t ceiling = std::max({TUNE(hw,1)?high_water_:0, shape_.initial_bytes, peak_live_ + slack});
+  if (paging_ && capacity_ < peak_live_ + peak_live_ / (limited_ ? 1 : 4)) return 0;
+  const std::uint64_t slack = std::max(64 * mib, peak_live_ / 100);
+  // A segment that is kept gets pinned, but under a limit replacing it would never end.
+  const std::uint64_t usual = paging_ || limited_ ? high_water_ : 0;
+  const std::uint64_t ceiling = std::max({usual, shape_.initial_bytes, peak_live_ + slack});
   return std::max(reserved() + bytes, ceiling) - ceiling;
 }
 
@@ -119,7 +124,7 @@ std::uint64_t Policy::max_shared() const {
   if (repeats_ > (limited_ ? 512U : 32U) && capacity_ > peak_live_ + peak_live_ / 3)
     return unbounded;
   const std::uint64_t spare = capacity_ - std::min(capacity_, 2 * peak_live_);
-  return std::max({(std::uint64_t)(capacity_ / TUNE(msdiv,100)), (std::uint64_t)(TUNE(ms0,0)*mib), spare / 8, least_step, shape_.granule_bytes,
+  return std::max({capacity_ / 64, spare / 8, least_step, shape_.granule_bytes,
                    shape_.min_segment_bytes, shape_.initial_bytes, shape_.growth_bytes});
 }
 

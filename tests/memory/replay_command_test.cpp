@@ -34,6 +34,18 @@ TEST_F(ReplayCommand, PrintsThePoolsStatistics) {
   }
 }
 
+TEST_F(ReplayCommand, WithTheHostAheadAnotherStreamReusesAFreeOnlyLaterOrByWaiting) {
+  const ScratchFile two_streams{
+      "op,id,bytes,stream\nalloc,1,67108864,0\nfree,1,,\nalloc,2,67108864,1\n"};
+  const auto report = [&](const char* ahead, const char* limit) {
+    return replay({two_streams.path, "--json", "--ahead", ahead, "--limit", limit}).out;
+  };
+  EXPECT_THAT(report("0", "1GiB"), HasSubstr("\"peak_reserved_bytes\": 67108864"));
+  EXPECT_THAT(report("1", "1GiB"), AllOf(HasSubstr("\"peak_reserved_bytes\": 134217728"),
+                                         HasSubstr("\"pending_bytes\": 67108864")));
+  EXPECT_THAT(report("1", "64MiB"), AllOf(HasSubstr("\"fits\": true"), HasSubstr("driver_pieces")));
+}
+
 TEST_F(ReplayCommand, ATraceThatDoesNotFitExitsWith1AndTheReportAndIsStillPlotted) {
   const ScratchFile plot("", ".svg");
   const Ended ended = replay({trace.path, "--limit", "80MiB", "--plot", plot.path});

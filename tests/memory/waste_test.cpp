@@ -12,7 +12,11 @@ struct Figures {
   double mean_waste;      ///< Of the traces above 1 GiB, as rounded there.
   double smallest_limit;  ///< Beyond the live bytes and 8 MiB.
 };
-constexpr std::uint64_t most_driver_allocations = 981;
+
+void check_pieces(const replay::Result& result) {
+  EXPECT_FALSE(result.out_of_memory);
+  EXPECT_LE(result.stats.driver_pieces, 200 + result.stats.peak_reserved_bytes / (10 * mib));
+}
 
 void check_traces(const std::filesystem::path& folder, const Figures& figures) {
   const bool paged = figures.paged;
@@ -23,11 +27,14 @@ void check_traces(const std::filesystem::path& folder, const Figures& figures) {
     if (entry.path().extension() != ".gz") continue;
     SCOPED_TRACE(entry.path().string());
     const replay::Result roomy = replay::run(entry.path(), Pool(device, {.virtual_memory = paged}));
-    EXPECT_FALSE(roomy.out_of_memory);
-    EXPECT_LE(roomy.stats.driver_allocations, most_driver_allocations);
+    check_pieces(roomy);
     const std::uint64_t live = roomy.stats.peak_in_use_bytes;
-    if (live > gib) waste += roomy.waste();
-    if (live > gib) ++large;
+    if (live > gib) {
+      waste += roomy.waste();
+      ++large;
+      check_pieces(replay::run(
+          entry.path(), Pool(device, {.limit_bytes = live + live / 4, .virtual_memory = paged})));
+    }
 
     const std::uint64_t limit =
         live + static_cast<std::uint64_t>(figures.smallest_limit * live) + 8 * mib;
