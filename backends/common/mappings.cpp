@@ -18,10 +18,9 @@ void Mappings::move(std::byte* to, std::byte* from) {
   const std::lock_guard lock(mutex_);
   Piece& old = pieces_.at(from);
   const std::uint64_t bytes = old.bytes;
-  remove(to, bytes);
   // Not every vendor lets one piece be at two addresses, even for a moment.
-  detach(from, bytes);
   old.attached = false;
+  detach(from, bytes);
   Piece& piece = pieces_.emplace(to, Piece{bytes, old.physical}).first->second;
   try {
     open(to, piece);
@@ -35,7 +34,6 @@ void Mappings::move(std::byte* to, std::byte* from) {
 
 void Mappings::map(std::byte* start, std::uint64_t bytes, std::uint64_t piece_bytes) {
   std::unique_lock lock(mutex_);
-  remove(start, bytes);  // what an earlier attempt could not undo
   try {
     for (std::byte* address = start; address != start + bytes; address += piece_bytes) {
       Piece& piece = pieces_.emplace(address, Piece{piece_bytes}).first->second;
@@ -64,18 +62,16 @@ void Mappings::remove(std::byte* start, std::uint64_t bytes) {
   const auto attempt = [&](const auto& step) {
     try {
       step();
-      return true;
     } catch (...) {
       if (!failure) failure = std::current_exception();
-      return false;
     }
   };
   auto next = pieces_.lower_bound(start);
   while (next != pieces_.end() && next->first < start + bytes) {
-    Piece& piece = next->second;
-    if (piece.attached) piece.attached = !attempt([&] { detach(next->first, piece.bytes); });
-    if (piece.created) piece.created = !attempt([&] { release(piece.physical); });
-    next = piece.attached || piece.created ? std::next(next) : pieces_.erase(next);
+    const Piece& piece = next->second;
+    if (piece.attached) attempt([&] { detach(next->first, piece.bytes); });
+    if (piece.created) attempt([&] { release(piece.physical); });
+    next = pieces_.erase(next);
   }
   if (failure) std::rethrow_exception(failure);
 }

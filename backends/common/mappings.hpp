@@ -19,8 +19,7 @@ class Mappings {
 
   /// All or nothing.
   void map(std::byte* start, std::uint64_t bytes, std::uint64_t piece_bytes);
-  /// Gives back every piece, even if one fails; then throws the first failure. A second call gives
-  /// back what the first could not.
+  /// Gives back every piece, even if one fails; then throws the first failure.
   void unmap(std::byte* start, std::uint64_t bytes);
   /// One piece. If this throws, what is left of it is at `from`, for unmap.
   void move(std::byte* to, std::byte* from);

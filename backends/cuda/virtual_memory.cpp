@@ -71,23 +71,18 @@ int VirtualMemory::remove(CUdeviceptr start, std::uint64_t bytes) {
   int failure = 0;
   auto next = pieces_.lower_bound(start);
   while (next != pieces_.end() && next->first < start + bytes) {
-    Piece& piece = next->second;
-    int status = piece.mapped ? driver.cuMemUnmap.unchecked(next->first, piece.bytes) : 0;
-    piece.mapped = status != 0;
-    if (piece.memory != 0) {
-      const int released = driver.cuMemRelease.unchecked(piece.memory);
-      if (released == 0) piece.memory = 0;
-      if (status == 0) status = released;
-    }
-    if (failure == 0) failure = status;
-    next = status == 0 ? pieces_.erase(next) : std::next(next);
+    // A call that fails may have taken effect, so none is made twice.
+    const Piece& piece = next->second;
+    const int unmapped = piece.mapped ? driver.cuMemUnmap.unchecked(next->first, piece.bytes) : 0;
+    const int released = piece.memory != 0 ? driver.cuMemRelease.unchecked(piece.memory) : 0;
+    if (failure == 0) failure = unmapped != 0 ? unmapped : released;
+    next = pieces_.erase(next);
   }
   return failure;
 }
 
 void VirtualMemory::map(CUdeviceptr start, std::uint64_t bytes, std::uint64_t piece_bytes) {
   const std::lock_guard lock(mapping_mutex_);
-  driver.cuMemUnmap.check(remove(start, bytes));  // what an earlier attempt could not undo
   try {
     for (CUdeviceptr at = start; at != start + bytes; at += piece_bytes) {
       Piece& piece = pieces_[at] = {piece_bytes};
@@ -113,9 +108,8 @@ void VirtualMemory::move(CUdeviceptr to, CUdeviceptr from) {
   const std::lock_guard lock(mapping_mutex_);
   Piece& old = pieces_.at(from);
   const std::uint64_t bytes = old.bytes;
-  driver.cuMemUnmap.check(remove(to, bytes));
-  driver.cuMemUnmap(from, bytes);
   old.mapped = false;
+  driver.cuMemUnmap(from, bytes);
   Piece& piece = pieces_[to] = {bytes};
   try {
     driver.cuMemMap(to, bytes, 0, old.memory, 0);

@@ -46,13 +46,21 @@ void Errand::give_back(Source& source, Departure& departure) noexcept {
   departure.state = gone ? Departure::State::gone : Departure::State::stuck;
 }
 
+bool Errand::move(Source& source, Departure& donor, std::uint64_t address) try {
+  return source.move(regions_.at(address), address, regions_.at(donor.range.begin), donor.range);
+} catch (...) {
+  give_back(source, donor);
+  donor.state = Departure::State::stuck;  // it may be its unmapping that failed
+  throw;
+}
+
 void Errand::fill_window(Source& source) {
   auto donor = departures_.begin() + static_cast<std::ptrdiff_t>(first_move_);
   for (const Plan::Fill& fill : plan_.fills) {
     const Region& region = regions_.at(fill.range.begin);
     if (!fill.from) {
       if (!source.map(region, fill.range, plan_.piece_bytes)) return;
-    } else if (source.move(region, fill.range.begin, regions_.at(*fill.from), donor->range)) {
+    } else if (move(source, *donor, fill.range.begin)) {
       donor++->state = Departure::State::gone;
     } else {
       give_back(source, *donor++);

@@ -33,6 +33,7 @@ class Errand {
   };
 
   void give_back(Source& source, Departure& departure) noexcept;
+  bool move(Source& source, Departure& donor, std::uint64_t address);
   void fill_window(Source& source);
 
   const Plan& plan_;

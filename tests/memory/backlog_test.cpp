@@ -140,6 +140,28 @@ TEST(Growth, TakesAddressesInProportionToUse) {
   EXPECT_LT(addresses(), before + 8 * gib);
 }
 
+TEST(Growth, AFailedUnmapLeavesTheCountsRightAndThePoolUsable) {
+  for (std::uint64_t call = 0; call < 4; ++call) {
+    const Device device = sim::add_device({.memory_bytes = 16 * mib});
+    const Stream stream(device);
+    const Pool pool(device);
+    static_cast<void>(pool.allocate(stream, 16 * mib));
+    sim::inject_fault(device, ErrorCode::vendor, call);
+    pool.trim();
+    for (std::uint64_t left = call + 1; left != 0; --left) {
+      try {
+        static_cast<void>(device.memory());
+      } catch (const Error&) {  // the trim made fewer calls than that
+      }
+    }
+    EXPECT_EQ(pool.stats().reserved_bytes, 0U);
+    EXPECT_EQ(device.memory().reserved_bytes, 0U);
+    const Buffer all = pool.allocate(stream, 16 * mib);
+    stream.zero(all);
+    stream.synchronize();
+  }
+}
+
 TEST(Growth, MovesIdlePiecesInsteadOfMakingNewOnes) {
   const Stream stream(sim::add_device());
   const Pool pool(stream.device(), {.limit_bytes = 64 * mib});

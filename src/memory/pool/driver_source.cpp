@@ -287,7 +287,9 @@ bool DriverSource::try_unmap(const Allocation& allocation, arena::Range offsets,
 }
 
 bool DriverSource::unmap(Allocation& allocation, arena::Range offsets) noexcept {
-  if (try_unmap(allocation, offsets, false) || try_unmap(allocation, offsets, true)) return true;
+  if (try_unmap(allocation, offsets, true)) return true;
+  // The failure may have come before the driver was reached, or after part of the work.
+  if (try_unmap(allocation, offsets, false)) return false;
   const std::lock_guard lock(mutex_);
   try {
     allocation.stuck.push_back(offsets);
