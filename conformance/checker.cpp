@@ -64,7 +64,10 @@ PROMISE("checker: work through an adopted buffer counts for its owner after it h
     second.zero(same_bytes(adopted, owner));
   }
   const Stream poller(device);
-  poll_until(poller, [&] { return !trail.captured(); });
+  poll_until(poller, [&] {
+    poller.call({}, [] {});  // a seeded device moves only for a poll of unfinished work
+    return !trail.captured();
+  });
   CHECK_FAILS(race, first.zero(owner));
 }
 

@@ -19,7 +19,7 @@ constexpr std::chrono::milliseconds worker_linger{20};
 struct Shared {
   std::mutex mutex;
   std::condition_variable progress, work_added;
-  std::vector<QueuePointer> unseeded;  // those with steps, the longest unserved first
+  base::Vector<QueuePointer> unseeded;  // those with steps, the longest unserved first
   int workers = 0, idle_workers = 0;
 };
 
@@ -64,7 +64,7 @@ void run_step(Lock& lock, const QueuePointer& queue) {
   queue->running = false;
   ++queue->finished;
   if (queue->steps.empty()) std::erase(queue->engine->busy, queue);
-  if (std::vector<QueuePointer>& line = shared().unseeded; !queue->engine->random) {
+  if (auto& line = shared().unseeded; !queue->engine->random) {
     std::erase(line, queue);
     if (!queue->steps.empty()) line.push_back(queue);
   }
@@ -128,7 +128,8 @@ QueuePointer choose(const Mark& goal, Temper temper) {
   QueuePointer needed = holding_up(goal);
   if (temper == Temper::only_what_is_needed) return needed;
   Engine& engine = *goal.queue->engine;
-  std::vector<QueuePointer> choices;
+  const base::MustNotFail a_wait_has_begun;
+  base::Vector<QueuePointer> choices;
   for (const QueuePointer& queue : engine.busy) {
     const bool held_back = temper == Temper::everything_else_first && queue == needed;
     if (runnable(*queue) && !held_back) choices.push_back(queue);
@@ -167,6 +168,7 @@ Mark add(const QueuePointer& queue, Step step) {
   std::list<Step> node;
   node.push_back(std::move(step));
   const Lock lock(shared().mutex);
+  const base::MustNotFail the_step_is_taken;
   const bool was_idle = queue->steps.empty();
   if (was_idle) queue->engine->busy.push_back(queue);
   queue->steps.splice(queue->steps.end(), node);
@@ -216,7 +218,8 @@ void wait(const Mark& mark) {
 }
 
 void drain(Engine& engine) {
-  std::vector<Mark> ends;
+  const base::MustNotFail memory_is_being_freed;
+  base::Vector<Mark> ends;
   {
     const Lock lock(shared().mutex);
     for (const QueuePointer& queue : engine.busy) ends.push_back({queue, queue->added});

@@ -5,9 +5,10 @@
 #include <list>
 #include <memory>
 #include <optional>
-#include <vector>
 
 #include <oarlock/function.hpp>
+
+#include "base/reserve.hpp"
 
 // Decides when queued work runs. One lock guards the members of all these structs, on every device;
 // work itself runs outside it.
@@ -31,7 +32,7 @@ struct Step {
 struct Engine {
   /// The state of a seeded device's generator. Without one, work runs by itself.
   std::optional<std::uint64_t> random{};
-  std::vector<std::shared_ptr<Queue>> busy{};  ///< Those with steps, by when they got their first.
+  base::Vector<std::shared_ptr<Queue>> busy{};  ///< Those with steps, by when they got their first.
 };
 
 struct Queue {

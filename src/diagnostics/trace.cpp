@@ -37,12 +37,19 @@ struct Track {
   std::size_t added = 0;
 };
 
+/// Holds vendor events, which may be reused only once they have completed.
+struct EventKeeper final : Listener {
+  void wake() noexcept override {}
+
+  EventPtr began, ended;
+};
+
 class Tracks {
  public:
   // Holds vendor events; beyond it, operations are drawn as the host issued them.
   static constexpr std::size_t most_pending = 256;
 
-  base::RecursiveMutex<base::Rank::trace> mutex;  // a log handler may call in
+  base::Mutex<base::Rank::trace> mutex;
   bool open = false;
   std::int64_t opened_at = 0;
 
@@ -52,15 +59,19 @@ class Tracks {
   }
 
   void add(Sink& stream, TracedOperation operation) {
+    const base::MustNotFail its_events_are_queued;
     if (!open) return abandon(stream, operation);
     const auto [found, fresh] = tracks_.try_emplace(stream.id());
     Track& track = found->second;
     if (fresh) {
       track.stream = share(stream);
       const std::string& name = stream.options().name;
-      write(track, 0,
+      trace_output->attempt([&] {
+        write(
+            track, 0,
             base::format(R"("ph":"M","name":"thread_name","args":{{"name":{}}})",
                          json_text(name.empty() ? base::format("stream {}", stream.id()) : name)));
+      });
     }
     if (operation.markers.records) operation.markers.records->traced_at = Marker::trace_pending;
     track.pending.push(std::move(operation));
@@ -93,12 +104,13 @@ class Tracks {
     trace_output->add(track.stream->session().device, track.stream->id(), time, fields);
   }
 
-  // A vendor event is reused only once it has completed.
   static void abandon(Sink& stream, TracedOperation& operation) {
     if ((!operation.began && !operation.ended) || stream.completed() >= operation.tick) return;
-    stream.session().reaper.add(
-        {{stream.shared_from_this(), operation.tick}},
-        [began = std::move(operation.began), ended = std::move(operation.ended)] {});
+    const base::MustNotFail or_they_are_reused;
+    auto keeper = std::allocate_shared<EventKeeper>(base::Allocator<EventKeeper>());
+    keeper->began = std::move(operation.began);
+    keeper->ended = std::move(operation.ended);
+    stream.notify(operation.tick, std::move(keeper));
   }
 
   static bool has_ended(Sink& stream, const TracedOperation& operation, bool may_ask) {
@@ -109,14 +121,15 @@ class Tracks {
       return may_ask &&
              stream.session().driver.try_call(&OarlockBackend::query_event, last->handle, &done) &&
              done != 0;
-    } catch (const Error&) {  // the program's own waits report it
+    } catch (const std::exception&) {  // the program's own waits report it
       return false;
     }
   }
 
   // A wait ends after the point that it waits for, so that one's track is drawn first.
   void catch_up(Track& first, bool may_ask) {
-    std::vector<Track*> waiting;
+    const base::MustNotFail on_any_thread;
+    base::Vector<Track*> waiting;
     for (Track* track = &first;;) {
       if (!waiting.empty() && source_of_next(*waiting.back()) == nullptr) {
         track = waiting.back();
@@ -173,18 +186,25 @@ class Tracks {
     try {
       if (on_device && operation.began) begin = place(track, operation.began, begin);
       if (on_device) end = place(track, operation.ended, std::max(begin, awaited_at));
-    } catch (const Error&) {
+    } catch (const std::exception&) {
       on_device = false;
     }
     // An arrow needs a slice that has some length at each of its ends.
     track.drawn_until = end = std::max({records ? begin : end, begin + 1, awaited_at + 2});
+    if (records) records->traced_at = begin;
+    trace_output->attempt([&] { draw(track, operation, begin, end, on_device); });
+  }
+
+  void draw(const Track& track, const TracedOperation& operation, std::int64_t begin,
+            std::int64_t end, bool on_device) {
+    const MarkerPtr& awaits = operation.markers.awaits;
+    const std::int64_t awaited_at = awaits ? awaits->traced_at : 0;
     write(track, begin,
           base::format(R"("ph":"X","name":{},"dur":{},"args":{{"bytes":{},"time":"{}"}})",
                        json_text(operation.name), TraceFile::time(end - begin), operation.bytes,
                        on_device          ? "device"
                        : operation.queued ? "issue"
                                           : "host"));
-    if (records) records->traced_at = begin;
     if (awaited_at < opened_at) return;
     const std::string arrow = base::format(R"("name":"wait","cat":"wait","id":{})", ++arrows_);
     trace_output->add(awaits->stream->session().device, awaits->stream->id(), awaited_at,
@@ -192,7 +212,9 @@ class Tracks {
     write(track, end - 1, R"("ph":"f","bp":"e",)" + arrow);
   }
 
-  std::map<std::uint64_t, Track> tracks_;
+  std::map<std::uint64_t, Track, std::less<>,
+           base::Allocator<std::pair<const std::uint64_t, Track>>>
+      tracks_;
   std::uint64_t arrows_ = 0;
 };
 
@@ -209,28 +231,32 @@ EventPtr record_timed(Sink& stream) noexcept {
     EventPtr event = session.events.take(/*timing=*/true);
     if (event) session.driver.call(&OarlockBackend::record_event, event->handle, stream.queue());
     return event;
-  } catch (const Error&) {  // the trace must not fail the work that it watches
+  } catch (const std::exception&) {  // the trace must not fail the work that it watches
     return nullptr;
   }
 }
 
 void count_use(const DeviceState& device, std::string_view pool, std::uint64_t in_use,
                std::uint64_t reserved) noexcept {
-  trace_output->add(device, 0, trace_clock(),
-                    base::format(R"("ph":"C","name":{},"args":{{"in_use":{},"reserved":{}}})",
-                                 json_text(pool), in_use, reserved));
+  trace_output->attempt([&] {
+    trace_output->add(device, 0, trace_clock(),
+                      base::format(R"("ph":"C","name":{},"args":{{"in_use":{},"reserved":{}}})",
+                                   json_text(pool), in_use, reserved));
+  });
 }
 
+// Hold the lock.
 std::string finish_trace() {
-  const std::lock_guard lock(all_tracks->mutex);
   switches::tracing = false;
   all_tracks->close();
   return trace_output->close();
 }
 
-void finish_trace_and_log() {
+void finish_trace_and_log() noexcept try {
   const std::string problem = finish_trace();
   if (!problem.empty()) base::log(LogLevel::error, "{}", problem);
+} catch (const std::bad_alloc&) {
+  base::log_text(LogLevel::error, "the trace is incomplete, and the host is out of memory");
 }
 
 }  // namespace
@@ -256,7 +282,8 @@ Step Trace::Attempt::end(Step step) noexcept {
   if (!shown && !began_) return step;
   if (began_ && !run_.on_host && step == Step::finished) step = Step::queued;
   if (shown) {
-    traced.name = command_.name().empty() ? "unnamed" : command_.name();
+    traced.name = "unnamed";
+    if (!command_.name().empty()) trace_output->attempt([&] { traced.name = command_.name(); });
     traced.bytes = command_.bytes != 0 ? command_.bytes : run_.declared_bytes;
     traced.begin = run_.traced_from;
     traced.end = trace_clock();
@@ -277,11 +304,15 @@ void Trace::start(const std::string& file) {
   all_tracks->opened_at = trace_clock();
   use_watcher = count_use;
   switches::tracing = true;
-  static const int hooked = std::atexit(finish_trace_and_log);
+  static const int hooked = std::atexit([] {
+    const std::lock_guard held(all_tracks->mutex);
+    finish_trace_and_log();
+  });
   static_cast<void>(hooked);
 }
 
 void Trace::stop() {
+  const std::lock_guard lock(all_tracks->mutex);
   const std::string problem = finish_trace();
   if (!problem.empty()) throw Error(ErrorCode::invalid_argument, problem);
 }

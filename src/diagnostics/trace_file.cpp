@@ -49,6 +49,7 @@ std::string json_text(std::string_view text) {
 
 TraceFile::TraceFile(std::string path)
     : path_(std::move(path)), buffer_(R"({"displayTimeUnit":"ns","traceEvents":[)") {
+  buffer_.reserve(64 * std::size_t{1024});
   if (const std::size_t at = path_.find("%p"); at != std::string::npos) {
     path_.replace(at, 2, std::to_string(::getpid()));
   }
@@ -62,14 +63,22 @@ TraceFile::~TraceFile() {
   if (descriptor_ >= 0) ::close(descriptor_);
 }
 
-void TraceFile::add(std::string_view fields) {
-  buffer_ += std::exchange(empty_, false) ? "\n{" : ",\n{";
-  buffer_ += fields;
-  buffer_ += '}';
-  if (buffer_.size() > 64 * std::size_t{1024}) flush();
+void TraceFile::add(std::string_view fields) noexcept {
+  put(std::exchange(empty_, false) ? "\n{" : ",\n{");
+  put(fields);
+  put("}");
 }
 
-void TraceFile::flush() {
+void TraceFile::put(std::string_view text) noexcept {
+  while (!text.empty()) {
+    if (buffer_.size() == buffer_.capacity()) flush();
+    const std::string_view part = text.substr(0, buffer_.capacity() - buffer_.size());
+    buffer_ += part;
+    text.remove_prefix(part.size());
+  }
+}
+
+void TraceFile::flush() noexcept {
   for (std::string_view rest = buffer_; !rest.empty() && error_ == 0;) {
     const ssize_t written = ::write(descriptor_, rest.data(), rest.size());
     if (written >= 0) {
@@ -82,9 +91,13 @@ void TraceFile::flush() {
 }
 
 std::string TraceFile::finish() {
-  buffer_ += "\n]}\n";
+  put("\n]}\n");
   flush();
   if (::close(std::exchange(descriptor_, -1)) != 0 && error_ == 0) error_ = errno;
+  if (error_ == 0 && has_gaps_) {
+    return base::format("the trace {} lacks some events, because the host ran out of memory",
+                        base::quoted(path_));
+  }
   if (error_ == 0) return {};
   return base::format("the trace {} is cut short: {}; write it somewhere else", base::quoted(path_),
                       std::generic_category().message(error_));

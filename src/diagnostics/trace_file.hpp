@@ -19,7 +19,9 @@ class TraceFile {
   ~TraceFile();
 
   /// `fields` are the members of one event's object.
-  void add(std::string_view fields);
+  void add(std::string_view fields) noexcept;
+  /// An event could not be made.
+  void note_gap() noexcept { has_gaps_ = true; }
   /// Empty, or why a part is missing.
   std::string finish();
 
@@ -27,12 +29,13 @@ class TraceFile {
   static std::string time(std::int64_t nanoseconds);
 
  private:
-  void flush();
+  void put(std::string_view text) noexcept;
+  void flush() noexcept;
 
   std::string path_, buffer_;
   int descriptor_;
   int error_ = 0;
-  bool empty_ = true;
+  bool empty_ = true, has_gaps_ = false;
 };
 
 }  // namespace oarlock::detail

@@ -25,6 +25,17 @@ class TraceOutput {
   /// An event of the device, on a stream's track unless `track` is 0.
   void add(const DeviceState& device, std::uint64_t track, std::int64_t time,
            std::string_view fields);
+  /// Runs `write`, which adds events. The trace must not fail the work that it watches, so if the
+  /// host has no memory for them they are left out, and close() says so.
+  template <class Write>
+  void attempt(Write write) noexcept {
+    try {
+      write();
+    } catch (const std::bad_alloc&) {
+      const std::lock_guard lock(mutex_);
+      if (file_) file_->note_gap();
+    }
+  }
 
  private:
   base::Mutex<base::Rank::fields> mutex_;

@@ -92,9 +92,10 @@ struct alignas(64) BufferRecord : base::FreeNode {
   }
 
   /// So that the caller, which has a pin, can then note a use without allocating.
-  void make_room_for_use() {
+  void make_room_for_use(bool write) {
     const std::lock_guard held(lock);
     order::make_room(uses, pins());  // whoever else has a pin may note one first
+    if (write) order::make_room(writes, pins());
   }
   void note_use(Progress& other, order::Tick tick) noexcept {
     const std::lock_guard held(lock);

@@ -73,7 +73,7 @@ void Claims::follow_previous_owners(Progress& stream) const {
   for (const Claim& claim : items_) {
     BufferRecord& record = claim.record();
     if (record.stream == &stream) continue;
-    record.make_room_for_use();
+    record.make_room_for_use(claim.access.write);
     if (record.fence > record.stream->completed()) {
       stream.wait_for_reuse(*record.stream, record.fence);
     }

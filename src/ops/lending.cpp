@@ -135,6 +135,7 @@ void record_use(View view, const Stream& stream) {
   detail::LiveStream& user = detail::LiveStream::of(stream);
   detail::Claims claims;
   detail::BufferRecord& record = claims.add({view}, "record_use").record();
+  record.make_room_for_use(/*write=*/false);
   const order::Tick tick = user.frontier();
   record.note_use(user, tick);
   // Now, because the queue's owner may add more to it, or destroy it.

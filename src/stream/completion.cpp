@@ -56,8 +56,9 @@ order::Tick Completion::first_wanted() const noexcept {
 // A worker that waits for an earlier tick will do: its end comes back here, through advance().
 void Completion::watch(order::Tick tick) {
   OARLOCK_ASSERT(stream_.monitor.held());
-  if (stream_.queue() == nullptr || stream_.seeded()) return;
   if (tick <= stream_.completed() || tick > stream_.fifo.issued()) return;
+  if (stream_.seeded()) return stream_.scheduler.become_candidate();
+  if (stream_.queue() == nullptr) return;
   std::erase_if(watched_, [&](order::Tick watched) { return watched <= stream_.completed(); });
   if (std::ranges::any_of(watched_, [&](order::Tick watched) { return watched <= tick; })) return;
   const base::MustNotFail or_nobody_would_ask;

@@ -122,6 +122,7 @@ bool Fifo::must_avoid_capture(const Entry& entry) noexcept {
 void Fifo::park(Reason reason, StreamLock& lock) {
   issuer_ = Issuer::parked;
   reason_ = reason;
+  if (stream_.seeded()) stream_.scheduler.become_candidate();
   stream_.monitor.wake_all();
   lock.unlock();
   if (reason != Reason::capture) return;
@@ -171,6 +172,7 @@ void Fifo::want_issuer(StreamLock& lock) {
   OARLOCK_ASSERT(head_ != nullptr);
   issuer_ = Issuer::wanted;
   stream_.monitor.wake_all();
+  if (stream_.seeded()) stream_.scheduler.become_candidate();
   if (stream_.seeded() || std::exchange(posted_, true)) return lock.unlock();
   std::shared_ptr<Job> self(stream_.shared_from_this(), this);
   lock.unlock();

@@ -1,6 +1,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <map>
+
 #include "stream/live_stream.hpp"
 
 namespace oarlock::detail {
@@ -9,6 +11,10 @@ namespace oarlock::detail {
 struct Schedule {
   std::uint64_t random_state = 0;
   std::vector<std::weak_ptr<Session>> partners{};
+  /// By id, the streams that may have a move. Idle ones, and those parked for others, cost nothing.
+  std::map<std::uint64_t, std::weak_ptr<LiveStream>, std::less<>,
+           base::Allocator<std::pair<const std::uint64_t, std::weak_ptr<LiveStream>>>>
+      candidates{};
 };
 
 namespace {
@@ -19,18 +25,46 @@ constinit base::PerProcess<base::Mutex<base::Rank::fields>> schedules_mutex;
 Schedule& schedule_of(Session& session) {
   OARLOCK_ASSERT(schedules_mutex->held());
   if (!session.schedule) {
-    session.schedule = std::make_shared<Schedule>(Schedule{session.device.seed.value_or(0)});
+    const base::MustNotFail a_destructor_may_be_first;
+    session.schedule = std::allocate_shared<Schedule>(base::Allocator<Schedule>(),
+                                                      Schedule{session.device.seed.value_or(0)});
   }
   return *session.schedule;
 }
 
 // A number below `count`. SplitMix64, so that a seed means one order with every standard library.
-std::size_t draw(Session& session, std::size_t count) {
-  const std::lock_guard lock(*schedules_mutex);
-  std::uint64_t bits = schedule_of(session).random_state += 0x9e3779b97f4a7c15;
+std::uint64_t draw(Schedule& schedule, std::uint64_t count) {
+  std::uint64_t bits = schedule.random_state += 0x9e3779b97f4a7c15;
   bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
   bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
-  return static_cast<std::size_t>((bits ^ (bits >> 31)) % count);
+  return (bits ^ (bits >> 31)) % count;
+}
+
+std::size_t draw(Session& session, std::size_t count) {
+  const std::lock_guard lock(*schedules_mutex);
+  return draw(schedule_of(session), count);
+}
+
+// All of them, or of very many a run that starts at a drawn place, so that a move's cost is
+// bounded.
+std::vector<std::shared_ptr<LiveStream>> candidates_of(Session& session) {
+  constexpr std::size_t most = 32;
+  std::vector<std::shared_ptr<LiveStream>> streams;
+  streams.reserve(most + 1);
+  const std::lock_guard lock(*schedules_mutex);
+  Schedule& schedule = schedule_of(session);
+  auto& all = schedule.candidates;
+  auto next = all.begin();
+  if (all.size() > most) {
+    next = all.lower_bound(next->first + draw(schedule, all.rbegin()->first - next->first + 1));
+  }
+  while (streams.size() < std::min(most, all.size())) {
+    if (next == all.end()) next = all.begin();
+    auto stream = next->second.lock();
+    next = stream ? std::next(next) : all.erase(next);
+    if (stream) streams.push_back(std::move(stream));
+  }
+  return streams;
 }
 
 std::vector<std::weak_ptr<Session>> partners_of(Session& session) {
@@ -67,6 +101,37 @@ void SeededScheduler::depend_on(LiveStream& source, order::Tick tick) {
   if (source.seeded() && !stream_.seeded()) source.wait_on_worker(tick);
 }
 
+void SeededScheduler::become_candidate() noexcept {
+  OARLOCK_ASSERT(stream_.monitor.held());
+  if (std::exchange(is_candidate_, true)) return;
+  const base::MustNotFail or_the_stream_never_moves;
+  const std::lock_guard lock(*schedules_mutex);
+  schedule_of(stream_.session()).candidates.emplace(stream_.id(), share(stream_));
+}
+
+// Returns the seeded device other than its own that the stream is parked on, if any.
+std::shared_ptr<Session> SeededScheduler::add_moves(std::vector<Move>& moves, order::Tick awaited) {
+  const StreamLock lock = stream_.monitor.lock();
+  const std::size_t before = moves.size();
+  if (stream_.fifo.issuer() == Fifo::Issuer::wanted) moves.push_back({share(stream_)});
+  order::Tick wanted = stream_.completion.first_wanted();
+  if (awaited > stream_.completed()) wanted = std::min(wanted, awaited);
+  if (wanted > stream_.completed() && wanted <= stream_.fifo.issued()) {
+    moves.push_back({share(stream_), wanted});
+  }
+  if (const order::Point* point = stream_.fifo.parked_on()) {
+    const LiveStream& source = LiveStream::of(*point);
+    if (source.seeded() && &source.session() != &stream_.session()) {
+      return source.session().shared_from_this();
+    }
+  }
+  if (moves.size() == before && std::exchange(is_candidate_, false)) {
+    const std::lock_guard held(*schedules_mutex);
+    schedule_of(stream_.session()).candidates.erase(stream_.id());
+  }
+  return nullptr;
+}
+
 void SeededScheduler::enter_callback() noexcept {
   if (stream_.seeded()) callback_thread_ = ::gettid();
 }
@@ -81,19 +146,12 @@ std::vector<SeededScheduler::Move> SeededScheduler::possible_moves(order::Tick t
   // NOLINTNEXTLINE(modernize-loop-convert): the list grows meanwhile.
   for (std::size_t next = 0; next < sessions.size(); ++next) {
     for (const auto& partner : partners_of(*sessions[next])) include(partner.lock());
-    for (const auto& known : sessions[next]->streams()) {
-      LiveStream& stream = LiveStream::of(*known);
-      const StreamLock lock = stream.monitor.lock();
-      if (stream.fifo.issuer() == Fifo::Issuer::wanted) moves.push_back({share(stream)});
-      order::Tick wanted = stream.completion.first_wanted();
-      if (&stream == &stream_ && tick > stream.completed()) wanted = std::min(wanted, tick);
-      if (wanted > stream.completed() && wanted <= stream.fifo.issued()) {
-        moves.push_back({share(stream), wanted});
-      }
-      const order::Point* source = stream.fifo.parked_on();
-      if (source != nullptr && LiveStream::of(*source).seeded()) {
-        include(Progress::of(*source).session().shared_from_this());
-      }
+    std::vector<std::shared_ptr<LiveStream>> streams = candidates_of(*sessions[next]);
+    if (next == 0 && std::ranges::count(streams, share(stream_)) == 0) {
+      streams.push_back(share(stream_));
+    }
+    for (const auto& stream : streams) {
+      include(stream->scheduler.add_moves(moves, stream.get() == &stream_ ? tick : 0));
     }
   }
   return moves;

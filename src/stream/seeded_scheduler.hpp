@@ -22,7 +22,10 @@ class SeededScheduler {
   /// This stream has parked until `source` reaches `tick`, which may take somebody's moves.
   void depend_on(LiveStream& source, order::Tick tick);
 
-  // Hold the lock for these two.
+  // Hold the lock for these three.
+
+  /// The stream is seeded, and may now have a move, or be parked on another device.
+  void become_candidate() noexcept;
   void expect_callbacks() noexcept { callback_thread_ = 0; }
   void enter_callback() noexcept;
 
@@ -33,6 +36,7 @@ class SeededScheduler {
   };
 
   std::vector<Move> possible_moves(order::Tick tick);
+  std::shared_ptr<Session> add_moves(std::vector<Move>& moves, order::Tick awaited);
   bool issue_head(const base::Deadline& deadline);
   bool complete(order::Tick tick);
   template <class Busy>
@@ -40,6 +44,7 @@ class SeededScheduler {
 
   LiveStream& stream_;
   int command_thread_ = 0, callback_thread_ = 0;  // those in user code
+  bool is_candidate_ = false;
 };
 
 }  // namespace oarlock::detail

@@ -3,7 +3,6 @@
 #include <array>
 
 #include "base/format.hpp"
-#include "driver/host.hpp"
 
 namespace oarlock {
 
@@ -72,26 +71,34 @@ Error timed_out(std::string_view who, std::string_view awaited, std::chrono::nan
                        who, std::chrono::duration<double>(timeout).count(), awaited)};
 }
 
-Error timed_out(int rank, int awaited, std::chrono::nanoseconds timeout) {
-  return timed_out(base::format("rank {}", rank),
-                   awaited == nobody ? "a peer" : base::format("rank {}", awaited), timeout);
+Error timed_out(int rank, int awaited, std::chrono::nanoseconds timeout) noexcept {
+  return made_by([&] {
+    return timed_out(base::format("rank {}", rank),
+                     awaited == nobody ? "a peer" : base::format("rank {}", awaited), timeout);
+  });
 }
 
 Error interruption(int rank) {
   return {ErrorCode::vendor, base::format("rank {} was interrupted while it waited", rank)};
 }
 
-Error departure(int rank) {
-  return {ErrorCode::vendor,
-          base::format("rank {} dropped its communicator or exited while it was needed", rank)};
+Error departure(int rank) noexcept {
+  return made_by([&]() -> Error {
+    return {ErrorCode::vendor,
+            base::format("rank {} dropped its communicator or exited while it was needed", rank)};
+  });
 }
 
-Error failure_of(int rank) { return failure_of(rank, driver::current_error(ErrorCode::vendor)); }
+Error failure_of(int rank) noexcept {
+  return failure_of(rank, driver::current_error(ErrorCode::vendor));
+}
 
-Error failure_of(int rank, const Error& error) {
-  // The peers' own devices are not lost.
-  return {error.code() == ErrorCode::device_lost ? ErrorCode::vendor : error.code(),
-          base::format("rank {} failed: {}", rank, error.what()), error.vendor_code()};
+Error failure_of(int rank, const Error& error) noexcept {
+  return made_by([&]() -> Error {
+    // The peers' own devices are not lost.
+    return {error.code() == ErrorCode::device_lost ? ErrorCode::vendor : error.code(),
+            base::format("rank {} failed: {}", rank, error.what()), error.vendor_code()};
+  });
 }
 
 Error aborted(const Error& cause) {

@@ -6,6 +6,7 @@
 #include <oarlock/communicator.hpp>
 #include <oarlock/error.hpp>
 
+#include "driver/host.hpp"
 #include "memory/location.hpp"
 
 namespace oarlock::detail::collectives {
@@ -55,18 +56,26 @@ struct Match {
 /// "rank 1 called send of 8 bytes to rank 0".
 std::string side_of(int rank, const Call& call);
 
+/// What `make` returns, or if the host has no memory for its message, an error that says that.
+template <class Make>
+Error made_by(Make make) noexcept try {
+  return make();
+} catch (const std::bad_alloc&) {
+  return driver::current_error(ErrorCode::out_of_memory);
+}
+
 // Why a communicator is aborted. Each reads the same on every rank.
 Error disagreement(int rank, const Call& call, int other_rank, const Call& other_call);
 /// `sides` lists ranks that each wait for the next.
 Error circle(std::string_view sides);
 /// `awaited` may be `nobody`, where the engine does not say.
-Error timed_out(int rank, int awaited, std::chrono::nanoseconds timeout);
+Error timed_out(int rank, int awaited, std::chrono::nanoseconds timeout) noexcept;
 Error timed_out(std::string_view who, std::string_view awaited, std::chrono::nanoseconds timeout);
-Error departure(int rank);
+Error departure(int rank) noexcept;
 Error interruption(int rank);
-Error failure_of(int rank, const Error& error);
+Error failure_of(int rank, const Error& error) noexcept;
 /// The exception being handled.
-Error failure_of(int rank);
+Error failure_of(int rank) noexcept;
 
 /// What an operation throws once its communicator is aborted.
 Error aborted(const Error& cause);

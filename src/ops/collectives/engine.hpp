@@ -60,8 +60,10 @@ class Collective : public Command {
   bool skip(Work& work) const {
     const Failure failure = LiveStream::of(work.stream).failures.at(work.tick);
     if (!failure) return false;
-    engine_->abort({ErrorCode::vendor, base::format("rank {} skipped {} after a failure: {}",
-                                                    engine_->rank, name(), failure->error.what())});
+    engine_->abort(made_by([&]() -> Error {
+      return {ErrorCode::vendor, base::format("rank {} skipped {} after a failure: {}",
+                                              engine_->rank, name(), failure->error.what())};
+    }));
     return true;
   }
 

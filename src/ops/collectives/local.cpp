@@ -94,13 +94,9 @@ class LocalGroup : public std::enable_shared_from_this<LocalGroup> {
     }
     if (served.empty()) return;
 
-    base::SmallVector<const Request*, 8> requests;
-    for (const int matched : served) {
-      ++seats_[matched].in_use;
-      requests.push_back(seats_[matched].request);
-    }
+    for (const int matched : served) ++seats_[matched].in_use;
     lock.unlock();
-    const std::optional<Error> failure = move_data(rank, work, {requests.data(), requests.size()});
+    const std::optional<Error> failure = move_data(rank, work, served);
     lock.lock();
     if (failure) give_up(*failure);
     for (const int matched : served) {
@@ -110,10 +106,12 @@ class LocalGroup : public std::enable_shared_from_this<LocalGroup> {
     }
   }
 
-  static std::optional<Error> move_data(int rank, Work& work,
-                                        std::span<const Request* const> requests) try {
+  // Seats that are in use do not change.
+  std::optional<Error> move_data(int rank, Work& work, const Seating::Served& served) const try {
+    base::SmallVector<const Request*, 8> requests;
+    for (const int matched : served) requests.push_back(seats_[matched].request);
     if (requests[0]->involves_all()) {
-      move_for_all(work, requests);
+      move_for_all(work, {requests.data(), requests.size()});
       return std::nullopt;
     }
     for (std::size_t at = 0; at < requests.size(); at += 2) {

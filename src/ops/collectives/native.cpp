@@ -85,7 +85,13 @@ class NativeCommand final : public Collective<NativeEngine> {
   enum Stage { submitting, submitted, failed };
 
   void begin(LiveStream& stream, Run& run) const {
-    engine_->team->enter(engine_->rank, {share(stream), request_, earlier_work_, run.tick, risk_});
+    try {
+      engine_->team->enter(engine_->rank,
+                           {share(stream), request_, earlier_work_, run.tick, risk_});
+    } catch (const std::bad_alloc&) {  // its peers would wait for it
+      engine_->abort(failure_of(engine_->rank));
+      throw;
+    }
     // A local rank's kernel must not start before its peers are enqueued: the one thread that
     // drives them all may next make a call that waits for this device.
     const bool has_local_peers = engine_->team->is_whole() && engine_->size > 1;
@@ -177,6 +183,7 @@ order::Tick NativeEngine::enqueue(LiveStream& stream, const Request& request, Cl
   const order::Tick tick =
       stream.enqueue(one_shot<NativeCommand>(*this, request, earlier_work, last_turn({})), &claims);
   last_turn(Turn{stream.weak_from_this(), tick});
+  const base::MustNotFail the_call_is_enqueued;
   stream.markers.record();
   return tick;
 }

@@ -13,7 +13,7 @@ struct Stuck {
 };
 
 // Holds the risk of each until the vendor lets go of it.
-void strand_until_over(std::vector<Stuck> all) {
+void strand_until_over(base::Vector<Stuck> all) {
   const auto is_over = [](const Stuck& one) { return one.flight.stream->poll(one.flight.tick); };
   const auto outlast = [&](const base::Deadline& deadline, std::chrono::milliseconds period) {
     for (std::erase_if(all, is_over); !all.empty() && !deadline.passed();) {
@@ -24,12 +24,14 @@ void strand_until_over(std::vector<Stuck> all) {
   // Work whose peers have all come is about to end by itself.
   outlast(base::Deadline(std::chrono::milliseconds(100)), std::chrono::milliseconds(1));
   for (const auto& [flight, failure] : all) {
-    stranded::add({flight.stream, flight.tick},
-                  {failure.code(),
-                   base::format("{}. oarlock cannot stop that work, so it holds its stream, later "
-                                "work and their memory until the library or its owner ends it",
-                                failure.what()),
-                   failure.vendor_code()});
+    stranded::add(
+        {flight.stream, flight.tick}, made_by([&why = failure]() -> Error {
+          return {why.code(),
+                  base::format("{}. oarlock cannot stop that work, so it holds its stream, later "
+                               "work and their memory until the library or its owner ends it",
+                               why.what()),
+                  why.vendor_code()};
+        }));
   }
   outlast({}, std::chrono::milliseconds(20));
 }
@@ -93,8 +95,12 @@ void NativeTeam::watch() noexcept {
   const auto idle = [](const Member& member) { return member.flights.empty(); };
   while (!cause()) {
     doze(std::chrono::milliseconds(5));
-    for (Member& member : members_) inspect(member);
-    if (const Error* told = link_ ? link_->check_peers() : nullptr) abort(*told);
+    try {
+      for (Member& member : members_) inspect(member);
+      if (const Error* told = link_ ? link_->check_peers() : nullptr) abort(*told);
+    } catch (const std::bad_alloc&) {
+      abort(driver::current_error(ErrorCode::out_of_memory));
+    }
     const Lock lock(mutex_);
     watched_ = cause_ || !std::ranges::all_of(members_, idle);
     if (!watched_) return;
@@ -143,16 +149,19 @@ void NativeTeam::inspect(Member& member) {
 void NativeTeam::wind_down() noexcept {
   const Error why = *cause();
   if (link_) link_->abort(why);
-  std::vector<Stuck> stuck;
+  const base::MustNotFail or_waits_would_hang;
+  base::Vector<Stuck> stuck;
   for (Member& member : members_) {
-    for (const Flight& flight : std::exchange(member.flights, {})) {
+    for (; !member.flights.empty(); member.flights.pop_front()) {
+      const Flight& flight = member.flights.front();
       if (flight.stream->poll(flight.tick)) continue;
-      const Error error(why.code(),
-                        base::format("{}: {} failed: {}", flight.stream->describe(),
-                                     flight.call.name(), aborted(why).what()),
-                        why.vendor_code());
-      flight.stream->failures.fail_issued(flight.tick, flight.tick,
-                                          std::make_shared<FailureState>(error));
+      const Error error = made_by([&]() -> Error {
+        return {why.code(),
+                base::format("{}: {} failed: {}", flight.stream->describe(), flight.call.name(),
+                             aborted(why).what()),
+                why.vendor_code()};
+      });
+      flight.stream->failures.fail_issued(flight.tick, flight.tick, make_failure(error));
       if (flight.risk && flight.handed_over) stuck.push_back({flight, error});
     }
   }

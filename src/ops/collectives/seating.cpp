@@ -11,9 +11,10 @@ Call Seating::Seat::rest() const {
   return unmatched;
 }
 
-std::optional<Error> Seating::arrive(int rank, const Call& call, Served& served) {
+std::optional<Error> Seating::arrive(int rank, const Call& call, Served& served) noexcept try {
   Seat& mine = seats_[rank];
   mine = {call, call.involves_all(), call.to, call.from};
+  served.reserve(std::max<std::size_t>(seats_.size(), 4));
   bool meets_a_waiter = false;
   for (int peer = 0; peer < size(); ++peer) {
     const Seat& theirs = seats_[peer];
@@ -40,6 +41,8 @@ std::optional<Error> Seating::arrive(int rank, const Call& call, Served& served)
   pair(mine.to, rank);
   pair(rank, mine.from);
   return meets_a_waiter || call.kind == Kind::exchange ? find_circle(rank) : std::nullopt;
+} catch (const std::bad_alloc&) {
+  return failure_of(rank);
 }
 
 // Any new circle runs through the rank that came last.

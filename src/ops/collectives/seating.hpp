@@ -18,7 +18,7 @@ class Seating {
   explicit Seating(std::size_t ranks) : seats_(ranks) {}
 
   /// Adds the ranks that this call has found a match for.
-  std::optional<Error> arrive(int rank, const Call& call, Served& served);
+  std::optional<Error> arrive(int rank, const Call& call, Served& served) noexcept;
   std::optional<Error> leave(int rank);
 
   /// Whether any of the rank's call has yet to meet its match.
