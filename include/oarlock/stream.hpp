@@ -89,7 +89,7 @@ class OARLOCK_API Stream : public detail::Handle<detail::Sink> {
     fill_bytes(destination, &pattern, sizeof(T), where);
   }
   /// From ordinary memory of the same size, which may be changed or freed on return. The bytes are
-  /// staged; with more than 64 MiB staged, the call waits for the stream to catch up.
+  /// staged; with more than 64 MiB staged, the call waits for as long as the stream makes progress.
   template <PlainRange Range>
   void upload(View destination, const Range& source, SourceLine where = SourceLine::here()) const {
     upload_bytes(destination, std::ranges::data(source), bytes_of(source), where);
