@@ -2,8 +2,8 @@
 # differ in the symbols that they export and in the constant from generation.c.
 
 add_library(oarlock_fakes SHARED engine/calls.cpp engine/collectives.cpp engine/control.cpp
-  engine/gemm.cpp engine/machine.cpp engine/memory.cpp engine/numbers.cpp engine/queue.cpp
-  engine/settings.cpp)
+  engine/gemm.cpp engine/graph.cpp engine/machine.cpp engine/memory.cpp engine/numbers.cpp
+  engine/queue.cpp engine/settings.cpp)
 target_include_directories(oarlock_fakes PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_compile_definitions(oarlock_fakes INTERFACE OARLOCK_FAKES_DIR="${OARLOCK_FAKES_DIR}")
 target_link_libraries(oarlock_fakes PRIVATE Threads::Threads)
@@ -58,7 +58,7 @@ endfunction()
 
 oarlock_add_subfolders(.)
 
-oarlock_add_test(fakes_test SOURCES fakes_test.cpp faults_test.cpp products_test.cpp
-  LIBRARIES ${CMAKE_DL_LIBS})
+oarlock_add_test(fakes_test SOURCES fakes_test.cpp faults_test.cpp graphs_test.cpp
+  products_test.cpp serving_test.cpp LIBRARIES ${CMAKE_DL_LIBS})
 oarlock_use_fakes(fakes_test ascend ascend7 ascend8 ascend85 cambricon cambricon4 cambricon60 cuda
-  cuda11 cuda12 kunlun kunlun4 nccl_old opencl sophgo sophgo_old xpuml_old)
+  cuda11 cuda12 cuda128 kunlun kunlun4 nccl_old opencl sophgo sophgo_old xpuml_old)

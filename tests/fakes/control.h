@@ -20,8 +20,9 @@ extern "C" {
 void oarlock_fake_set(const char* vendor, const char* settings);
 
 /* Live objects of one kind: "context", "stream", "event", "memory", "pinned", "reservation",
- * "physical", "mapping", "module", "handle" (of a library), "descriptor" or "communicator".
- * Null counts every kind but "context", which a process may keep to its end. */
+ * "physical", "mapping", "module", "handle" (of a library), "descriptor", "communicator" or
+ * "graph" (executable or not). Null counts every kind but "context", which a process may keep to
+ * its end. */
 int64_t oarlock_fake_live(const char* vendor, const char* kind);
 
 /* Device memory that is allocated now. */

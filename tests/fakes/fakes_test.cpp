@@ -16,63 +16,7 @@ namespace {
 using testing::Each;
 using testing::ElementsAre;
 using testing::HasSubstr;
-using Floats = std::array<float, 4>;
-constexpr std::size_t bytes = sizeof(Floats), page = 2 << 20, nothing = 0;
 
-// For what is settled when a driver starts.
-template <class Body>
-void in_a_new_process(Body body) {
-  const auto child = [&] {
-    body();
-    std::exit(testing::Test::HasFailure() ? 1 : 0);
-  };
-  GTEST_FLAG_SET(death_test_style, "threadsafe");
-  EXPECT_EXIT(child(), testing::ExitedWithCode(0), "");
-}
-
-// Polls once more than the fake says "in progress" for no reason.
-int nccl_status(const Library& nccl, void* communicator) {
-  int status = -1;
-  for (int i = 0; i < 2; ++i) nccl.must("ncclCommGetAsyncError", communicator, &status);
-  return status;
-}
-
-class FakeCuda : public Fake {
- protected:
-  FakeCuda() : Fake("cuda", "cuda/libcuda.so.1") {
-    library.must("cuInit", 0);
-    for (const int device : {1, 0}) {
-      contexts[device] = library.make("cuDevicePrimaryCtxRetain", device);
-      bind(device);
-      streams[device] = library.make("cuStreamCreate", 1);
-      memory[device] = library.make("cuMemAlloc_v2", bytes);
-    }
-    host = static_cast<Floats*>(library.make("cuMemHostAlloc", bytes, 0));
-  }
-
-  void bind(int device) { library.must("cuCtxSetCurrent", contexts[device]); }
-
-  void upload(int device, const Floats& values) {
-    bind(device);
-    *host = values;
-    library.must("cuMemcpyHtoDAsync_v2", memory[device], host, bytes, streams[device]);
-    library.must("cuStreamSynchronize", streams[device]);
-  }
-
-  Floats download(int device) {
-    bind(device);
-    library.must("cuMemcpyDtoHAsync_v2", host, memory[device], bytes, streams[device]);
-    library.must("cuStreamSynchronize", streams[device]);
-    return *host;
-  }
-
-  int clear() { return library.call("cuMemsetD8Async", memory[0], 0, bytes, streams[0]); }
-
-  void* contexts[2] = {};
-  void* streams[2] = {};
-  void* memory[2] = {};
-  Floats* host = nullptr;
-};
 using FakeCudaDeathTest = FakeCuda;
 
 TEST_F(FakeCuda, FreshMemoryIsJunk) { EXPECT_THAT(download(0), Each(testing::Lt(-1e30F))); }

@@ -1,13 +1,15 @@
-fake_objects(ascend aclnn.cpp devices.cpp faults.cpp hccl.cpp memory.cpp streams.cpp)
+fake_objects(ascend aclnn.cpp devices.cpp faults.cpp graphs.cpp hccl.cpp memory.cpp streams.cpp)
 
 set(runtime aclInit aclFinalize* aclGet* aclmdl* aclrt* aclsys*)
 set(after_8_1 aclFinalizeReference aclrtDeviceGetStreamPriorityRange aclrtDeviceGetUuid
   aclrtDeviceGetPCIBusId
   aclrtFreeWithDevSync aclrtGetDeviceInfo aclrtLaunchHostFunc aclrtMemSetAccess aclsysGetVersionStr
   aclrtGetLogicDevIdByUserDevId aclrtGetStreamAttribute aclrtGetThreadLastTaskId
-  aclrtGetUserDevIdByLogicDevId aclrtMemGetAccess aclrtSetStreamAttribute aclrtStreamGetId)
+  aclrtGetUserDevIdByLogicDevId aclrtMemGetAccess aclrtSetStreamAttribute aclrtStreamGetId
+  aclmdlRICaptureThreadExchangeMode aclrtHostRegisterV2 aclrtMemcpyBatch aclrtMemcpyBatchAsync)
 set(after_7_0 ${after_8_1} aclGetDeviceCapability aclmdlRICaptureBegin aclmdlRICaptureEnd
-  aclmdlRICaptureGetInfo aclmdlRIDestroy aclrtCreateEventExWithFlag aclrtGetLastError
+  aclmdlRICaptureGetInfo aclmdlRIDestroy aclmdlRIExecuteAsync
+  aclrtCreateEventExWithFlag aclrtGetLastError
   aclrtHostRegister aclrtHostUnregister aclrtMemGetAllocationGranularity aclrtPeekAtLastError
   aclrtPointerGetAttributes aclrtResetDeviceForce aclrtSynchronizeDeviceWithTimeout
   aclrtSynchronizeEventWithTimeout aclsysGetCANNVersion)

@@ -214,6 +214,7 @@ void submit_zeros(Queue& queue, Address data, const Runs& runs, const Span& work
       }
     }
   });
+  capture_workspace(queue, workspace);
 }
 
 // Uses the executor up, whatever else happens.

@@ -77,7 +77,10 @@ inline Queue& stream_for_work(const void* handle) {
   return queue;
 }
 
-constexpr int stream_captured = 107027;
+/// Declines the call if streams and graphs have used up the device's streams.
+void require_a_free_stream();
+
+constexpr int capture_dependency = 107024, stream_captured = 107027;
 // Kept in a queue's flags, above the vendor's.
 constexpr unsigned failure_mode_set = 0x100, stop_mode = 0x200, used_host_function = 0x400;
 

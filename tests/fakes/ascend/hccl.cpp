@@ -100,9 +100,9 @@ void join_hccl(void** handle, const std::shared_ptr<Clique>& clique, std::uint32
   if (family() == Family::a910 && (size > 8 || (size & (size - 1)) != 0))
     decline(codes().invalid_value);
   require(context.references > 0, "the device has not been set");
-  join(handle, clique, static_cast<int>(rank), static_cast<int>(size), context, Blocking::first_use,
-       timed_out)
-      .times_out = true;
+  Communicator& communicator = join(handle, clique, static_cast<int>(rank), static_cast<int>(size),
+                                    context, Blocking::first_use, timed_out);
+  communicator.times_out = communicator.pairs_captures = true;
 }
 
 }  // namespace

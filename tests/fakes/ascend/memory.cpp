@@ -22,6 +22,11 @@ struct AccessGrant {
   char reserved[12];
 };
 
+struct BatchAttributes {
+  Location destination, source;
+  char reserved[16];
+};
+
 struct PointerAttributes {
   Location location;
   std::uint32_t page_size, reserved[4];
@@ -29,7 +34,7 @@ struct PointerAttributes {
 
 namespace {
 
-constexpr int capture_forbids = 107030;
+constexpr int capture_forbids = 107030, already_pinned = 507910;
 
 int allocate_padded(const char* name, void** pointer, std::size_t bytes, int policy,
                     std::size_t padding) {
@@ -46,10 +51,6 @@ void require_fit(std::size_t bytes, std::size_t capacity) {
   if (bytes > capacity)
     refuse(runtime_invalid, "%zu bytes exceed a capacity of %zu", bytes, capacity);
 }
-
-struct Ends {
-  Span destination, source;
-};
 
 // The real call takes the direction from the pointers, but older releases are closed to view.
 Ends ends_of(void* destination, const void* source, const Rows& rows, int kind, bool asynchronous) {
@@ -82,10 +83,8 @@ void copy_at_once(void* destination, const void* source, const Rows& rows, int k
   copy(ends.destination, ends.source, rows);
 }
 
-void copy_on_stream(void* destination, const void* source, const Rows& rows, int kind,
-                    void* stream) {
-  Queue& queue = stream_for_work(stream);
-  const Ends ends = ends_of(destination, source, rows, kind, true);
+Ends queued_ends(void* destination, const void* source, const Rows& rows, int kind) {
+  Ends ends = ends_of(destination, source, rows, kind, true);
   if (!ends.destination.on_device() && !ends.source.on_device()) {
     refuse(not_supported, "there is no asynchronous host-to-host copy");
   }
@@ -96,7 +95,67 @@ void copy_on_stream(void* destination, const void* source, const Rows& rows, int
   if (strict && (address_of(destination) | address_of(source)) % 64 != 0) {
     refuse(107008, "both addresses of an asynchronous copy must be aligned to 64 bytes");
   }
+  return ends;
+}
+
+void copy_on_stream(void* destination, const void* source, const Rows& rows, int kind,
+                    void* stream) {
+  Queue& queue = stream_for_work(stream);
+  const Ends ends = queued_ends(destination, source, rows, kind);
   submit_copy(queue, ends.destination, ends.source, rows);
+}
+
+struct Batch {
+  void** destinations;
+  const std::size_t* capacities;
+  void** sources;
+  const std::size_t* sizes;
+  std::size_t count;
+  const BatchAttributes* attributes;
+  const std::size_t* firsts;
+  std::size_t attribute_count;
+  std::size_t* failed;
+};
+
+// Returns the kind that all the copies have.
+int batch_kind(const Batch& batch) {
+  if (!is_recent_chip()) decline(not_supported);
+  require(batch.destinations != nullptr && batch.capacities != nullptr &&
+              batch.sources != nullptr && batch.sizes != nullptr && batch.attributes != nullptr &&
+              batch.firsts != nullptr,
+          "an array is null");
+  out(batch.failed) = SIZE_MAX;
+  require(batch.attribute_count >= 1 && batch.firsts[0] == 0, "the first copy needs attributes");
+  const bool uploads = batch.attributes[0].destination.type == 1;
+  for (std::size_t i = 0; i < batch.attribute_count; ++i) {
+    const BatchAttributes& each = batch.attributes[i];
+    require(batch.firsts[i] < batch.count && (i == 0 || batch.firsts[i] > batch.firsts[i - 1]),
+            "the attributes' indices must rise, and stay below the count");
+    require(std::ranges::count(each.reserved, 0) == 16, "the reserved bytes must be 0");
+    const Location& there = uploads ? each.destination : each.source;
+    require(there.type == 1 && (uploads ? each.source : each.destination).type == 0,
+            "all copies of a batch go from the host to the device, or all the other way");
+    require(&device(there.ordinal) == &current_device(), "the location is another device");
+  }
+  return uploads ? 1 : 2;
+}
+
+// Stops at a bad entry, with those before it in `copies`.
+void gather_batch(const Batch& batch, bool queued, std::vector<Ends>& copies) {
+  const int kind = batch_kind(batch);
+  for (std::size_t i = 0; i < batch.count; ++i) {
+    *batch.failed = i;
+    require_fit(batch.sizes[i], batch.capacities[i]);
+    const Rows rows = {batch.sizes[i]};
+    copies.push_back(queued ? queued_ends(batch.destinations[i], batch.sources[i], rows, kind)
+                            : ends_of(batch.destinations[i], batch.sources[i], rows, kind, false));
+  }
+  *batch.failed = SIZE_MAX;
+}
+
+void require_pinnable(const void* pointer) {
+  if (!is_recent_chip()) decline(not_supported);
+  require(address_of(pointer) % 4096 == 0, "the memory must be aligned to 4 KiB");
 }
 
 Rows rows_2d(std::size_t destination_pitch, std::size_t source_pitch, std::size_t width,
@@ -186,10 +245,24 @@ FAKE_API int aclrtFreeHost(void* pointer) {
 
 FAKE_API int aclrtHostRegister(void* pointer, std::uint64_t bytes, int type, void** mapped) {
   return acl(__func__, [&] {
-    if (!is_recent_chip()) decline(not_supported);
-    require(type == 0 && address_of(pointer) % 4096 == 0, "the memory must be aligned to 4 KiB");
+    require_pinnable(pointer);
+    require(type == 0, "the type is unknown");
     out(mapped) = pointer;
-    require(register_host(pointer, bytes), "the memory is pinned already");
+    if (!register_host(pointer, bytes)) decline(already_pinned);
+  });
+}
+
+FAKE_API int aclrtHostRegisterV2(void* pointer, std::uint64_t bytes, std::uint32_t flags) {
+  return acl(__func__, [&] {
+    constexpr std::uint32_t mapped = 0x2, read_only = 0x8, pinned = 0x1000'0000;
+    require_pinnable(pointer);
+    require((flags & ~(mapped | read_only | pinned)) == 0 && (flags & (mapped | pinned)) != 0,
+            "the flags must ask to map or to pin");
+    const bool only_reads = (flags & read_only) != 0;
+    if (only_reads && setting("read_only_pinning", fake_generation >= 900 ? 1 : 0) == 0) {
+      decline(not_supported);
+    }
+    if (!register_host(pointer, bytes, only_reads)) decline(already_pinned);
   });
 }
 
@@ -220,6 +293,39 @@ FAKE_API int aclrtMemcpyAsync(void* destination, std::size_t capacity, const voi
   return acl(__func__, [&] {
     require_fit(bytes, capacity);
     copy_on_stream(destination, source, {bytes}, kind, stream);
+  });
+}
+
+FAKE_API int aclrtMemcpyBatch(void** to, std::size_t* capacities, void** from, std::size_t* sizes,
+                              std::size_t count, BatchAttributes* attributes, std::size_t* firsts,
+                              std::size_t attribute_count, std::size_t* failed) {
+  return acl(__func__, [&] {
+    forbid_during_captures(capture_forbids);
+    std::vector<Ends> copies;
+    gather_batch({to, capacities, from, sizes, count, attributes, firsts, attribute_count, failed},
+                 false, copies);
+    require_independent(copies);
+    for (const Ends& each : copies) copy(each.destination, each.source, {each.source.size()});
+  });
+}
+
+FAKE_API int aclrtMemcpyBatchAsync(void** to, std::size_t* capacities, void** from,
+                                   std::size_t* sizes, std::size_t count,
+                                   BatchAttributes* attributes, std::size_t* firsts,
+                                   std::size_t attribute_count, std::size_t* failed, void* stream) {
+  return acl(__func__, [&] {
+    Queue& queue = stream_for_work(stream);
+    forbid_while_capturing(queue, stream_captured);
+    std::vector<Ends> copies;
+    try {
+      gather_batch(
+          {to, capacities, from, sizes, count, attributes, firsts, attribute_count, failed}, true,
+          copies);
+    } catch (...) {
+      if (!copies.empty()) submit_copies(queue, copies);
+      throw;
+    }
+    submit_copies(queue, copies);
   });
 }
 
@@ -318,7 +424,8 @@ FAKE_API int aclrtMemSetAccess(void* pointer, std::size_t bytes, const AccessGra
     require(mapping.size == bytes && grants != nullptr, "the range must be exactly one mapping");
     for (std::size_t i = 0; i < count; ++i) {
       require(grants[i].location.type == 1, "the location must be a device");
-      set_access(mapping, grantee(grants[i].location.ordinal), grants[i].flags == 3);
+      set_access(mapping, grantee(grants[i].location.ordinal), grants[i].flags != 0,
+                 grants[i].flags == 1);
     }
   });
 }

@@ -1,4 +1,4 @@
-// AscendCL's streams, events, callbacks and captures.
+// AscendCL's streams, events and callbacks.
 #include <algorithm>
 #include <utility>
 
@@ -17,8 +17,6 @@ struct AclEvent : Event {
   std::shared_ptr<Mark> awaited_record = std::make_shared<Mark>();
   std::vector<Mark> waits;  // for the last record of a plain event
 };
-
-struct Model : Object {};
 
 struct Report {
   Mark before;
@@ -43,8 +41,7 @@ std::int64_t count_on_device(std::string_view kind) {
 void create_stream(void** handle, std::uint32_t priority, std::uint32_t flags) {
   require(flags <= 3, "only the fast-launch and fast-sync flags are for ordinary use");
   Context& context = current_context();
-  const int limit = family() == Family::p310 ? 1024 : family() == Family::b310 ? 512 : 1984;
-  if (count_on_device("stream") + 1 >= limit) decline(207008);
+  require_a_free_stream();
   create_queue(handle, context).priority = static_cast<int>(std::min(priority, 7U));
 }
 
@@ -97,7 +94,7 @@ AclEvent& event_for(const Queue& queue, void* handle) {
 
 AclEvent& awaited_event(void* handle) {
   auto& event = find<AclEvent>(handle);
-  if (event.captured) refuse(107028, "the event was last recorded in a capture");
+  forbid_if_captured(event);
   check_health(*event.context);
   return event;
 }
@@ -132,6 +129,12 @@ bool run_due_report() {
 }
 
 }  // namespace
+
+void require_a_free_stream() {
+  const int limit = family() == Family::p310 ? 1024 : family() == Family::b310 ? 512 : 1984;
+  const std::int64_t used = count_on_device("stream") + queues_held_by_graphs(current_device());
+  if (used + 1 >= setting("max_queues", limit)) decline(207008);
+}
 
 FAKE_API int aclrtCreateStream(void** stream) {
   return acl(__func__, [&] { create_stream(stream, 0, 0); });
@@ -219,8 +222,9 @@ FAKE_API int aclrtStreamWaitEvent(void* stream, void* handle) {
     AclEvent& event = event_for(queue, handle);
     if ((event.flags & streams_may_wait) == 0)
       refuse(not_supported, "the event lacks the sync flag");
+    if (!event.recorded) forbid_while_capturing(queue, capture_dependency);
     if (event.recorded || event.style == Style::ex) {
-      submit_wait(queue, event.mark);
+      wait_for_event(queue, event);
       if (event.style == Style::plain) event.waits.push_back(queue.tail());
       return;
     }
@@ -308,6 +312,7 @@ FAKE_API int aclrtLaunchCallback(void (*function)(void*), void* data, int blocki
   return acl(__func__, [&] {
     Queue& queue = stream_for_work(stream);
     if (queue.thread == 0) refuse(107015, "no thread is subscribed to the stream");
+    forbid_while_capturing(queue, stream_captured);
     const auto returned = std::make_shared<bool>(false);
     reports().push_back({queue.tail(), queue.thread, function, data, returned});
     submit_barrier(queue, [=] { return blocking == 0 || *returned; });
@@ -320,33 +325,6 @@ FAKE_API int aclrtProcessReport(std::int32_t timeout_ms) {
     if (streams_served_by(this_thread()).empty()) decline(107012);
     if (!wait_until(run_due_report, timeout_ms)) decline(507012);
   });
-}
-
-FAKE_API int aclmdlRICaptureBegin(void* stream, int mode) {
-  return acl(__func__, [&] {
-    if (!is_recent_chip() && family() != Family::p310) decline(not_supported);
-    require(stream != nullptr, "the default stream cannot be captured");
-    begin_capture(stream_for_work(stream), mode);
-  });
-}
-
-FAKE_API int aclmdlRICaptureEnd(void* stream, void** model) {
-  return acl(__func__, [&] {
-    if (!end_capture(stream_for_work(stream), 107038)) decline(507903);
-    create<Model>(model, "descriptor");
-  });
-}
-
-FAKE_API int aclmdlRICaptureGetInfo(void* stream, int* status, void** model) {
-  return acl(__func__, [&] {
-    if (!is_recent_chip() && family() != Family::p310) decline(not_supported);
-    out(status) = static_cast<int>(stream_named(stream).capture);
-    if (model != nullptr) *model = nullptr;
-  });
-}
-
-FAKE_API int aclmdlRIDestroy(void* model) {
-  return acl.finishing(__func__, [&] { remove_object(find<Model>(model)); });
 }
 
 }  // namespace fake::ascend

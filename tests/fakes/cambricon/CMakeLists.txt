@@ -1,4 +1,4 @@
-fake_objects(cambricon cncl.cpp cndrv.cpp cnnl.cpp devices.cpp memory.cpp queues.cpp)
+fake_objects(cambricon cncl.cpp cndrv.cpp cnnl.cpp devices.cpp graphs.cpp memory.cpp queues.cpp)
 
 set(only_4 cnrtGetVersion cnrtInit)
 fake_library(cambricon libcnrt.so cambricon 614 EXPORTS cnrt* WITHOUT ${only_4})
@@ -6,7 +6,10 @@ fake_library(cambricon60 libcnrt.so cambricon 600 EXPORTS cnrt*
   WITHOUT ${only_4} cnrtDeviceGetQueuePriorityRange cnrtGetDeviceProperties_V2
     cnrtGetDeviceProperties_V3 cnrtMemAllocAsync cnrtMemFreeAsync cnrtMemcpyAsync_V2
     cnrtMemcpyAsync_V3 cnrtNotifierCreateWithFlags cnrtNotifierElapsedTime
-    cnrtMemcpy2DAsync cnrtQueueCreateWithPriority cnrtQueueGetPriority)
+    cnrtMemcpy2DAsync cnrtQueueCreateWithPriority cnrtQueueGetPriority
+    cnrtPlaceNotifierWithFlags cnrtQueueBeginCapture cnrtQueueEndCapture cnrtQueueGetCaptureInfo
+    cnrtQueueIsCapturing cnrtTaskTopoDestroy cnrtTaskTopoInstantiate
+    cnrtThreadExchangeQueueCaptureMode)
 fake_library(cambricon4 libcnrt.so cambricon 410
   EXPORTS ${only_4} cnrtFree cnrtGetDeviceCount cnrtGetErrorStr cnrtMalloc cnrtMemcpy cnrtMemset)
 

@@ -1,4 +1,6 @@
 // CNDrv's versions, names, virtual memory and callbacks.
+#include <cstring>
+
 #include "fakes/cambricon/common.hpp"
 
 namespace fake::cambricon {
@@ -19,6 +21,7 @@ namespace {
 
 // A device is a 64-bit handle, not its ordinal.
 constexpr std::uint64_t first_device = 0x1'0000'0100;
+constexpr int posix_descriptor = 1;
 
 void require_driver_started() {
   if (!started()) refuse(100002, "cnInit has not been called");
@@ -48,7 +51,9 @@ int give_version(const char* name, const int (&version)[3], int* major, int* min
 }
 
 Device& allocating_device(const AllocationProperties* properties) {
-  require(out(properties).type == 1 && properties->handle_type == 0 &&
+  require(out(properties).type == 1 &&
+              (properties->handle_type == 0 ||
+               (properties->handle_type == posix_descriptor && has_descriptors())) &&
               properties->location_type == 1 && properties->compression == 0 &&
               properties->security == 0,
           "the properties must ask for plain memory on a device");
@@ -93,6 +98,24 @@ FAKE_API int cnDeviceGetName(char* name, unsigned length, std::uint64_t handle) 
   });
 }
 
+FAKE_API int cnDeviceGetUuid(unsigned char* uuid, std::uint64_t handle) {
+  return cndrv(__func__, [&] {
+    const auto number =
+        static_cast<unsigned char>(device(static_cast<std::int64_t>(handle - first_device)).card);
+    const unsigned char bytes[16] = {
+        static_cast<unsigned char>(0x50 + number), number, 0x90, 0x01, 0x21, 0x53};
+    std::memcpy(&out(uuid), bytes, sizeof(bytes));
+  });
+}
+
+FAKE_API int cnDeviceGetAttribute(int* value, int attribute, std::uint64_t handle) {
+  return cndrv(__func__, [&] {
+    device(static_cast<std::int64_t>(handle - first_device));
+    if (attribute != descriptors_attribute || fake_generation < 614) decline(codes().invalid_value);
+    out(value) = has_descriptors() ? 1 : 0;
+  });
+}
+
 FAKE_API int cnMemGetAllocationGranularity(std::uint64_t* bytes,
                                            const AllocationProperties* properties,
                                            int recommended) {
@@ -119,7 +142,30 @@ FAKE_API int cnMemCreate(void** handle, std::uint64_t bytes, const AllocationPro
                          std::uint64_t flags) {
   return cndrv(__func__, [&] {
     require(flags == 0, "the flags must be 0");
-    out(handle) = create_physical(use(allocating_device(properties)), bytes);
+    out(handle) = create_physical(use(allocating_device(properties)), bytes,
+                                  {.exportable = out(properties).handle_type != 0});
+  });
+}
+
+FAKE_API int cnMemExportToShareableHandle(int* descriptor, void* handle, int type,
+                                          std::uint64_t flags) {
+  return cndrv(__func__, [&] {
+    require(descriptor != nullptr && type == posix_descriptor && flags == 0,
+            "a result, the descriptor type and flags of 0 are needed");
+    *descriptor = export_physical(handle);
+  });
+}
+
+// Whether the descriptor goes by value is unknown, so a personality takes its address.
+FAKE_API int cnMemImportFromShareableHandle(void** handle, const int* descriptor, int type) {
+  return cndrv(__func__, [&] {
+    require(handle != nullptr && type == posix_descriptor,
+            "a result and the descriptor type are needed");
+    if (!has_descriptors()) decline(codes().unsupported);
+    const bool by_value = address_of(descriptor) <= mib;
+    if (by_value == (setting_text("mode", "") == "descriptor_by_address"))
+      decline(codes().invalid_value);
+    *handle = import_physical(by_value ? static_cast<int>(address_of(descriptor)) : *descriptor);
   });
 }
 
@@ -149,9 +195,10 @@ FAKE_API int cnMemSetAccess(Address address, std::uint64_t bytes, const AccessGr
     require(grants == 1 && out(grant).location_type == 1, "there must be one grant, to a device");
     require(grant->cache >= 0 && grant->cache <= 3 && (grant->cache_pinned & ~1) == 0,
             "the cache fields are out of range");
+    require(grant->access == 0 || grant->access == 1, "the access is unknown");
     for (Block* mapping : mappings_in(address, bytes)) {
       require(mapping->owner == &device(grant->ordinal), "only the owner can be granted memory");
-      set_access(*mapping, *mapping->owner, grant->access == 0);
+      set_access(*mapping, *mapping->owner, true, grant->access == 1);
     }
     if (grant->cache != 3) count(Counter::uncached_grants);
   });
@@ -161,6 +208,7 @@ FAKE_API int cnQueueAddCallback(void* queue, void (*function)(void*, int, void*)
                                 unsigned flags) {
   return cndrv(__func__, [&] {
     require(function != nullptr && flags == 0, "a function and flags of 0 are needed");
+    forbid_while_capturing(queue_for_work(queue), capture_forbids);
     submit_callback(queue_for_work(queue),
                     [=](bool lost) { function(queue, lost ? cndrv_codes.lost : 0, data); });
   });

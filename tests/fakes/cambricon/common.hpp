@@ -24,6 +24,13 @@ inline constexpr Library cnrt = {"cambricon",
                                  enter,
                                  remember_failure};
 
+constexpr int capture_forbids = 100360, descriptors_attribute = 0x30c;
+
+/// Whether physical memory can be exported as a descriptor.
+inline bool has_descriptors() {
+  return fake_generation >= 614 && setting("virtual_memory", 1) != 0 && setting("sharing", 1) != 0;
+}
+
 /// The ISA number: 372 is an MLU370, and 592 an MLU590.
 inline int isa() { return static_cast<int>(setting("chip", fake_generation >= 614 ? 592 : 372)); }
 

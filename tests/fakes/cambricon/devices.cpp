@@ -37,6 +37,8 @@ int attribute_of(const Device& device, int attribute) {
       return isa();
     case 0x301:
       return 48 << 20;
+    case descriptors_attribute:
+      return has_descriptors() ? 1 : 0;
     case 0x402:
       decline(codes().unsupported);
     case 0x403:
@@ -155,6 +157,9 @@ FAKE_API int cnrtGetPeerAccessibility(unsigned* can, int ordinal, int peer) {
 
 FAKE_API int cnrtSyncDevice() {
   return cnrt.finishing(__func__, [] {
+    for (const auto& queue : queues_of(current_context())) {
+      forbid_while_capturing(*queue, capture_forbids);
+    }
     wait(current_context());
     current_context();
   });

@@ -9,6 +9,7 @@ namespace {
 enum Direction { to_device, within_device, to_host, within_host, between_peers, inferred };
 
 Address allocate_here(std::size_t bytes) {
+  forbid_during_captures(capture_forbids);
   Device& own = current_device();
   if (bytes > own.capacity - own.used && setting("other_codes", 0) != 0) decline(632015);
   return allocate(own, bytes, 64, round_up(bytes, 512));
@@ -38,6 +39,7 @@ int copy_on_queue(const char* name, void* destination, const void* source, const
     if (!to.on_device() && !from.on_device()) refuse(632013, "host-to-host copies are not queued");
     require(rows.count == 1 || rows.width <= std::min(rows.destination_pitch, rows.source_pitch),
             "a pitch is less than the width");
+    if (rows.count > 1) forbid_while_capturing(queue, capture_forbids);
     submit_copy(queue, to, from, rows);
   });
 }
@@ -77,13 +79,14 @@ FAKE_API int cnrtFree(void* pointer) {
 
 FAKE_API int cnrtMemAllocAsync(void** pointer, std::size_t bytes, void* queue) {
   return cnrt(__func__, [&] {
-    queue_for_work(queue);
+    forbid_while_capturing(queue_for_work(queue), capture_forbids);
     out(pointer) = pointer_to(allocate_here(bytes));
   });
 }
 
 FAKE_API int cnrtMemFreeAsync(void* pointer, void* queue) {
   return cnrt.finishing(__func__, [&] {
+    forbid_while_capturing(queue_named(queue), capture_forbids);
     wait(queue_for_work(queue).tail());
     free_memory(current_device(), address_of(pointer));
   });

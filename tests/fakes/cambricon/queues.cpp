@@ -6,13 +6,20 @@
 namespace fake::cambricon {
 namespace {
 
-constexpr unsigned no_software_time = 2, no_time = 4;
+constexpr unsigned no_software_time = 2, no_time = 4, external = 1;
 
 int not_ready() { return setting("other_codes", fake_generation < 614 ? 1 : 0) != 0 ? 632014 : 1; }
 
 void conclude(bool finished, Device& device) {
   if (!finished) answer(not_ready());
   use(device);
+}
+
+Mark awaited_queue(void* handle) {
+  Queue& queue = queue_named(handle);
+  forbid_while_capturing(queue, capture_forbids);
+  forbid_during_captures(capture_forbids);
+  return queue.tail();
 }
 
 Event& placed_notifier(void* handle) {
@@ -24,6 +31,8 @@ Event& placed_notifier(void* handle) {
 
 float milliseconds_between(void* start_handle, void* end_handle, unsigned forbidden_flags) {
   const Event &first = placed_notifier(start_handle), &last = placed_notifier(end_handle);
+  forbid_if_captured(first);
+  forbid_if_captured(last);
   require(((first.flags | last.flags) & forbidden_flags) == 0, "a notifier has no timestamp");
   if (first.context != last.context) refuse(codes().wrong_context, "the notifiers' devices differ");
   if (!reached(last.mark) || !advance(first.mark)) decline(not_ready());
@@ -60,14 +69,14 @@ FAKE_API int cnrtQueueDestroy(void* queue) {
 
 FAKE_API int cnrtQueueQuery(void* handle) {
   return cnrt.finishing(__func__, [&] {
-    const Mark end = queue_named(handle).tail();
+    const Mark end = awaited_queue(handle);
     conclude(poll(end), end.queue->device());
   });
 }
 
 FAKE_API int cnrtQueueSync(void* handle) {
   return cnrt.finishing(__func__, [&] {
-    const Mark end = queue_named(handle).tail();
+    const Mark end = awaited_queue(handle);
     conclude(wait(end), end.queue->device());
     report_if_broken(*end.queue, codes().lost);
   });
@@ -75,11 +84,12 @@ FAKE_API int cnrtQueueSync(void* handle) {
 
 FAKE_API int cnrtQueueWaitNotifier(void* handle, void* queue_handle, unsigned flags) {
   return cnrt(__func__, [&] {
-    require(flags == 0, "the flags must be 0");
+    require(flags <= external, "the flags are unknown");
     Queue& queue = queue_for_work(queue_handle);
+    if (flags == external) return capture_external_wait(queue, find_own<Event>(handle));
     const Event& notifier = placed_notifier(handle);
     if (setting_text("mode", "") != "cross_device_waits") require_own_context(notifier);
-    submit_wait(queue, notifier.mark);
+    wait_for_event(queue, notifier);
   });
 }
 
@@ -106,8 +116,17 @@ FAKE_API int cnrtPlaceNotifier(void* notifier, void* handle) {
   });
 }
 
+FAKE_API int cnrtPlaceNotifierWithFlags(void* notifier, void* handle, unsigned flags) {
+  return cnrt(__func__, [&] {
+    require(flags <= external, "the flags are unknown");
+    Queue& queue = queue_for_work(handle);
+    (flags == external ? capture_external_record : record)(find_own<Event>(notifier), queue);
+  });
+}
+
 FAKE_API int cnrtQueryNotifier(void* handle) {
   return cnrt.finishing(__func__, [&] {
+    forbid_if_captured(find<Event>(handle));
     if (!poll(placed_notifier(handle).mark)) answer(not_ready());
   });
 }
@@ -115,6 +134,7 @@ FAKE_API int cnrtQueryNotifier(void* handle) {
 FAKE_API int cnrtWaitNotifier(void* handle) {
   return cnrt.finishing(__func__, [&] {
     const auto& notifier = find<Event>(handle);
+    forbid_if_captured(notifier);
     use_silently(*notifier.context->device);
     wait(notifier.mark);
   });

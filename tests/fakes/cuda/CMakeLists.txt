@@ -1,11 +1,14 @@
-fake_objects(cuda cublas.cpp devices.cpp memory.cpp modules.cpp nccl.cpp streams.cpp symbols.cpp)
+fake_objects(cuda cublas.cpp devices.cpp graphs.cpp memory.cpp modules.cpp nccl.cpp streams.cpp
+  symbols.cpp)
 fake_objects(cuda_stub stub.c)
 
 set(driver cuCtx* cuDevice* cuDriver* cuEvent* cuFunc* cuGet* cuGraph* cuInit cuLaunch* cuMem*
   cuModule* cuPointer* cuStream* cuThread*)
-set(after_12_0 cuCtxGetDevice_v2 cuCtxSynchronize_v2 cuFuncGetParamInfo cuFuncLoad cuStreamGetCtx_v2
-  cuStreamGetDevice)
+set(after_12_8 cuCtxGetDevice_v2 cuCtxSynchronize_v2 cuMemcpyBatchAsync_v2)
+set(after_12_0 ${after_12_8} cuFuncGetParamInfo cuFuncLoad cuGraphGetEdges_v2 cuMemcpyBatchAsync
+  cuStreamGetCaptureInfo_v3 cuStreamGetCtx_v2 cuStreamGetDevice)
 fake_library(cuda libcuda.so.1 cuda 13000 EXPORTS ${driver})
+fake_library(cuda128 libcuda.so.1 cuda 12080 EXPORTS ${driver} WITHOUT ${after_12_8})
 fake_library(cuda12 libcuda.so.1 cuda 12000 EXPORTS ${driver} WITHOUT ${after_12_0})
 fake_library(cuda11 libcuda.so.1 cuda 11080 EXPORTS ${driver}
   WITHOUT ${after_12_0} cuGetProcAddress_v2 cuStreamGetId)

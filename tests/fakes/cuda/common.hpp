@@ -22,7 +22,7 @@ inline Queue& order_with_legacy_stream(Queue& queue) {
   if ((queue.flags & non_blocking) != 0) return queue;
   Queue& legacy = default_queue(*queue.context);
   if (&queue != &legacy) {
-    submit_wait(queue, legacy.tail());
+    if (!queue.recording) submit_wait(queue, legacy.tail());
     return queue;
   }
   for (const auto& other : queues_of(*queue.context)) {
@@ -69,6 +69,12 @@ constexpr int not_ready = 600, capture_unsupported = 900;
 
 /// For calls that a capture on any thread can forbid.
 inline void unsafe_in_captures() { forbid_during_captures(capture_unsupported); }
+
+/// For calls that may wait for the device. Whether a relaxed capture survives them is unknown.
+inline void unsafe_in_any_capture(const char* cause) {
+  unsafe_in_captures();
+  if (bound_context() != nullptr) spoil_captures(*bound_context(), cause, true);
+}
 
 /// Waits as the driver does unless told to sleep: by spinning, which here is only counted.
 inline void spin_until_reached(const Mark& mark) {

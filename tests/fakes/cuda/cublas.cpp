@@ -40,17 +40,20 @@ struct Blas : QueueBinding {
   int math_mode = 0, pointer_mode = 0;
 };
 struct BlasLt : Object {};
+struct LtOperation : Object {
+  int compute = 0, transposes[2] = {};
+};
+struct LtLayout : Object {
+  int type = 0;
+  std::int64_t rows = 0, columns = 0, leading = 0;
+};
 struct Dnn : QueueBinding {};
 
 // Waits for the whole device, which no capture on it survives, whatever its mode or thread.
 void destroy_handle(const Object& handle) {
   const Context& context = *handle.context;
   remove_object(handle);
-  for (const auto& queue : queues_of(context)) {
-    if (queue->capture == Capture::none) continue;
-    queue->capture = Capture::invalidated;
-    violation("destroying a handle waits for the device, which invalidated a capture");
-  }
+  spoil_captures(context, "destroying a handle");
   spin_until_idle(context);
 }
 
@@ -175,8 +178,21 @@ int blas_gemm(const char* name, void* handle, const BlasCall& call) {
     gemm.beta = scalar_at(call.beta, scalar);
     gemm.input_bits = input_bits(blas, call.compute, gemm.a.type);
     gemm.workspace = device_span(current_device(), blas.workspace, blas.workspace_bytes);
-    submit_gemm(stream_for_work(blas.queue), gemm);
+    Queue& queue = stream_for_work(blas.queue);
+    const bool allocates = queue.recording && blas.workspace_bytes == 0;
+    if (allocates) capture_node(queue, NodeKind::allocation, nullptr);
+    submit_gemm(queue, gemm);
+    if (allocates) capture_node(queue, NodeKind::release, nullptr);
   });
+}
+
+Matrix lt_matrix(const void* data, const void* handle, int transpose, std::int64_t rows,
+                 std::int64_t columns) {
+  const auto& layout = find<LtLayout>(handle);
+  require(layout.rows == (transpose != 0 ? columns : rows) &&
+              layout.columns == (transpose != 0 ? rows : columns),
+          "the shapes do not agree");
+  return column_major({data, layout.type, layout.leading}, transpose, rows, columns);
 }
 
 void bind_stream(QueueBinding& binding, void* stream) {
@@ -329,6 +345,64 @@ FAKE_API int cublasLtCreate(void** handle) {
 
 FAKE_API int cublasLtDestroy(void* handle) {
   return cublas.finishing(__func__, [&] { destroy_handle(find_own<BlasLt>(handle)); });
+}
+
+FAKE_API int cublasLtMatmulDescCreate(void** handle, int compute, int) {
+  return cublas(__func__, [&] { create<LtOperation>(handle, "descriptor").compute = compute; });
+}
+
+FAKE_API int cublasLtMatmulDescSetAttribute(void* handle, int attribute, const int* value,
+                                            std::size_t bytes) {
+  return cublas(__func__, [&] {
+    if (attribute != 3 && attribute != 4) decline(codes().unsupported);  // only the transposes
+    require(bytes == sizeof(int), "the attribute has 4 bytes");
+    find<LtOperation>(handle).transposes[attribute - 3] = out(value);
+  });
+}
+
+FAKE_API int cublasLtMatmulDescDestroy(void* handle) {
+  return cublas.finishing(__func__, [&] { remove_object(find<LtOperation>(handle)); });
+}
+
+FAKE_API int cublasLtMatrixLayoutCreate(void** handle, int type, std::int64_t rows,
+                                        std::int64_t columns, std::int64_t leading) {
+  return cublas(__func__, [&] {
+    auto& layout = create<LtLayout>(handle, "descriptor");
+    layout.type = type;
+    layout.rows = rows;
+    layout.columns = columns;
+    layout.leading = leading;
+  });
+}
+
+FAKE_API int cublasLtMatrixLayoutDestroy(void* handle) {
+  return cublas.finishing(__func__, [&] { remove_object(find<LtLayout>(handle)); });
+}
+
+// The workspace comes with each call, so a capture gets no allocation nodes.
+FAKE_API int cublasLtMatmul(void* handle, void* descriptor, const void* alpha, const void* a,
+                            void* a_layout, const void* b, void* b_layout, const void* beta,
+                            const void* c, void* c_layout, void* d, void* d_layout, const void*,
+                            void* workspace, std::size_t workspace_bytes, void* stream) {
+  return cublas(__func__, [&] {
+    find_own<BlasLt>(handle);
+    const auto& operation = find<LtOperation>(descriptor);
+    const auto &left = find<LtLayout>(a_layout), &result = find<LtLayout>(d_layout);
+    Gemm gemm = {.m = result.rows,
+                 .n = result.columns,
+                 .k = operation.transposes[0] != 0 ? left.rows : left.columns};
+    gemm.a = lt_matrix(a, a_layout, operation.transposes[0], gemm.m, gemm.k);
+    gemm.b = lt_matrix(b, b_layout, operation.transposes[1], gemm.k, gemm.n);
+    gemm.c = lt_matrix(c, c_layout, 0, gemm.m, gemm.n);
+    gemm.d = lt_matrix(d, d_layout, 0, gemm.m, gemm.n);
+    const Type scalar = scalar_type(operation.compute, gemm.a.type, gemm.d.type);
+    gemm.alpha = scalar_at(alpha, scalar);
+    gemm.beta = scalar_at(beta, scalar);
+    gemm.input_bits = input_bits({}, operation.compute, gemm.a.type);
+    require(address_of(workspace) % 256 == 0, "the workspace must be aligned to 256 bytes");
+    gemm.workspace = device_span(current_device(), workspace, workspace_bytes);
+    submit_gemm(stream_for_work(stream), gemm);
+  });
 }
 
 FAKE_API int cublasLtGetProperty(int property, int* value) {

@@ -66,8 +66,14 @@ int attribute_of(const Device& device, int attribute) {
     case 97:
       return 227 << 10;  // shared memory on request
     case 102:
-    case 103:
       return static_cast<int>(setting("virtual_memory", 1));
+    case 103:
+      return setting("virtual_memory", 1) != 0 && setting("sharing", 1) != 0 ? 1 : 0;
+    case 110:
+    case 116:
+      return static_cast<int>(setting("rdma", 1));
+    case 113:
+      return static_cast<int>(setting("read_only_pinning", 1));
     case 106:
       return 32;
     case 131:

@@ -19,6 +19,12 @@ struct AccessGrant {
   int flags;
 };
 
+struct CopyAttributes {
+  int source_order;
+  Location source_hint, destination_hint;
+  unsigned flags;
+};
+
 struct CopySide {
   std::size_t x, y;
   int memory_type;
@@ -34,6 +40,9 @@ struct Copy2d {
 };
 
 namespace {
+
+constexpr int posix_descriptor = 1, rdma_flag = 1;
+constexpr unsigned io_memory = 4, pin_read_only = 8;
 
 enum class Side { host = 1, device = 2, unified = 4 };
 
@@ -118,6 +127,62 @@ int copy_peer(const char* name, Address destination, void* destination_context, 
   });
 }
 
+struct Batch {
+  const Address *destinations, *sources;
+  const std::size_t* sizes;
+  std::size_t count;
+  const CopyAttributes* attributes;
+  const std::size_t* firsts;
+  std::size_t attribute_count;
+};
+
+void check_attributes(const Batch& batch) {
+  require(batch.destinations != nullptr && batch.sources != nullptr && batch.sizes != nullptr &&
+              batch.attributes != nullptr && batch.firsts != nullptr,
+          "an array is null");
+  require(batch.attribute_count >= 1 && batch.firsts[0] == 0, "the first copy needs attributes");
+  for (std::size_t i = 0; i < batch.attribute_count; ++i) {
+    const CopyAttributes& each = batch.attributes[i];
+    require(batch.firsts[i] < batch.count && (i == 0 || batch.firsts[i] > batch.firsts[i - 1]),
+            "the attributes' indices must rise, and stay below the count");
+    require(each.source_order >= 1 && each.source_order <= 3 && each.flags <= 1,
+            "the source order must be set, and the flags known");
+  }
+}
+
+int copy_batch(const char* name, const Batch& batch, std::size_t* failed, void* stream) {
+  return driver(name, [&] {
+    std::size_t ignored = 0;
+    std::size_t& index = failed != nullptr ? *failed : ignored;
+    index = SIZE_MAX;
+    require(address_of(stream) > 1, "a batch cannot go on the legacy stream");
+    Queue& queue = stream_for_work(stream);
+    // The capture stays valid, and lacks the copies.
+    if (queue.recording) refuse(capture_unsupported, "a batch cannot be captured");
+    check_attributes(batch);
+    std::vector<Ends> all, in_order, early;
+    std::size_t attribute = 0;
+    for (index = 0; index < batch.count; ++index) {
+      if (attribute + 1 < batch.attribute_count && batch.firsts[attribute + 1] == index)
+        ++attribute;
+      require(batch.sizes[index] != 0, "a copy of a batch must not be empty");
+      all.push_back({side_span(Side::unified, batch.destinations[index], batch.sizes[index]),
+                     side_span(Side::unified, batch.sources[index], batch.sizes[index])});
+      (batch.attributes[attribute].source_order == 1 ? in_order : early).push_back(all.back());
+    }
+    index = SIZE_MAX;
+    if (!early.empty()) require_independent(all);
+    if (!in_order.empty()) submit_copies(queue, in_order);
+    // A source that need not be read in the stream's order is read now.
+    for (const Ends& each : early) {
+      const auto write = [to = each.destination, staged = each.source.contents()] {
+        to.write(0, staged.data(), staged.size());
+      };
+      submit(queue, write, nullptr, Task::copy);
+    }
+  });
+}
+
 // Even the forms without a stream return before the memory is set.
 int fill(const char* name, Address address, std::uint32_t pattern, int width, std::size_t count,
          void* stream, std::size_t rows = 1, std::size_t pitch = 0) {
@@ -150,7 +215,12 @@ Device& located(const Location& location) {
 Device& allocating_device(const AllocationProperties* properties) {
   require(out(properties).type == 1 && properties->windows_metadata == nullptr,
           "the allocation type must be pinned");
-  require(properties->handle_types <= 1, "the handle type is not supported");
+  require(properties->handle_types == 0 ||
+              (properties->handle_types == posix_descriptor && setting("sharing", 1) != 0),
+          "the handle type is not supported");
+  if (properties->flags[rdma_flag] != 0 && setting("rdma", 1) == 0) {
+    refuse(codes().invalid_device, "the device has no RDMA-capable memory");
+  }
   return located(properties->location);
 }
 
@@ -208,6 +278,13 @@ bool pointer_attribute(void* result, int attribute, Address address) {
     case 13:
       give(block != nullptr ? 1 : 0);
       break;
+    case 14:
+      give(std::uint64_t{traits_of(found).exportable ? 1U : 0U});
+      break;
+    case 15:
+      give((found.mapped ? traits_of(found).rdma : found.storage && setting("rdma", 1) != 0) ? 1
+                                                                                             : 0);
+      break;
     case 18:
       give(found.size);
       break;
@@ -242,20 +319,21 @@ FAKE_API int cuMemAlloc_v2(Address* address, std::size_t bytes) {
 
 FAKE_API int cuMemFree_v2(Address address) {
   return driver.finishing(__func__, [&] {
-    unsafe_in_captures();
+    unsafe_in_any_capture("freeing memory");
     if (address != 0) free_memory(current_device(), address);
   });
 }
 
 FAKE_API int cuMemAllocAsync(Address* address, std::size_t bytes, void* stream) {
   return driver(__func__, [&] {
-    stream_for_work(stream);
+    forbid_while_capturing(stream_for_work(stream), capture_unsupported);
     out(address) = allocate_here(bytes);
   });
 }
 
 FAKE_API int cuMemFreeAsync(Address address, void* stream) {
   return driver.finishing(__func__, [&] {
+    forbid_while_capturing(stream_named(stream), capture_unsupported);
     wait(stream_for_work(stream).tail());
     free_memory(current_device(), address);
   });
@@ -272,20 +350,26 @@ FAKE_API int cuMemAllocHost_v2(void** pointer, std::size_t bytes) {
 FAKE_API int cuMemFreeHost(void* pointer) {
   return driver.finishing(__func__, [&] {
     current_context();
-    unsafe_in_captures();
+    unsafe_in_any_capture("freeing memory");
     free_pinned(pointer);
   });
 }
 
-FAKE_API int cuMemHostRegister_v2(void* pointer, std::size_t bytes, unsigned) {
+FAKE_API int cuMemHostRegister_v2(void* pointer, std::size_t bytes, unsigned flags) {
   return driver(__func__, [&] {
-    if (!register_host(pointer, bytes)) decline(712);
+    require(flags < 16 && (flags & io_memory) == 0, "the flags are unknown, or are for I/O memory");
+    unsafe_in_captures();
+    const bool read_only = (flags & pin_read_only) != 0;
+    if (read_only && setting("read_only_pinning", 1) == 0) decline(codes().unsupported);
+    if (!register_host(pointer, bytes, read_only)) decline(712);
   });
 }
 
 FAKE_API int cuMemHostUnregister(void* pointer) {
   return driver.finishing(__func__, [&] {
     current_context();
+    unsafe_in_captures();
+    if (pinned_block_at(pointer) == nullptr) refuse(713, "the memory is not pinned");
     unregister_host(pointer);
   });
 }
@@ -345,7 +429,43 @@ FAKE_API int cuMemCreate(void** handle, std::size_t bytes, const AllocationPrope
   return driver(__func__, [&] {
     require(flags == 0, "the flags must be 0");
     unsafe_in_captures();
-    out(handle) = create_physical(use(allocating_device(properties)), bytes);
+    out(handle) = create_physical(use(allocating_device(properties)), bytes,
+                                  {.exportable = out(properties).handle_types != 0,
+                                   .rdma = properties->flags[rdma_flag] != 0});
+  });
+}
+
+FAKE_API int cuMemGetAllocationPropertiesFromHandle(AllocationProperties* properties,
+                                                    void* handle) {
+  return driver(__func__, [&] {
+    const PhysicalTraits traits = traits_of_physical(handle);
+    out(properties) = {1,
+                       traits.exportable ? posix_descriptor : 0,
+                       {1, owner_of_physical(handle).ordinal},
+                       nullptr,
+                       {}};
+    properties->flags[rdma_flag] = traits.rdma ? 1 : 0;
+  });
+}
+
+FAKE_API int cuMemExportToShareableHandle(int* descriptor, void* handle, int type,
+                                          unsigned long long flags) {
+  return driver(__func__, [&] {
+    require(descriptor != nullptr && type == posix_descriptor && flags == 0,
+            "a result, the descriptor type and flags of 0 are needed");
+    *descriptor = export_physical(handle);
+  });
+}
+
+FAKE_API int cuMemImportFromShareableHandle(void** handle, std::intptr_t descriptor, int type) {
+  return driver(__func__, [&] {
+    require(handle != nullptr && type == posix_descriptor,
+            "a result and the descriptor type are needed");
+    require(descriptor == static_cast<int>(descriptor), "the descriptor goes by value");
+    if (setting("sharing", 1) == 0) decline(codes().unsupported);
+    current_context();
+    unsafe_in_captures();
+    *handle = import_physical(static_cast<int>(descriptor));
   });
 }
 
@@ -355,7 +475,9 @@ FAKE_API int cuMemRetainAllocationHandle(void** handle, Address address) {
 
 FAKE_API int cuMemGetAccess(unsigned long long* flags, const Location* location, Address address) {
   return driver(__func__, [&] {
-    out(flags) = (mapping_holding(address).granted & located(out(location)).bit()) != 0 ? 3 : 0;
+    const Block& mapping = mapping_holding(address);
+    const std::uint64_t asker = located(out(location)).bit();
+    out(flags) = (mapping.granted & asker) == 0 ? 0 : (mapping.read_only & asker) != 0 ? 1 : 3;
   });
 }
 
@@ -367,6 +489,7 @@ FAKE_API int cuMemMap(Address address, std::size_t bytes, std::size_t offset, vo
                       unsigned long long flags) {
   return driver(__func__, [&] {
     require(offset == 0 && flags == 0, "the offset and the flags must be 0");
+    unsafe_in_captures();
     map(address, bytes, handle);
   });
 }
@@ -381,9 +504,12 @@ FAKE_API int cuMemSetAccess(Address address, std::size_t bytes, const AccessGran
                             std::size_t count) {
   return driver(__func__, [&] {
     require(grants != nullptr && count > 0, "at least one grant is needed");
+    unsafe_in_captures();
     for (Block* mapping : mappings_in(address, bytes)) {
       for (std::size_t i = 0; i < count; ++i) {
-        set_access(*mapping, located(grants[i].location), grants[i].flags == 3);
+        const int access = grants[i].flags;
+        require(access == 0 || access == 1 || access == 3, "the access flags are unknown");
+        set_access(*mapping, located(grants[i].location), access != 0, access == 1);
       }
     }
   });
@@ -400,6 +526,19 @@ FAKE_CUDA_COPY(cuMemcpy, cuMemcpyAsync, unified, unified)
 FAKE_CUDA_COPY(cuMemcpyHtoD_v2, cuMemcpyHtoDAsync_v2, device, host)
 FAKE_CUDA_COPY(cuMemcpyDtoH_v2, cuMemcpyDtoHAsync_v2, host, device)
 FAKE_CUDA_COPY(cuMemcpyDtoD_v2, cuMemcpyDtoDAsync_v2, device, device)
+
+FAKE_API int cuMemcpyBatchAsync(Address* to, Address* from, std::size_t* sizes, std::size_t count,
+                                CopyAttributes* attributes, std::size_t* firsts,
+                                std::size_t attribute_count, std::size_t* failed, void* stream) {
+  return copy_batch(__func__, {to, from, sizes, count, attributes, firsts, attribute_count}, failed,
+                    stream);
+}
+FAKE_API int cuMemcpyBatchAsync_v2(Address* to, Address* from, std::size_t* sizes,
+                                   std::size_t count, CopyAttributes* attributes,
+                                   std::size_t* firsts, std::size_t attribute_count, void* stream) {
+  return copy_batch(__func__, {to, from, sizes, count, attributes, firsts, attribute_count},
+                    nullptr, stream);
+}
 
 FAKE_API int cuMemcpy2D_v2(const Copy2d* request) { return copy_2d(__func__, request, nullptr); }
 FAKE_API int cuMemcpy2DUnaligned_v2(const Copy2d* request) {

@@ -85,6 +85,7 @@ void launch(void* handle, const LaunchShape& shape, void** parameters, void** ex
            require(end <= packed.size(), "the kernel takes more parameters");
            return static_cast<const void*>(packed.data() + end - bytes);
          }));
+  capture_need(queue, module_of(handle).handle);
 }
 
 }  // namespace
@@ -99,6 +100,7 @@ FAKE_API int cuModuleLoadDataEx(void** module, const void* image, unsigned, int*
 
 FAKE_API int cuModuleUnload(void* handle) {
   return driver.finishing(__func__, [&] {
+    unsafe_in_any_capture("unloading a module");
     wait(*find_own<Module>(handle).context);
     remove_object(find<Module>(handle));
   });

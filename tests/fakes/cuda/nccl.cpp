@@ -139,6 +139,10 @@ FAKE_API int ncclCommDestroy(void* handle) {
     if (handle == nullptr) return;
     const auto kept = object_at(handle);
     Communicator& communicator = idle_communicator(handle);
+    const auto timeout_ms = static_cast<double>(setting("peer_timeout_ms", 20000));
+    if (!wait_until([&] { return !some_graph_needs(handle); }, timeout_ms)) {
+      violation("the call would hang, because a graph that uses the communicator is alive");
+    }
     leave(communicator, false);
     wait_for_other_ranks(communicator);
   });

@@ -7,9 +7,7 @@ namespace fake::cuda {
 namespace {
 
 constexpr int most_urgent = -5;
-constexpr unsigned blocking_sync = 1, timing_disabled = 2;
-
-struct Graph : Object {};
+constexpr unsigned blocking_sync = 1, timing_disabled = 2, external = 1;
 
 void create_stream(void** handle, unsigned flags, int priority) {
   require(flags <= non_blocking, "the stream flags are unknown");
@@ -30,7 +28,7 @@ Mark awaited_stream(const void* handle) {
 
 Event& awaited_event(const void* handle) {
   auto& event = find<Event>(handle);
-  if (event.captured) refuse(907, "the event was last recorded in a capture");
+  forbid_if_captured(event);
   unsafe_in_captures();
   use(*event.context->device);
   return event;
@@ -99,7 +97,11 @@ FAKE_API int cuStreamGetCtx(void* stream, void** context) {
 }
 
 FAKE_API int cuStreamGetDevice(void* stream, int* ordinal) {
-  return driver(__func__, [&] { out(ordinal) = stream_named(stream).device().ordinal; });
+  return driver(__func__, [&] {
+    const Queue& queue = stream_named(stream);
+    if (queue.recording) refuse(capture_unsupported, "a capturing stream does not tell its device");
+    out(ordinal) = queue.device().ordinal;
+  });
 }
 
 FAKE_API int cuStreamQuery(void* stream) {
@@ -112,12 +114,9 @@ FAKE_API int cuStreamSynchronize(void* stream) {
 
 FAKE_API int cuStreamWaitEvent(void* stream, void* handle, unsigned flags) {
   return driver(__func__, [&] {
-    require(flags == 0, "the flags must be 0");
+    require(flags <= external, "the flags are unknown");
     Queue& queue = stream_for_work(stream);
-    const auto& event = find<Event>(handle);
-    if (event.captured) refuse(904, "the stream would join a capture");
-    if (event.recorded) forbid_while_capturing(queue, 905);
-    submit_wait(queue, event.mark);
+    (flags == external ? capture_external_wait : wait_for_event)(queue, find<Event>(handle));
   });
 }
 
@@ -158,8 +157,9 @@ FAKE_API int cuEventRecord(void* event, void* stream) {
 
 FAKE_API int cuEventRecordWithFlags(void* event, void* stream, unsigned flags) {
   return driver(__func__, [&] {
-    require(flags == 0, "the flags must be 0");
-    record_event(event, stream);
+    require(flags <= external, "the flags are unknown");
+    if (flags == 0) return record_event(event, stream);
+    capture_external_record(find_own<Event>(event), stream_for_work(stream));
   });
 }
 
@@ -185,38 +185,6 @@ FAKE_API int cuEventElapsedTime(float* milliseconds, void* start_handle, void* e
     // The start is not awaited by itself when it is on another stream, yet may well be over.
     if (!reached(last.mark) || !advance(first.mark)) decline(not_ready);
     out(milliseconds) = static_cast<float>(*last.time_ms - *first.time_ms);
-  });
-}
-
-FAKE_API int cuStreamBeginCapture_v2(void* stream, int mode) {
-  return driver(__func__, [&] {
-    if (address_of(stream) < 2) refuse(capture_unsupported, "the legacy stream cannot be captured");
-    begin_capture(stream_named(stream), mode);
-  });
-}
-
-FAKE_API int cuStreamEndCapture(void* stream, void** graph) {
-  return driver(__func__, [&] {
-    out(graph) = nullptr;
-    if (!end_capture(stream_named(stream), 908)) decline(901);
-    create<Graph>(graph, "descriptor");
-  });
-}
-
-FAKE_API int cuGraphDestroy(void* graph) {
-  return driver.finishing(__func__, [&] { remove_object(find<Graph>(graph)); });
-}
-
-FAKE_API int cuStreamIsCapturing(void* stream, int* status) {
-  return driver(__func__, [&] { out(status) = static_cast<int>(stream_named(stream).capture); });
-}
-
-FAKE_API int cuThreadExchangeStreamCaptureMode(int* mode) {
-  return driver.finishing(__func__, [&] {
-    require(out(mode) >= 0 && *mode <= 2, "the capture mode is unknown");
-    const CaptureMode previous = thread_capture_mode();
-    thread_capture_mode() = static_cast<CaptureMode>(*mode);
-    *mode = static_cast<int>(previous);
   });
 }
 

@@ -19,10 +19,22 @@ constexpr Since revisions[] = {
     {"cuDevicePrimaryCtxReset", 7000}, {"cuDevicePrimaryCtxSetFlags", 7000},
     {"cuCtxPushCurrent", 4000},        {"cuCtxPopCurrent", 4000},
     {"cuStreamDestroy", 4000},         {"cuEventDestroy", 4000},
-    {"cuMemHostRegister", 6050},       {"cuStreamBeginCapture", 10010}};
+    {"cuMemHostRegister", 6050},       {"cuStreamBeginCapture", 10010},
+    {"cuMemcpyBatchAsync", 13000},     {"cuStreamGetCaptureInfo", 11030},
+    {"cuGraphExecUpdate", 12000},      {"cuGraphGetEdges", 12030}};
 
 // When the functions with a prefix first appeared. The first match counts.
 constexpr Since introductions[] = {{"cuStreamGetDevice", 12080},
+                                   {"cuMemcpyBatchAsync", 12080},
+                                   {"cuGraphInstantiateWithParams", 12000},
+                                   {"cuGraphInstantiateWithFlags", 11040},
+                                   {"cuGraphUpload", 11010},
+                                   {"cuGraphExecUpdate", 10020},
+                                   {"cuGraph", 10000},
+                                   {"cuMemExport", 10020},
+                                   {"cuMemImport", 10020},
+                                   {"cuStreamGetCaptureInfo", 10010},
+                                   {"cuStreamBeginCapture", 10000},
                                    {"cuFuncLoad", 12040},
                                    {"cuFuncGetParamInfo", 12040},
                                    {"cuStreamGetId", 12000},
@@ -83,6 +95,7 @@ void* symbol_for(const std::string& name, int version) {
   for (const Since& revision : revisions) {
     if (revision.name == name) revised_in = revision.version;
   }
+  if (name == "cuStreamGetCaptureInfo" && version >= 12030) return own_symbol(name + "_v3");
   void* plain = own_symbol(name);
   void* revised = own_symbol(name + "_v2");
   if (revised == nullptr) return plain;
@@ -110,9 +123,12 @@ constexpr ErrorText error_texts[] = {
     {500, "CUDA_ERROR_NOT_FOUND", "symbol not found"},
     {600, "CUDA_ERROR_NOT_READY", "not ready"},
     {700, "CUDA_ERROR_ILLEGAL_ADDRESS", "illegal memory access"},
+    {712, "CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED", "pinned already"},
+    {713, "CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED", "not pinned"},
     {801, "CUDA_ERROR_NOT_SUPPORTED", "not supported"},
     {803, "CUDA_ERROR_SYSTEM_DRIVER_MISMATCH", "the driver's parts do not match"},
-    {900, "CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED", "not allowed during a capture"}};
+    {900, "CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED", "not allowed during a capture"},
+    {901, "CUDA_ERROR_STREAM_CAPTURE_INVALIDATED", "an earlier error spoilt the capture"}};
 
 int describe(int code, const char* ErrorText::*field, const char** result) {
   *result = nullptr;
@@ -139,7 +155,7 @@ FAKE_API int cuGetProcAddress_v2(const char* name, void** function, int version,
     const std::string_view base = &out(name);
     if (version > fake_generation) decline(codes().invalid_value);
     if (flags != 1) violation("%s is fetched without the legacy-stream flag", name);
-    const bool known = symbol != nullptr && !base.ends_with("_v2");
+    const bool known = symbol != nullptr && !base.ends_with("_v2") && !base.ends_with("_v3");
     const bool too_new = version < introduced_in(base);
     out(function) = known && !too_new ? symbol : nullptr;
     if (found != nullptr) *found = !known ? 1 : too_new ? 2 : 0;

@@ -25,7 +25,8 @@ struct Round {
 struct Clique {
   /// All ranks, or a sender and a receiver.
   struct Channel {
-    std::map<int, std::uint64_t> issued;  // by seat
+    std::map<int, std::uint64_t> issued, captured;  // by seat
+    std::set<int> linked;
     std::map<std::uint64_t, std::shared_ptr<Round>> open;
   };
   int size = 0;
@@ -46,6 +47,9 @@ struct Share {
   std::shared_ptr<Round> round = nullptr;
   int seat = 0;
   bool first_use = false;
+  std::shared_ptr<Recording> recording = nullptr;
+  const Clique::Channel* channel = nullptr;
+  bool deferred = false;
 };
 
 struct Group {
@@ -84,15 +88,26 @@ void announce(Share& share) {
     if (share.seat == 1) std::swap(route.first, route.second);
   }
   Clique::Channel& channel = own.clique->channels[route];
+  share.channel = &channel;
+  share.first_use = channel.linked.insert(share.seat).second;
+  if (share.recording) {  // it takes its turn at each replay
+    share.transfer.capture = ++channel.captured[share.seat];
+    return wake_all();
+  }
   const std::uint64_t turn = channel.issued[share.seat]++;
   if (channel.open.count(turn) == 0) channel.open[turn] = std::make_shared<Round>();
   share.round = channel.open[turn];
-  share.first_use = turn == 0;
 
   Round& round = *share.round;
   round.expected = is_pairwise(transfer) ? 2 : own.size;
   if (!round.parts.empty() && !agree(round.parts.begin()->second.transfer, transfer)) {
     violation("rank %d disagrees with its peers on the operation, count, type or root", own.rank);
+    round.mismatched = true;
+  }
+  const std::uint64_t theirs =
+      round.parts.empty() ? transfer.capture : round.parts.begin()->second.transfer.capture;
+  if (own.pairs_captures ? theirs != transfer.capture : (theirs == 0) != (transfer.capture == 0)) {
+    violation("rank %d and its peers did not capture the operation together", own.rank);
     round.mismatched = true;
   }
   round.parts.emplace(share.seat, Round::Part{transfer});
@@ -169,12 +184,47 @@ void submit_together(Queue& queue, const std::vector<Share>& shares) {
   }
 }
 
+void capture_together(Queue& queue, const std::vector<Share>& shares) {
+  std::vector<std::pair<Share, Span>> kept;  // each with its input, where freezing finds it
+  for (Share share : shares) {
+    if (share.deferred) --share.recording->calls_in_progress;
+    if (share.recording != queue.recording) {
+      return violation("a capture began or ended before a collective was enqueued");
+    }
+    const Span input = *share.input;
+    share.input = nullptr;
+    share.queue = nullptr;
+    share.recording = nullptr;
+    kept.emplace_back(std::move(share), input);
+  }
+  // A deferred call has nobody to tell, so the end of the capture does.
+  if (shares[0].deferred && setting_text("refuse_graphs", "") == "work") {
+    queue.recording->status = Capture::invalidated;
+  }
+  if (shares[0].deferred && capture_of(queue) != Capture::active) return;
+  capture_node(queue, NodeKind::collective, [kept](Queue& on) {
+    std::vector<Share> replayed;
+    for (const auto& [share, input] : kept) {
+      replayed.push_back(share);
+      replayed.back().input = std::make_shared<Span>(input);
+      announce(replayed.back());
+    }
+    submit_together(on, replayed);
+  });
+  for (const Share& share : shares) capture_need(queue, share.communicator->handle);
+}
+
 bool peers_have_come(const Group& group) {
   for (const auto& joining : group.joining) {
     if (joining->aborted || setting("absent_peers", 0) != 0) continue;
     if (std::ssize(joining->clique->members) < joining->size) return false;
   }
   return std::all_of(group.shares.begin(), group.shares.end(), [](const Share& share) {
+    if (share.recording) {
+      const int seats = is_pairwise(share.transfer) ? 2 : share.communicator->size;
+      return !share.first_use || share.communicator->aborted ||
+             std::ssize(share.channel->linked) == seats;
+    }
     const bool blocks = share.first_use || share.communicator->blocking == Blocking::always;
     return !blocks || share.communicator->aborted ||
            share.round->parts.size() == share.round->expected;
@@ -187,7 +237,10 @@ void submit_group(Group& group) {
     if (!share.communicator->aborted) by_queue[share.queue.get()].push_back(share);
   }
   group = {};
-  for (const auto& [queue, shares] : by_queue) submit_together(*queue, shares);
+  for (const auto& [queue, shares] : by_queue) {
+    const bool captured = queue->recording || shares[0].recording;
+    (captured ? capture_together : submit_together)(*queue, shares);
+  }
 }
 
 // The part of a group that belongs to one communicator, taken out of it.
@@ -197,6 +250,10 @@ std::shared_ptr<Group> take_part(Group& group, const std::shared_ptr<Communicato
   const auto is_own = [&](const Share& share) { return share.communicator == own; };
   std::copy_if(group.shares.begin(), group.shares.end(), std::back_inserter(part->shares), is_own);
   std::erase_if(group.shares, is_own);
+  for (Share& share : part->shares) {
+    share.deferred = share.recording != nullptr;
+    if (share.deferred) ++share.recording->calls_in_progress;
+  }
   return part;
 }
 
@@ -344,6 +401,7 @@ void transfer(Communicator& communicator, Queue& queue, const Transfer& transfer
                  std::make_shared<Span>(device_span(device, transfer.input, read)),
                  device_span(device, transfer.output, written)};
   require_in_place_or_apart(share, bytes);
+  share.recording = queue.recording;
   thread_group()->shares.push_back(std::move(share));
 }
 

@@ -23,6 +23,7 @@ struct Communicator : Object {
   int timeout_status = 0;          // of a call whose peers never come
   bool times_out = false;          // whether queued work does too, losing its device
   bool defers_every_call = false;  // if it never blocks: also those that set up no link
+  bool pairs_captures = false;     // ranks must replay graphs from the same round of capture
   bool aborted = false, finalized = false;
   int polls = 0;
   Condition unfinished_call;  // does what is left of it, and says whether that was all
@@ -49,6 +50,7 @@ struct Transfer {
   Type type = Type::u8;
   Reduction reduction = Reduction::sum;
   int peer = 0;
+  std::uint64_t capture = 0;  // if captured: its place among the captured ones, from 1
 };
 
 /// Fills an id. Its last bytes matter, so an id that was cut short is refused.

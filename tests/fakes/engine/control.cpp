@@ -8,9 +8,9 @@ using fake::Frame;
 
 namespace {
 
-constexpr std::string_view known_kinds[] = {"context", "stream",      "event",      "memory",
-                                            "pinned",  "reservation", "physical",   "mapping",
-                                            "module",  "handle",      "descriptor", "communicator"};
+constexpr std::string_view known_kinds[] = {
+    "context", "stream", "event",  "memory",     "pinned",       "reservation", "physical",
+    "mapping", "module", "handle", "descriptor", "communicator", "graph"};
 
 constexpr std::pair<std::string_view, fake::Counter> known_counters[] = {
     {"tasks", fake::Counter::tasks},
@@ -20,7 +20,11 @@ constexpr std::pair<std::string_view, fake::Counter> known_counters[] = {
     {"host_filled_bytes", fake::Counter::host_filled_bytes},
     {"error_texts", fake::Counter::error_texts},
     {"error_round_trips", fake::Counter::error_round_trips},
-    {"uncached_grants", fake::Counter::uncached_grants}};
+    {"uncached_grants", fake::Counter::uncached_grants},
+    {"captured_nodes", fake::Counter::captured_nodes},
+    {"allocation_nodes", fake::Counter::allocation_nodes},
+    {"replays", fake::Counter::replays},
+    {"rdma_allocations", fake::Counter::rdma_allocations}};
 
 const char* kept_for_this_thread(std::string text) {
   thread_local std::string kept;

@@ -89,7 +89,9 @@ Mark submit_gemm(Queue& queue, const Gemm& gemm) {
   const Span c = span_of_matrix(device, gemm.c, reads_c ? gemm.m : 0, gemm.n, gemm.batch);
   const Span d = span_of_matrix(device, gemm.d, gemm.m, gemm.n, gemm.batch);
   require(!results_overlap(gemm), "two results of a batch share an element");
-  return submit(queue, [=] { multiply(gemm, a, b, c, d); });
+  Mark mark = submit(queue, [=] { multiply(gemm, a, b, c, d); });
+  capture_workspace(queue, gemm.workspace);
+  return mark;
 }
 
 }  // namespace fake

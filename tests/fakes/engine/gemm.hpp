@@ -1,8 +1,8 @@
 // The reference matrix product behind every vendor's gemm.
 #pragma once
 
+#include "fakes/engine/graph.hpp"
 #include "fakes/engine/numbers.hpp"
-#include "fakes/engine/queue.hpp"
 
 #pragma GCC visibility push(default)
 namespace fake {

@@ -94,7 +94,11 @@ enum class Counter {
   host_filled_bytes,
   error_texts,
   error_round_trips,
-  uncached_grants
+  uncached_grants,
+  captured_nodes,
+  allocation_nodes,
+  replays,
+  rdma_allocations
 };
 void count(Counter counter, std::int64_t change = 1);
 

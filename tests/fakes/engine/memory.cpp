@@ -1,10 +1,15 @@
 #include "fakes/engine/memory.hpp"
 
+#include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cinttypes>
+#include <cstdio>
 #include <cstring>
+#include <fstream>
 
 #include "fakes/engine/state.hpp"
 
@@ -17,6 +22,51 @@ constexpr int unique_space = -1, host_space = -2, reservation_space = -3;
 constexpr Address first_unique_address = 0x00a0'0000'0000'0000;
 constexpr Address addresses_per_vendor = Address{1} << 51;
 constexpr int junk = 0xfb;  // hugely negative as a float of any width
+
+// What follows the bytes in the file behind a descriptor.
+struct Trailer {
+  std::uint64_t magic;
+  int vendor, card, rdma, padding;
+};
+constexpr std::uint64_t trailer_magic = 0x6d65'6d20'656b'6166;
+
+enum class SpanCopies { plain, freeze, thaw };
+thread_local SpanCopies span_copies = SpanCopies::plain;
+thread_local bool span_copies_failed = false;
+
+bool copy_spans(SpanCopies how, Body body) {
+  struct Restore {
+    ~Restore() { span_copies = SpanCopies::plain; }
+  } const restore;
+  span_copies = how;
+  span_copies_failed = false;
+  body();
+  return !span_copies_failed;
+}
+
+struct HostPages {
+  bool mapped = false, writable = true, shared_file = false;
+};
+
+HostPages host_pages(Address address, std::uint64_t bytes) {
+  HostPages pages;
+  const Address end = address + bytes;
+  std::ifstream maps("/proc/self/maps");
+  for (std::string line; address < end && std::getline(maps, line);) {
+    char* rest = nullptr;
+    const Address from = std::strtoull(line.c_str(), &rest, 16);
+    const Address to = std::strtoull(rest + 1, &rest, 16);
+    if (to <= address) continue;
+    if (from > address || rest[1] != 'r') break;
+    const auto names = [&](const char* path) { return line.find(path) != line.npos; };
+    const bool in_memory = names(" /memfd:") || names(" /dev/") || names(" /SYSV");
+    pages.writable &= rest[2] == 'w';
+    pages.shared_file |= rest[4] == 's' && names(" /") && !in_memory;
+    address = to;
+  }
+  pages.mapped = address >= end;
+  return pages;
+}
 
 char* map_host(std::uint64_t bytes) {
   void* data = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
@@ -43,6 +93,7 @@ class Storage {
   Storage& operator=(const Storage&) = delete;
   ~Storage() {
     munmap(data_, size);
+    if (file_ >= 0) close(file_);
     device.used -= cost_;
   }
 
@@ -54,11 +105,50 @@ class Storage {
     return data_ + offset;
   }
 
+  /// Moves the bytes into a file at the first call.
+  int new_descriptor() {
+    if (file_ < 0) {
+      const int file = memfd_create("fake device memory", MFD_CLOEXEC);
+      const Trailer trailer = {trailer_magic, machine().index, device.card, traits.rdma ? 1 : 0, 0};
+      if (file < 0) decline(codes().failed);
+      if (!write_all(file, at(0, size), size) || !write_all(file, &trailer, sizeof(trailer)) ||
+          !share(file)) {
+        close(file);
+        decline(codes().out_of_memory);
+      }
+      file_ = file;
+    }
+    const int descriptor = fcntl(file_, F_DUPFD, 0);
+    if (descriptor < 0) decline(codes().failed);
+    return descriptor;
+  }
+
+  /// Takes the file's bytes for its own.
+  bool share(int file) {
+    void* shared = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    if (shared == MAP_FAILED) return false;
+    munmap(data_, size);
+    data_ = static_cast<char*>(shared);
+    std::ranges::fill(touched_, 1);
+    return true;
+  }
+
   Device& device;
   const std::uint64_t size;
+  PhysicalTraits traits;
 
  private:
+  static bool write_all(int file, const void* data, std::uint64_t bytes) {
+    for (std::uint64_t done = 0; done < bytes;) {
+      const ssize_t written = write(file, static_cast<const char*>(data) + done, bytes - done);
+      if (written <= 0) return false;
+      done += written;
+    }
+    return true;
+  }
+
   static constexpr std::uint64_t chunk = 64 * kib;
+  int file_ = -1;
   std::uint64_t cost_;
   char* data_ = nullptr;
   std::vector<char> touched_;
@@ -148,11 +238,13 @@ Address fresh_address(std::uint64_t bytes, std::uint64_t alignment) {
   return first_unique_address + machine().index * addresses_per_vendor + offset;
 }
 
+bool can_reach(const Device& user, const Block& block, Reach reach) {
+  if (block.mapped) return (block.granted & user.bit()) != 0;
+  return reach == Reach::any_card || block.owner == &user || (user.peers & block.owner->bit()) != 0;
+}
+
 void require_reach(const Device& user, const Block& block, Reach reach) {
-  const bool reachable = block.mapped ? (block.granted & user.bit()) != 0
-                                      : reach == Reach::any_card || block.owner == &user ||
-                                            (user.peers & block.owner->bit()) != 0;
-  if (reachable) return;
+  if (can_reach(user, block, reach)) return;
   refuse(codes().invalid_value, "device %d has no access to the %s at %#" PRIx64 " on device %d",
          user.ordinal, block.kind, block.address, block.owner->ordinal);
 }
@@ -163,6 +255,50 @@ void require_pages(std::uint64_t address, std::uint64_t bytes) {
 }
 
 }  // namespace
+
+bool freeze_spans(Body body) { return copy_spans(SpanCopies::freeze, body); }
+bool thaw_spans(Body body) { return copy_spans(SpanCopies::thaw, body); }
+
+Span::Span(const Span& other) : Span(other.address_, other.size_, other.user_, other.reach_) {
+  if (span_copies == SpanCopies::plain) blocks_ = other.blocks_;
+  if (span_copies == SpanCopies::freeze) span_copies_failed |= size_ != 0 && other.pageable();
+  if (span_copies == SpanCopies::thaw) span_copies_failed |= !find_blocks();
+}
+
+bool Span::find_blocks() {
+  const int space = user_ != nullptr ? space_of(user_, address_) : host_space;
+  for (Address at = address_; at < address_ + size_;) {
+    auto block = block_holding(space, at);
+    if (!block || (user_ != nullptr && !can_reach(*user_, *block, reach_))) return false;
+    at = block->address + block->size;
+    append(std::move(block));
+  }
+  return true;
+}
+
+bool Span::writable() const {
+  const std::uint64_t writer = user_ != nullptr ? user_->bit() : ~std::uint64_t{0};
+  for (const auto& block : blocks_) {
+    if ((block->read_only & writer) != 0) return false;
+  }
+  return true;
+}
+
+void require_independent(const std::vector<Ends>& copies) {
+  std::map<Address, Address> written;  // from start to end
+  const auto is_written = [&](const Span& span) {
+    auto after = written.lower_bound(span.address() + span.size());
+    return after != written.begin() && (--after)->second > span.address();
+  };
+  for (const auto& [destination, source] : copies) {
+    require(destination.writable(), "a destination is read-only");
+    require(!is_written(destination), "two copies of a batch write the same bytes");
+    written[destination.address()] = destination.address() + destination.size();
+  }
+  for (const Ends& each : copies) {
+    require(!is_written(each.source), "a copy of a batch reads what one writes");
+  }
+}
 
 bool Span::overlaps(const Span& other) const {
   return owner() == other.owner() && address_ < other.address_ + other.size_ &&
@@ -175,6 +311,7 @@ void Span::transfer(std::uint64_t offset, char* host, std::uint64_t bytes, bool 
   };
   const Address first = address_ + offset;
   if (bytes == 0) return;
+  if (writing && !writable()) return violation("work writes to read-only memory");
   if (pageable()) return move(static_cast<char*>(pointer_to(first)), host, bytes);
   for (const auto& block : blocks_) {
     const Address from = std::max(first, block->address);
@@ -269,7 +406,7 @@ const Block* block_at(const Device* device, Address address) {
 bool is_unique_device_address(Address address) { return address >= first_unique_address; }
 
 Span device_span(const Device& user, Address address, std::uint64_t bytes, Reach reach) {
-  Span span(address, bytes);
+  Span span(address, bytes, &user, reach);
   for (std::uint64_t covered = 0; covered < bytes;) {
     auto block = block_holding(space_of(&user, address), address + covered);
     if (!block || (covered != 0 && !block->mapped)) {
@@ -318,17 +455,25 @@ void free_pinned(void* pointer) {
   remove_block(host_space, block.address);
 }
 
-bool register_host(void* pointer, std::uint64_t bytes) {
+bool register_host(void* pointer, std::uint64_t bytes, bool read_only) {
   require(pointer != nullptr && bytes != 0, "the range must not be empty");
   current_context();
   if (is_occupied(host_space, address_of(pointer), bytes)) return false;
-  add_pinned_block(pointer, bytes).registered = true;
+  const HostPages pages = host_pages(address_of(pointer), bytes);
+  // Linux does not pin a file's own pages for writing, since it could not write them back.
+  if (!pages.mapped || (!read_only && (!pages.writable || pages.shared_file))) {
+    decline(codes().invalid_value);
+  }
+  Block& block = add_pinned_block(pointer, bytes);
+  block.registered = true;
+  block.read_only = read_only ? ~std::uint64_t{0} : 0;
   return true;
 }
 
 void unregister_host(void* pointer) {
   const Block& block = block_starting(host_space, address_of(pointer), "pinned");
   require(block.registered, "allocated memory must be freed, not unregistered");
+  if (!host_pages(block.address, block.size).mapped) violation("pinned memory was unmapped first");
   remove_block(host_space, block.address);
 }
 
@@ -367,9 +512,49 @@ void free_reservation(Address address, std::uint64_t bytes) {
   remove_block(reservation_space, address);
 }
 
-void* create_physical(Device& device, std::uint64_t bytes) {
+void* create_physical(Device& device, std::uint64_t bytes, PhysicalTraits traits) {
   require_pages(0, bytes);
-  return handle_to(std::make_shared<Storage>(device, bytes, bytes));
+  auto storage = std::make_shared<Storage>(device, bytes, bytes);
+  storage->traits = traits;
+  if (traits.rdma) count(Counter::rdma_allocations);
+  return handle_to(std::move(storage));
+}
+
+PhysicalTraits traits_of(const Block& block) {
+  return block.storage ? block.storage->traits : PhysicalTraits{};
+}
+
+PhysicalTraits traits_of_physical(const void* handle) {
+  return find<Physical>(handle).storage->traits;
+}
+
+Device& owner_of_physical(const void* handle) { return find<Physical>(handle).storage->device; }
+
+int export_physical(const void* handle) {
+  Storage& storage = *find<Physical>(handle).storage;
+  require(storage.traits.exportable, "the memory was not created with this handle type");
+  use(storage.device);
+  return storage.new_descriptor();
+}
+
+void* import_physical(int descriptor) {
+  struct stat status = {};
+  Trailer trailer = {};
+  constexpr auto trailer_bytes = static_cast<off_t>(sizeof(trailer));
+  if (fstat(descriptor, &status) != 0 || status.st_size <= trailer_bytes ||
+      pread(descriptor, &trailer, sizeof(trailer), status.st_size - trailer_bytes) !=
+          trailer_bytes ||
+      trailer.magic != trailer_magic || trailer.vendor != machine().index) {
+    decline(codes().invalid_value);
+  }
+  if (trailer.card < 0 || trailer.card >= card_count() || card(trailer.card).ordinal < 0) {
+    decline(codes().invalid_device);
+  }
+  auto storage =
+      std::make_shared<Storage>(use(card(trailer.card)), status.st_size - trailer_bytes, 0);
+  if (!storage->share(descriptor)) decline(codes().invalid_value);
+  storage->traits.rdma = trailer.rdma != 0;
+  return handle_to(std::move(storage));
 }
 
 void* retain_physical(const Block& mapping) { return handle_to(mapping.storage); }
@@ -401,12 +586,14 @@ std::vector<Block*> mappings_in(Address address, std::uint64_t bytes) {
 
 void unmap(const Block& mapping) { remove_block(unique_space, mapping.address); }
 
-void set_access(Block& mapping, const Device& device, bool allowed) {
+void set_access(Block& mapping, const Device& device, bool allowed, bool read_only) {
   if (allowed && mapping.owner != &device && setting("peer", 1) == 0) {
     refuse(codes().invalid_device, "device %d cannot be granted memory of device %d",
            device.ordinal, mapping.owner->ordinal);
   }
   mapping.granted = allowed ? mapping.granted | device.bit() : mapping.granted & ~device.bit();
+  mapping.read_only =
+      read_only ? mapping.read_only | device.bit() : mapping.read_only & ~device.bit();
 }
 
 }  // namespace fake

@@ -14,17 +14,31 @@ struct Block {
   Address address = 0;
   std::uint64_t size = 0;
   Device* owner = nullptr;
-  std::uint64_t granted = 0;  // for a mapping: the cards that may touch it, as bits
+  std::uint64_t granted = 0;    // for a mapping: the cards that may touch it, as bits
+  std::uint64_t read_only = 0;  // those that may only read it
   std::shared_ptr<Storage> storage;
   bool on_host = false, mapped = false, registered = false, freed = false;
   int tag = 0;  // the vendor's own
+};
+
+enum class Reach {
+  granted,   // own memory, enabled peers', and mappings granted to the device
+  any_card,  // ordinary memory anywhere; mappings still need their grant
 };
 
 /// Bytes that an operation names. While one lives, freeing its memory is a violation.
 class Span {
  public:
   Span() = default;
-  Span(Address address, std::uint64_t size) : address_(address), size_(size) {}
+  Span(Address address, std::uint64_t size, const Device* user = nullptr,
+       Reach reach = Reach::granted)
+      : address_(address), size_(size), user_(user), reach_(reach) {}
+  /// See `freeze_spans`.
+  Span(const Span& other);
+  Span(Span&&) = default;
+  Span& operator=(const Span&) = default;
+  Span& operator=(Span&&) = default;
+  ~Span() = default;
   void append(std::shared_ptr<Block> block) { blocks_.push_back(std::move(block)); }
 
   Address address() const { return address_; }
@@ -34,6 +48,7 @@ class Span {
   bool mapped() const { return on_device() && blocks_[0]->mapped; }
   Device* owner() const { return on_device() ? blocks_[0]->owner : nullptr; }
   bool overlaps(const Span& other) const;
+  bool writable() const;
 
   void read(std::uint64_t offset, void* to, std::uint64_t bytes) const;
   void write(std::uint64_t offset, const void* from, std::uint64_t bytes) const;
@@ -42,11 +57,25 @@ class Span {
 
  private:
   void transfer(std::uint64_t offset, char* host, std::uint64_t bytes, bool writing) const;
+  bool find_blocks();
 
   Address address_ = 0;
   std::uint64_t size_ = 0;
+  const Device* user_ = nullptr;  // null for host memory
+  Reach reach_ = Reach::granted;
   std::vector<std::shared_ptr<Block>> blocks_;
 };
+
+/// Spans that `body` copies keep only their addresses, as a graph does. False if one is pageable.
+bool freeze_spans(Body body);
+/// Spans that `body` copies name what is at their addresses now. False if that is nothing.
+bool thaw_spans(Body body);
+
+struct Ends {
+  Span destination, source;
+};
+/// Refuses a batch in which a copy touches what another writes.
+void require_independent(const std::vector<Ends>& copies);
 
 /// Rows of equal width, `pitch` apart.
 struct Rows {
@@ -75,10 +104,6 @@ void free_memory(Device& device, Address address);
 const Block* block_at(const Device* device, Address address);
 bool is_unique_device_address(Address address);
 
-enum class Reach {
-  granted,   // own memory, enabled peers', and mappings granted to the device
-  any_card,  // ordinary memory anywhere; mappings still need their grant
-};
 Span device_span(const Device& user, Address address, std::uint64_t bytes,
                  Reach reach = Reach::granted);
 inline Span device_span(const Device& user, const void* pointer, std::uint64_t bytes) {
@@ -90,8 +115,8 @@ Span any_span(const Device& user, Address address, std::uint64_t bytes, Reach re
 
 void* allocate_pinned(std::uint64_t bytes);
 void free_pinned(void* pointer);
-/// Returns false if part of the range is pinned already.
-bool register_host(void* pointer, std::uint64_t bytes);
+/// Returns false if part of the range is pinned already. Declines pages that Linux would not pin.
+bool register_host(void* pointer, std::uint64_t bytes, bool read_only = false);
 void unregister_host(void* pointer);
 const Block* pinned_block_at(const void* pointer);
 
@@ -102,7 +127,17 @@ Address reserve(std::uint64_t bytes, std::uint64_t alignment);
 const Block* reservation_at(Address address);
 Block& reservation_holding(Address address, std::uint64_t bytes);
 void free_reservation(Address address, std::uint64_t bytes);
-void* create_physical(Device& device, std::uint64_t bytes);
+struct PhysicalTraits {
+  bool exportable = false, rdma = false;
+};
+void* create_physical(Device& device, std::uint64_t bytes, PhysicalTraits traits = {});
+PhysicalTraits traits_of(const Block& block);
+PhysicalTraits traits_of_physical(const void* handle);
+Device& owner_of_physical(const void* handle);
+/// A new descriptor, which keeps the bytes alive in whichever process holds it.
+int export_physical(const void* handle);
+/// The descriptor stays the caller's.
+void* import_physical(int descriptor);
 /// Another handle to the physical memory of a mapping.
 void* retain_physical(const Block& mapping);
 void release_physical(const void* handle);
@@ -111,7 +146,7 @@ Block& map(Address address, std::uint64_t bytes, const void* physical);
 /// The whole mappings that make up exactly this range.
 std::vector<Block*> mappings_in(Address address, std::uint64_t bytes);
 void unmap(const Block& mapping);
-void set_access(Block& mapping, const Device& device, bool allowed);
+void set_access(Block& mapping, const Device& device, bool allowed, bool read_only = false);
 
 }  // namespace fake
 #pragma GCC visibility pop

@@ -52,6 +52,7 @@ bool run_first(Queue& queue) {
   }
   const Queue::Operation operation = std::move(queue.operations.front());
   queue.operations.pop_front();
+  if (operation.replayed) --queue.replayed;
   ++queue.finished;
   const double began = now_ms();
   queue.clock_ms = std::max(queue.clock_ms, ready ? began : operation.submitted_ms);
@@ -91,7 +92,7 @@ Queue& create_queue(void** handle, Context& context) {
 
 void destroy_queue(Queue& queue) {
   queue.destroyed = true;
-  queue.capture = Capture::none;
+  abandon_capture(queue);
   remove_object(queue);
 }
 
@@ -117,16 +118,23 @@ std::vector<std::shared_ptr<Queue>> queues_of(const Context& context) {
 
 Mark submit(Queue& queue, Work work, Condition ready, Task task) {
   const auto kept = queue.shared_from_this();
-  if (queue.capture != Capture::none) return {};  // graphs are never replayed
-  if (queue.operations.size() >= queue.depth) wait({kept, queue.submitted - queue.depth + 1});
+  if (queue.recording) {
+    capture_node(queue, task == Task::copy ? NodeKind::copy : NodeKind::kernel,
+                 [work, ready, task](Queue& on) { submit(on, work, ready, task); });
+    return {};
+  }
+  while (!queue.replaying && queue.operations.size() - queue.replayed >= queue.depth) {
+    wait({kept, queue.finished + 1});
+  }
   if (queue.device().lost || queue.context->fault != 0) return {};
   std::int64_t& countdown = machine().tasks_until_fault;
   const bool fails = task != Task::none && countdown > 0 && --countdown == 0;
   if (task != Task::none) count(Counter::tasks);
   thread_local const int submitter = gettid();
   last_number = static_cast<std::uint32_t>(++queue.submitted);
-  queue.operations.push_back(
-      {std::move(work), std::move(ready), now_ms(), task, fails, last_number, submitter});
+  queue.operations.push_back({std::move(work), std::move(ready), now_ms(), task, fails, last_number,
+                              submitter, queue.replaying});
+  if (queue.replaying) ++queue.replayed;
   wake_all();
   return queue.tail();
 }
@@ -140,16 +148,39 @@ void submit_wait(Queue& queue, const Mark& mark) {
 }
 
 Mark submit_copy(Queue& queue, const Span& destination, const Span& source, const Rows& rows) {
+  require(destination.writable(), "the destination is read-only");
   return submit(
       queue, [=] { copy(destination, source, rows); }, nullptr, Task::copy);
 }
 
+Mark submit_copies(Queue& queue, const std::vector<Ends>& copies) {
+  require_independent(copies);
+  const auto work = [copies] {
+    for (auto each = copies.rbegin(); each != copies.rend(); ++each) {
+      copy(each->destination, each->source, {each->source.size()});
+    }
+  };
+  return submit(queue, work, nullptr, Task::copy);
+}
+
 Mark submit_fill(Queue& queue, const Span& destination, std::uint32_t pattern, int pattern_bytes) {
+  require(destination.writable(), "the destination is read-only");
+  if (queue.recording) {
+    capture_node(queue, NodeKind::fill, [=](Queue& on) {
+      submit(
+          on, [=] { destination.fill(&pattern, pattern_bytes); }, nullptr, Task::copy);
+    });
+    return {};
+  }
   return submit(
       queue, [=] { destination.fill(&pattern, pattern_bytes); }, nullptr, Task::copy);
 }
 
 void submit_callback(Queue& queue, std::function<void(bool)> callback) {
+  if (queue.recording) {
+    return capture_node(queue, NodeKind::host,
+                        [callback](Queue& on) { submit_callback(on, callback); });
+  }
   const auto returned = std::make_shared<bool>(false);
   Mark before = submit_barrier(queue, [returned] { return *returned; });
   if (!before.queue) return;
@@ -165,9 +196,10 @@ Condition start_callback(Work callback) {
 }
 
 void record(Event& event, Queue& queue) {
+  if (queue.recording) return capture_record(event, queue);
   const auto kept = object_at(event.handle);
   const auto time = std::make_shared<double>(0);
-  event.captured = queue.capture != Capture::none;
+  event.recording = nullptr;
   event.mark = submit(
       queue, [time, &queue] { *time = queue.clock_ms; }, nullptr, Task::none);
   event.time_ms = time;
@@ -219,6 +251,7 @@ std::uint32_t last_operation_number() { return last_number; }
 
 void drop_work(Queue& queue) {
   queue.operations.clear();
+  queue.replayed = 0;
   queue.finished = queue.submitted;
   wake_all();
 }
@@ -243,47 +276,6 @@ Queue& unless_known_broken(Queue& queue) {
 bool has_queued_work() {
   return std::any_of(machine().queues.begin(), machine().queues.end(),
                      [](const auto& queue) { return !queue->operations.empty(); });
-}
-
-void begin_capture(Queue& queue, int mode) {
-  require(mode >= 0 && mode <= 2, "the capture mode is unknown");
-  require(queue.capture == Capture::none, "the stream is capturing already");
-  queue.capture = Capture::active;
-  queue.capture_mode = static_cast<CaptureMode>(mode);
-  queue.capturing_thread = this_thread();
-}
-
-bool end_capture(Queue& queue, int wrong_thread_status) {
-  require(queue.capture != Capture::none, "the stream is not capturing");
-  if (queue.capture_mode != CaptureMode::relaxed && queue.capturing_thread != this_thread()) {
-    refuse(wrong_thread_status, "another thread began the capture");
-  }
-  const bool valid = queue.capture == Capture::active;
-  queue.capture = Capture::none;
-  return valid;
-}
-
-CaptureMode& thread_capture_mode() {
-  thread_local CaptureMode modes[6] = {};
-  return modes[machine().index];
-}
-
-void forbid_while_capturing(Queue& queue, int status) {
-  if (queue.capture == Capture::none) return;
-  queue.capture = Capture::invalidated;
-  refuse(status, "the call is not allowed during a capture, which it invalidated");
-}
-
-void forbid_during_captures(int status) {
-  const CaptureMode own = thread_capture_mode();
-  if (own == CaptureMode::relaxed) return;
-  for (const auto& queue : machine().queues) {
-    if (queue->capture == Capture::none || queue->capture_mode == CaptureMode::relaxed) continue;
-    if (queue->capturing_thread == this_thread() ||
-        (own == CaptureMode::global && queue->capture_mode == CaptureMode::global)) {
-      forbid_while_capturing(*queue, status);
-    }
-  }
 }
 
 bool is_built_in_kernel(std::string_view name) {

@@ -18,8 +18,13 @@ struct Mark {
   std::uint64_t count = 0;
 };
 
-enum class Capture { none, active, invalidated };
-enum class CaptureMode { global, this_thread, relaxed };
+struct Recording;
+
+/// A point in a capture: the nodes that come just before it, and how far it has seen each branch.
+struct Frontier {
+  std::vector<std::size_t> nodes;
+  std::vector<std::uint64_t> clock;
+};
 
 /// Records, waits and callbacks are not tasks, and never fail.
 enum class Task { none, kernel, copy };
@@ -35,6 +40,7 @@ struct Queue : Object, std::enable_shared_from_this<Queue> {
     bool fails;
     std::uint32_t number;  // on its queue
     int submitter;         // the system's id of that thread
+    bool replayed;
   };
 
   Device& device() const { return *context->device; }
@@ -55,14 +61,18 @@ struct Queue : Object, std::enable_shared_from_this<Queue> {
   unsigned flags = 0;
   std::uintptr_t thread = 0;  // for a per-thread queue, or one with a callback thread
 
-  Capture capture = Capture::none;
-  CaptureMode capture_mode = CaptureMode::global;
-  std::uintptr_t capturing_thread = 0;
+  std::shared_ptr<Recording> recording;  // the capture that it is in
+  std::size_t branch = 0;
+  Frontier frontier;
+  bool replaying = false;
+  std::size_t replayed = 0;  // operations of graphs, which do not count against the depth
 };
 
 struct Event : Object {
   unsigned flags = 0;
-  bool recorded = false, captured = false;
+  bool recorded = false;
+  std::shared_ptr<Recording> recording;  // if it was last recorded in a capture
+  Frontier frontier;
   Mark mark;
   std::shared_ptr<double> time_ms;
 };
@@ -83,6 +93,8 @@ Mark submit(Queue& queue, Work work, Condition ready = nullptr, Task task = Task
 Mark submit_barrier(Queue& queue, Condition ready);
 void submit_wait(Queue& queue, const Mark& mark);
 Mark submit_copy(Queue& queue, const Span& destination, const Span& source, const Rows& rows);
+/// One task, whose copies run last to first. Refuses copies that depend on each other.
+Mark submit_copies(Queue& queue, const std::vector<Ends>& copies);
 Mark submit_fill(Queue& queue, const Span& destination, std::uint32_t pattern, int pattern_bytes);
 /// Runs a callback on a thread of its own, holding the queue back until it returns. It is told
 /// whether the device was lost, or the queue broken, first.
@@ -116,15 +128,6 @@ bool poll(const Mark& mark);
 bool wait(Mark mark, double timeout_ms = -1);
 bool wait(const Context& context, double timeout_ms = -1);
 bool wait_until(const Condition& condition, double timeout_ms);
-
-void begin_capture(Queue& queue, int mode);
-/// Ends the capture, and says whether it was still valid.
-bool end_capture(Queue& queue, int wrong_thread_status);
-CaptureMode& thread_capture_mode();
-/// Refuses a wait for, or query of, a queue that is capturing.
-void forbid_while_capturing(Queue& queue, int status);
-/// Refuses a call that some thread's capture makes unsafe.
-void forbid_during_captures(int status);
 
 /// The work of a built-in test kernel. `argument(i, bytes)` points at the next parameter.
 Work kernel_work(std::string_view name, Device& device,

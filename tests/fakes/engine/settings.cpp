@@ -18,6 +18,11 @@ constexpr std::string_view known_keys[] = {"abort_after_exit",
                                            "init_error",
                                            "leaks",
                                            "max_allocations",
+                                           "max_queues",
+                                           "rdma",
+                                           "read_only_pinning",
+                                           "refuse_graphs",
+                                           "sharing",
                                            "memory",
                                            "mode",
                                            "page",
@@ -58,6 +63,13 @@ void arm_from_setting(const std::string& value) {
   }
 }
 
+void check_graph_step(const std::string& step) {
+  for (const char* known : {"none", "begin", "work", "end", "instantiate"}) {
+    if (step == known) return;
+  }
+  die("refuse_graphs=" + step + " is not none, begin, work, end or instantiate");
+}
+
 // The card that one item of a visible-devices variable names, or -1.
 int card_named(const std::string& item, std::string (*uuid)(int)) {
   if (!item.empty() && item.size() < 4 && item.find_first_not_of("0123456789") == item.npos) {
@@ -83,6 +95,7 @@ void apply_settings(std::string_view text) {
       die("unknown setting \"" + item + "\"");
     }
     machine().settings[key] = item.substr(equals + 1);
+    if (key == "refuse_graphs") check_graph_step(item.substr(equals + 1));
     if (key == "fail") arm_from_setting(item.substr(equals + 1));
   }
 }

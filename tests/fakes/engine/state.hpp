@@ -7,7 +7,7 @@
 #include <mutex>
 
 #include "fakes/control.h"
-#include "fakes/engine/queue.hpp"
+#include "fakes/engine/graph.hpp"
 
 namespace fake {
 
@@ -35,7 +35,7 @@ struct Machine {
   std::vector<int> visible;
 
   std::map<const void*, std::shared_ptr<Object>> objects;
-  std::uint64_t handles_made = 0;
+  std::uint64_t handles_made = 0, captures_begun = 0;
   std::vector<std::shared_ptr<Queue>> queues;
   std::map<std::pair<int, Address>, std::shared_ptr<Block>> blocks;  // by address space
   Address addresses_made = 0;
