@@ -41,7 +41,7 @@ PROMISE("pool: memory keeps working when idle pieces move to make room") {
   std::vector<Buffer> buffers;
   while (buffers.size() < 4) buffers.push_back(pool.allocate(stream, 3 * mib));
   stream.upload(buffers[1].slice(0, kib), noise(kib, 1));
-  buffers[0] = buffers[2] = {};
+  for (const std::size_t index : {0, 2}) buffers[index] = {};
   const Buffer joined = pool.allocate(stream, 6 * mib);
   stream.upload(joined.slice(6 * mib - kib, kib), noise(kib, 2));
   check_holds(stream, joined.slice(6 * mib - kib, kib), noise(kib, 2));
@@ -69,7 +69,8 @@ PROMISE("pool: uploads and downloads work when the program has filled the host p
   const Pool usual = device.pool(MemoryKind::host);
   device.set_pool(Pool(device, {.kind = MemoryKind::host, .limit_bytes = 2 * mib}));
   const Buffer all = stream.allocate_host(2 * mib);
-  const Bytes back = contents(stream, buffer_of(stream, noise(mib)));
+  const Buffer uploaded = buffer_of(stream, noise(mib));
+  const Bytes back = contents(stream, uploaded);
   device.set_pool(usual);
   check_same(back, noise(mib));
 }
