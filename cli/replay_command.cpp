@@ -154,22 +154,23 @@ Report run_replay(const Arguments& arguments) {
 }  // namespace
 
 Command replay_command() {
-  return {{"replay",
-           "Run an allocation trace through the real pool: will it fit, and with how much waste?",
-           {{"TRACE", "",
-             "An oarlock trace, PyTorch snapshot or profiler trace, or RMM log; plain or gzipped; "
-             "- for standard input"},
-            {"--recorded-device", "D",
-             "Which of the file's devices to replay, such as 1 or cpu (default: the fullest GPU)"},
-            {"--device", "D",
-             "The device to allocate on (default: a simulated one that is large enough)"},
-            {"--limit", "SIZE", "The most that the pool may reserve, such as 16GiB"},
-            {"--ahead", "N",
-             "Run the host ahead: a free completes after N later ones, or when the pool waits for it"},
-            {"--no-virtual-memory", "", "Grow by segments, as on a device without virtual memory"},
-            {"--plot", "FILE", "Write an SVG picture of memory in use and reserved"}}},
-          run_replay,
-          /*fails_only_by_verdict=*/true};
+  return {
+      {"replay",
+       "Run an allocation trace through the real pool: will it fit, and with how much waste?",
+       {{"TRACE", "",
+         "An oarlock trace, PyTorch snapshot or profiler trace, or RMM log; plain or gzipped; "
+         "- for standard input"},
+        {"--recorded-device", "D",
+         "Which of the file's devices to replay, such as 1 or cpu (default: the fullest GPU)"},
+        {"--device", "D",
+         "The device to allocate on (default: a simulated one that is large enough)"},
+        {"--limit", "SIZE", "The most that the pool may reserve, such as 16GiB"},
+        {"--ahead", "N",
+         "Run the host ahead: a free completes after N later ones, or when the pool waits for it"},
+        {"--no-virtual-memory", "", "Grow by segments, as on a device without virtual memory"},
+        {"--plot", "FILE", "Write an SVG picture of memory in use and reserved"}}},
+      run_replay,
+      /*fails_only_by_verdict=*/true};
 }
 
 }  // namespace oarlock::cli

@@ -43,9 +43,9 @@ class VirtualMemory {
   PhysicalMemory physical_{};
   std::size_t page_bytes_ = 0;
 
-  std::mutex mapping_mutex_;                     // held across driver calls
+  std::mutex mapping_mutex_;             // held across driver calls
   std::map<CUdeviceptr, Piece> pieces_;  // by their starts
-  mutable std::mutex peers_mutex_;               // never is; a change to peers_ takes both
+  mutable std::mutex peers_mutex_;       // never is; a change to peers_ takes both
   std::vector<std::weak_ptr<const CUdevice>> peers_;
 };
 

@@ -126,7 +126,8 @@ void Region::unmap(Range range) {
       refuse(range, "cannot be unmapped: queued work uses them");
     }
   }
-  for (const std::uint64_t edge : {range.begin, range.end}) {  // all that can fail for want of `new`
+  for (const std::uint64_t edge :
+       {range.begin, range.end}) {  // all that can fail for want of `new`
     split(backed_, edge);
     split(mapped_, edge);
   }

@@ -44,13 +44,14 @@ struct Mode {
 
 void measure(Device device, const std::set<std::filesystem::path>& traces, const Mode& mode,
              const std::map<std::string, Figures>& baseline) {
-  std::printf("\n%-22s %10s %7s %7s %7s %7s %7s %7s %7s\n", mode.name, "live", "waste", "(peer)", "limit",
-              "(peer)", "pieces", "at 1.25", "(peer)");
+  std::printf("\n%-22s %10s %7s %7s %7s %7s %7s %7s %7s\n", mode.name, "live", "waste", "(peer)",
+              "limit", "(peer)", "pieces", "at 1.25", "(peer)");
   double waste = 0, peer_waste = 0, worst_margin = 0;
   int large = 0;
   for (const std::filesystem::path& trace : traces) {
     const auto run = [&](std::optional<std::uint64_t> limit) {
-      return replay::run(trace, Pool(device, {.limit_bytes = limit, .virtual_memory = mode.paged}), [](replay::Step) {}, {.ahead = mode.ahead});
+      return replay::run(trace, Pool(device, {.limit_bytes = limit, .virtual_memory = mode.paged}),
+                         [](replay::Step) {}, {.ahead = mode.ahead});
     };
     const replay::Result roomy = run(std::nullopt);
     const auto live = static_cast<double>(roomy.stats.peak_in_use_bytes);
@@ -71,9 +72,8 @@ void measure(Device device, const std::set<std::filesystem::path>& traces, const
     }
     std::printf("%-22s %10s %6.1f%% %6.1f%% %6.1f%% %6.1f%% %7ju %7ju %7.0f\n", name.c_str(),
                 format_bytes(live).c_str(), 100 * roomy.waste(), 100 * peer("_reserved"),
-                100 * margin, 100 * peer("_min_cap"),
-                std::uintmax_t{roomy.stats.driver_pieces},
- std::uintmax_t{run(live * 1.25).stats.driver_pieces}, peer_pieces);
+                100 * margin, 100 * peer("_min_cap"), std::uintmax_t{roomy.stats.driver_pieces},
+                std::uintmax_t{run(live * 1.25).stats.driver_pieces}, peer_pieces);
     std::fflush(stdout);
     worst_margin = std::max(worst_margin, margin);
     if (live <= 1024 * mib) continue;

@@ -43,8 +43,9 @@ class Replayer {
     auto user = streams_.find(number);
     if (user == streams_.end()) user = streams_.emplace(number, User{Stream(pool_.device())}).first;
     const std::string label = reader.lines().label(row.line);
-    live_[row.id] = {lag_.allocate(pool_, user->second.stream, row.bytes.value_or(0), {.label = label}),
-                     number, row.line};
+    live_[row.id] = {
+        lag_.allocate(pool_, user->second.stream, row.bytes.value_or(0), {.label = label}), number,
+        row.line};
     ++user->second.buffers;
   }
 

@@ -160,7 +160,8 @@ void bind_pool(nb::module_& module) {
              return nb::make_tuple(stats.in_use_bytes, stats.peak_in_use_bytes,
                                    stats.reserved_bytes, stats.peak_reserved_bytes,
                                    stats.largest_free_bytes, stats.allocations,
-                                   stats.driver_allocations, stats.pending_bytes, stats.refusals, stats.driver_pieces);
+                                   stats.driver_allocations, stats.pending_bytes, stats.refusals,
+                                   stats.driver_pieces);
            })
       .def("reset_peaks", &Pool::reset_peaks, unlocked)
       .def("trim", &Pool::trim, unlocked);

@@ -83,7 +83,8 @@ bool Heap::add_reservation(SizeClass size_class, std::uint64_t at_least,
   const std::uint64_t least = base::round_up(at_least, page_bytes);
   Regions::Stock stock(1);
   std::unique_lock lock(mutex_);
-  std::uint64_t extra = std::min(policy_.spare_addresses(size_class, least), Regions::max_bytes / 4);
+  std::uint64_t extra =
+      std::min(policy_.spare_addresses(size_class, least), Regions::max_bytes / 4);
   const std::size_t slot = regions_.claim_slot();
   lock.unlock();
   std::optional<Origin> origin;

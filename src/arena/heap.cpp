@@ -39,8 +39,9 @@ std::uint64_t Heap::largest_free(const Stop& stop) {
 
   std::vector<Part> parts;
   for_each_arena([&](Arena& arena) {
-    arena.for_each_candidate(size_bound - unit,
-                             [&](Block* block) { parts.push_back({block->range(), &arena, block}); });
+    arena.for_each_candidate(size_bound - unit, [&](Block* block) {
+      parts.push_back({block->range(), &arena, block});
+    });
   });
   return std::max(largest, Survey(regions_, 0, std::move(parts)).longest_run());
 }

@@ -44,7 +44,8 @@ class Heap {
   void add_lane(Lane& lane, const Stop& /*stop*/) { roster_.add(lane); }
   /// All of the lane's memory must be free and idle. It stays in the heap.
   void remove_lane(Lane& lane, const Stop& stop);
-  /// Takes the lane's idle memory, and looks no more at the lane unless some is left or it is `busy`.
+  /// Takes the lane's idle memory, and looks no more at the lane unless some is left or it is
+  /// `busy`.
   void sweep(Lane& lane, Tick completed, bool busy);
   /// Calls `visit` with each lane that is due for a sweep, under its lock. It must call sweep().
   template <class Visit>

@@ -55,8 +55,9 @@ std::optional<Plan> Planner::with_pages() const {
       preferred ? base::round_up(policy.step(request.size_class()), page_bytes) : 0;
   Plan plan{.window = pages.within(run), .piece_bytes = policy.piece_bytes(request)};
 
-  std::uint64_t to_move = std::max(shortfall(window->unmapped),
-                                   preferred ? policy.surplus(std::max(window->unmapped, step)) : 0);
+  std::uint64_t to_move =
+      std::max(shortfall(window->unmapped),
+               preferred ? policy.surplus(std::max(window->unmapped, step)) : 0);
   std::vector<Range> idle;
   if (to_move != 0 || !preferred) idle = found.idle_ranges(pages);
   if (is_futile(window->unmapped, idle)) idle.clear();

@@ -22,7 +22,7 @@ struct Plan {
 
   std::vector<Range> give_back{};
   Range window{};
-  std::vector<Fill> fills{};       // by address
+  std::vector<Fill> fills{};      // by address
   std::uint64_t piece_bytes = 0;  // of new pieces; the last of each fill may be shorter
   std::uint64_t segment_bytes = 0;
   Region segment{};

@@ -36,7 +36,7 @@ struct Demand {
 /// An estimate of how much more a heap could take now.
 struct Headroom {
   std::uint64_t bytes = 0;
-  bool set_by_user = false;  // a limit is what bounds it, and not the device
+  bool set_by_user = false;                 // a limit is what bounds it, and not the device
   std::uint64_t address_limit = unbounded;  // of the whole process
 };
 

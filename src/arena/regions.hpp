@@ -43,9 +43,7 @@ class Regions {
   static constexpr std::uint64_t max_bytes = size_bound - 2 * max_alignment;
 
   /// Needs no lock while `address` is allocated.
-  const Region& at(std::uint64_t address) const noexcept {
-    return in_slot(address / size_bound);
-  }
+  const Region& at(std::uint64_t address) const noexcept { return in_slot(address / size_bound); }
 
   /// The ends of ranges, by their beginnings.
   using Ranges = std::map<std::uint64_t, std::uint64_t>;

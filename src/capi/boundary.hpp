@@ -81,7 +81,8 @@ inline constexpr std::size_t first_size<OarlockDeviceInfo> = offsetof(OarlockDev
 template <>
 inline constexpr std::size_t first_size<OarlockCpu> = offsetof(OarlockCpu, max_khz);
 template <>
-inline constexpr std::size_t first_size<OarlockPoolStats> = offsetof(OarlockPoolStats, pending_bytes);
+inline constexpr std::size_t first_size<OarlockPoolStats> = offsetof(OarlockPoolStats,
+                                                                     pending_bytes);
 template <>
 inline constexpr std::size_t first_size<OarlockMatrix> = offsetof(OarlockMatrix, batch);
 template <>

@@ -142,9 +142,10 @@ OarlockStatus oarlock_pool_free_raw(OarlockPool* pool, void* address) {
 OarlockStatus oarlock_pool_stats(OarlockPool* pool, OarlockPoolStats* stats) {
   return guarded([&] {
     const PoolStats from = OARLOCK_OF(pool).stats();
-    write(OARLOCK_NEED(stats), {0, from.in_use_bytes, from.peak_in_use_bytes, from.reserved_bytes,
-                                from.peak_reserved_bytes, from.largest_free_bytes, from.allocations,
-                                from.driver_allocations, from.pending_bytes, from.refusals, from.driver_pieces});
+    write(OARLOCK_NEED(stats),
+          {0, from.in_use_bytes, from.peak_in_use_bytes, from.reserved_bytes,
+           from.peak_reserved_bytes, from.largest_free_bytes, from.allocations,
+           from.driver_allocations, from.pending_bytes, from.refusals, from.driver_pieces});
   });
 }
 

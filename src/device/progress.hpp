@@ -105,8 +105,8 @@ class Progress : public order::Timeline, public std::enable_shared_from_this<Pro
   // off the cache line of the counts, which the caller and the issuer both write.
   alignas(64) std::atomic<PoolLane*> lanes{nullptr};  ///< The first of the pools' list.
   PoolLane* vacant_lanes = nullptr;
-  base::SpinMutex<base::Rank::fields> lanes_lock;     ///< For changes to those two.
-  std::shared_ptr<order::Actor> actor;                ///< The race checker's, under its lock.
+  base::SpinMutex<base::Rank::fields> lanes_lock;  ///< For changes to those two.
+  std::shared_ptr<order::Actor> actor;             ///< The race checker's, under its lock.
 
  protected:
   Progress(Session& session, bool adopted)

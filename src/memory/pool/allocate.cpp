@@ -136,8 +136,8 @@ Buffer allocate_or_throw(PoolState& pool, const Wish& wish) {
 }
 
 Buffer allocate_workspace(Progress& stream, std::size_t bytes, order::Tick running) {
-  Buffer buffer =
-      allocate_from_default(MemoryKind::device, {stream, bytes, {.label = "workspace"}, running, true});
+  Buffer buffer = allocate_from_default(MemoryKind::device,
+                                        {stream, bytes, {.label = "workspace"}, running, true});
   raise_to(DeviceMemory::of(stream.session()).largest_workspace, bytes);
   return buffer;
 }

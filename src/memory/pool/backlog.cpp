@@ -62,10 +62,11 @@ Backlog::Outcome Backlog::await(Timeout patience, Function<void()> on_progress) 
       }
       // Only a wait without a deadline runs the work itself while the few workers are busy.
       const bool stands_in = !patience && end.passed() && workers_are_short();
-      const WaitResult result = awaited.stream().wait({.tick = awaited.first.tick,
-                                                       .deadline = stands_in ? base::Deadline() : base::Deadline(turn),
-                                                       .ends_on_loss = true,
-                                                       .interruptible = true});
+      const WaitResult result =
+          awaited.stream().wait({.tick = awaited.first.tick,
+                                 .deadline = stands_in ? base::Deadline() : base::Deadline(turn),
+                                 .ends_on_loss = true,
+                                 .interruptible = true});
       if (result == WaitResult::reached) return {};
       if (result == WaitResult::interrupted) base::throw_interrupted(awaited.stream().describe());
       if (result != WaitResult::timed_out) return {.hopeless = id};

@@ -78,7 +78,8 @@ MemoryInfo DeviceMemory::info() {
                   .driver_free_bytes = free.value_or(0),
                   .reserved_bytes = budget.charged()};
   if (const std::uint64_t cap = budget.cap(); cap != arena::unbounded) info.total_bytes = cap;
-  info.available_bytes = std::min(minus_or_zero(info.total_bytes, info.reserved_bytes), machine.room());
+  info.available_bytes =
+      std::min(minus_or_zero(info.total_bytes, info.reserved_bytes), machine.room());
   if (free) info.available_bytes = std::min(info.available_bytes, minus_or_zero(*free, reserve_));
   info.max_allocation_bytes = limits.max_allocation_bytes != 0
                                   ? Geometry::of(session_, {.virtual_memory = false}).max_bytes
@@ -103,7 +104,8 @@ Pool DeviceMemory::default_pool(Use use) {
     options = settings_.default_pool(settings_.fraction ? info().available_bytes : 0);
   }
   try {
-    const Pool made = Internal::wrap<Pool>(PoolState::create(session_, options, &creating, is_staging));
+    const Pool made =
+        Internal::wrap<Pool>(PoolState::create(session_, options, &creating, is_staging));
     const std::lock_guard lock(mutex_);
     std::optional<Pool>& pool = defaults_[use.index];
     if (!pool) {  // another thread may have made or set one meanwhile

@@ -84,7 +84,8 @@ class DeviceMemory final : public SessionMemory {
   void resume_departures();
   std::optional<Pool> existing_default(Use use);
 
-  std::array<std::atomic<std::uint64_t>, 3> default_ids_{arena::unbounded, arena::unbounded, arena::unbounded};
+  std::array<std::atomic<std::uint64_t>, 3> default_ids_{arena::unbounded, arena::unbounded,
+                                                         arena::unbounded};
   std::atomic<bool> overdrawn_{false};
   Session& session_;
   const MemorySettings settings_;

@@ -269,8 +269,8 @@ bool DriverSource::move(const arena::Region& to, std::uint64_t address, const ar
   return moved;
 }
 
-bool DriverSource::try_unmap(const Allocation& allocation, arena::Range offsets,
-                             bool warn) noexcept try {
+bool DriverSource::try_unmap(const Allocation& allocation, arena::Range offsets, bool warn) noexcept
+    try {
   const OarlockStatus status = session_.driver.call_if_possible(
       &OarlockBackend::unmap, allocation.handle, offsets.begin, offsets.size());
   if (status == OARLOCK_OK) return true;

@@ -94,7 +94,7 @@ class DriverSource final : public arena::Source {
   const bool staging_;
   Budget* const device_budget_;
   Budget* const machine_budget_;
-  std::atomic<std::uint64_t> slack_{0};  // added to each segment once one has come misaligned
+  std::atomic<std::uint64_t> slack_{0};    // added to each segment once one has come misaligned
   base::Mutex<base::Rank::fields> mutex_;  // guards the next, and what is stuck in each reservation
   std::string refusal_;
 };

@@ -210,8 +210,8 @@ void PoolLane::depart() noexcept {
       const std::lock_guard held(lock);
       add_all_to(backlog);
     }
-    leaving->session->reaper.add(
-        backlog.last_points(), [this, leaving, owner = stream] { leaving->detach(*this); });
+    leaving->session->reaper.add(backlog.last_points(),
+                                 [this, leaving, owner = stream] { leaving->detach(*this); });
   } catch (const std::bad_alloc&) {
     leaving->put_off(this);
   }

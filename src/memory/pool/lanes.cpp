@@ -6,9 +6,6 @@
 
 namespace oarlock::detail {
 
-
-
-
 PoolLane& PoolState::lane_for(Progress& stream) {
   if (PoolLane* lane = PoolLane::find(stream, id)) return *lane;
   const std::lock_guard attaching(attach_mutex_);
@@ -110,7 +107,7 @@ void PoolState::put_away(PoolLane& lane) noexcept try {
   RecordQueue done;
   const Stop stop(heap_, Stop::Reach::one, &lane);
   if (lane.pool.get() == this) sweep(lane, done);  // its last buffer may have gone meanwhile
-} catch (const std::bad_alloc&) {  // it keeps what it has until a later sweep
+} catch (const std::bad_alloc&) {                  // it keeps what it has until a later sweep
 }
 
 void PoolState::collect(Look look, PoolLane* asker) {

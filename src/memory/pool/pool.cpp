@@ -89,7 +89,8 @@ std::string PoolState::describe() const {
 std::vector<std::shared_ptr<PoolState>> PoolState::siblings() {
   auto pools = memory_->pools();
   std::erase_if(pools, [&](const auto& pool) {
-    return pool.get() == this || (pool->options.kind != options.kind && !session->device.host_memory);
+    return pool.get() == this ||
+           (pool->options.kind != options.kind && !session->device.host_memory);
   });
   return pools;
 }
@@ -109,9 +110,7 @@ arena::Demand PoolState::demand() {
   return {meter.in_use(), meter.peak()};
 }
 
-bool PoolState::has_lanes() {
-  return Stop(heap_, Stop::Reach::one).lane_count() != 0;
-}
+bool PoolState::has_lanes() { return Stop(heap_, Stop::Reach::one).lane_count() != 0; }
 
 PoolStats PoolState::stats() {
   RecordQueue done;

@@ -133,7 +133,7 @@ class PoolState final : public std::enable_shared_from_this<PoolState> {
 
   void add_live_buffers(Census& census);
   std::string shortage(std::uint64_t bytes, std::uint64_t device_in_use,
- std::uint64_t machine_in_use);
+                       std::uint64_t machine_in_use);
   std::string why_frees_are_pending();
 
   const std::shared_ptr<DeviceMemory> memory_;
@@ -145,7 +145,7 @@ class PoolState final : public std::enable_shared_from_this<PoolState> {
   std::atomic<std::uint64_t> refusals_{0};
   Stalls stalls_;
 
-  base::Mutex<base::Rank::pool_attach> attach_mutex_;  // guards the rest
+  base::Mutex<base::Rank::pool_attach> attach_mutex_;   // guards the rest
   std::unordered_map<std::uint64_t, PoolLane*> lanes_;  // by the stream's id
   PoolLane* put_off_ = nullptr;
   std::shared_ptr<PoolState> kept_;  // this one, while anything is put off

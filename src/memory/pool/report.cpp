@@ -61,7 +61,8 @@ void PoolState::add_live_buffers(Census& census) {
 }
 
 /// What stands in the way, and what to do about it.
-std::string PoolState::shortage(std::uint64_t bytes, std::uint64_t device_in_use, std::uint64_t machine_in_use) {
+std::string PoolState::shortage(std::uint64_t bytes, std::uint64_t device_in_use,
+                                std::uint64_t machine_in_use) {
   const auto share = [&](std::uint64_t used, std::string_view whose, std::uint64_t cap,
                          std::string_view what) {
     return base::format("{} of {} {}{} is in use", format_bytes(used), whose, format_bytes(cap),
@@ -74,7 +75,8 @@ std::string PoolState::shortage(std::uint64_t bytes, std::uint64_t device_in_use
   const std::uint64_t pool_cap = source_.budget.cap();
   const std::uint64_t pool_room = minus_or_zero(pool_cap, in_use);
   const std::uint64_t device_room = minus_or_zero(source_.device_cap(), device_in_use);
-  if (bytes > geometry_.max_bytes && geometry_.max_bytes < std::min(pool_cap, source_.device_cap())) {
+  if (bytes > geometry_.max_bytes &&
+      geometry_.max_bytes < std::min(pool_cap, source_.device_cap())) {
     return base::format("one buffer can have at most {}; split it",
                         format_bytes(geometry_.max_bytes));
   }
@@ -95,8 +97,9 @@ std::string PoolState::shortage(std::uint64_t bytes, std::uint64_t device_in_use
   if (source_.device_cap() == arena::unbounded) return "there is no room; release buffers";
   if (source_.device_cap() == memory_->limit()) {
     return share(device_in_use, "the device's", source_.device_cap(), " limit") +
-           remedy(source_.device_cap(), base::format("raise the limit ({}, Device::set_memory_limit)",
-                                             memory_->limit_source()));
+           remedy(source_.device_cap(),
+                  base::format("raise the limit ({}, Device::set_memory_limit)",
+                               memory_->limit_source()));
   }
   const std::string used = share(device_in_use, "the device's", session->limits.total_bytes, "");
   if (memory_->reserve() == 0) return used + remedy(source_.device_cap(), "use a larger device");
@@ -116,7 +119,8 @@ std::string PoolState::why_frees_are_pending() {
         format_bytes(item.bytes), item.stream().describe());
   }
   if (backlog.empty() || !inside_task()) return {};
-  return "\n  some frees are pending, and a task or callback cannot wait for them; a workspace waits "
+  return "\n  some frees are pending, and a task or callback cannot wait for them; a workspace "
+         "waits "
          "only for those that cannot depend on its own operation";
 }
 
@@ -127,7 +131,8 @@ void PoolState::throw_out_of_memory(std::uint64_t bytes, std::string_view label)
   std::uint64_t others_in_use = 0, other_kind_in_use = 0, others_reserved = 0;
   for (const auto& sibling : siblings()) {
     if (sibling->is_staging) continue;
-    (sibling->options.kind == options.kind ? others_in_use : other_kind_in_use) += sibling->demand().live;
+    (sibling->options.kind == options.kind ? others_in_use : other_kind_in_use) +=
+        sibling->demand().live;
     others_reserved += sibling->source_.reserved;
     // Another pool's buffers do not count against this pool's limit.
     if (bytes <= minus_or_zero(source_.budget.cap(), now.in_use_bytes)) {
@@ -138,7 +143,8 @@ void PoolState::throw_out_of_memory(std::uint64_t bytes, std::string_view label)
   std::string text =
       base::format("{}: cannot allocate {}{} from {}: {}", session->device.id, format_bytes(bytes),
                    label.empty() ? "" : " for " + base::quoted(label), describe(),
-                   shortage(bytes, now.in_use_bytes + others_in_use, now.in_use_bytes + others_in_use + other_kind_in_use));
+                   shortage(bytes, now.in_use_bytes + others_in_use,
+                            now.in_use_bytes + others_in_use + other_kind_in_use));
   const auto add_line = [&](std::string_view name, std::uint64_t size,
                             const std::string& more = {}) {
     text += base::format("\n  {:<20}{}{}", name, format_bytes(size), more);

@@ -115,7 +115,8 @@ bool PoolState::Search::leave_room_for_workspaces() {
   const DeviceMemory& memory = *pool_.memory_;
   const DriverSource& source = pool_.source_;
   std::uint64_t room = std::min(source.shared_room(), arena::size_bound);
-  if (memory.default_id(MemoryKind::device) == pool_.id) room = std::min(room, source.budget.room());
+  if (memory.default_id(MemoryKind::device) == pool_.id)
+    room = std::min(room, source.budget.room());
   const std::uint64_t capacity = room + source.reserved;
   const std::uint64_t margin = std::max({64 * base::mib, memory.largest_workspace.load(),
                                          minus_or_zero(capacity, pool_.meter.peak()) / 2});
