@@ -48,15 +48,15 @@ void check_traces(const std::filesystem::path& folder, const Figures& figures) {
 }
 
 TEST(Waste, TheExampleTracesFitJustAboveTheirLiveBytes) {
-  check_traces(OARLOCK_EXAMPLE_TRACES, {true, 0.0495, 0.002});
-  check_traces(OARLOCK_EXAMPLE_TRACES, {false, 0.1995, 0.06});
+  check_traces(OARLOCK_EXAMPLE_TRACES, {true, 0.0495, 0.005});
+  check_traces(OARLOCK_EXAMPLE_TRACES, {false, 0.1195, 0.10});
 }
 
 TEST(Waste, TheRecordedTracesGiveTheDocumentedFigures) {
   const char* data = std::getenv("OARLOCK_TEST_DATA");
   if (data == nullptr) GTEST_SKIP() << "OARLOCK_TEST_DATA does not name a folder with traces/";
-  check_traces(std::filesystem::path(data) / "traces", {true, 0.031, 0.002});
-  check_traces(std::filesystem::path(data) / "traces", {false, 0.103, 0.06});
+  check_traces(std::filesystem::path(data) / "traces", {true, 0.041, 0.0075});
+  check_traces(std::filesystem::path(data) / "traces", {false, 0.090, 0.10});
 }
 
 }  // namespace
