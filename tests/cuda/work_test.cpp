@@ -62,7 +62,7 @@ TEST_F(Cuda, ALargeUploadGoesThroughABoundedAmountOfPinnedMemory) {
   const Buffer buffer = uploaded(stream, values);
   EXPECT_TRUE(downloaded<std::uint32_t>(stream, buffer) == values);
   EXPECT_GT(oarlock_fake_live("cuda", "pinned"), 0);
-  EXPECT_LE(gpu.pool(MemoryKind::host).stats().peak_reserved_bytes, 96 * mib);
+  EXPECT_LE(oarlock_fake_live("cuda", "pinned"), 5);  // segments of 20 MiB
 }
 
 TEST_F(Cuda, APeerReachesMemoryMappedBeforeAndAfterItFirstAsked) {

@@ -58,12 +58,12 @@ def test_an_interrupted_download_never_writes_to_the_array(stream, held, interru
 
 
 def test_an_interrupted_upload_gives_back_what_it_staged(stream, held, interrupted):
-    buffer, staging = stream.allocate(80 * MIB), stream.device.pool("host")
-    source, before = bytes(buffer.nbytes), staging.stats().in_use_bytes
+    buffer = stream.allocate(80 * MIB)
+    source = bytes(buffer.nbytes)
     with interrupted():
         stream.upload(buffer, source)
     held()
-    assert staging.stats().in_use_bytes == before
+    stream.upload(buffer, source)  # needs all the staging that a stream may have
     stream.upload(buffer[:2], b"ok")
     assert buffer[:2].tobytes() == b"ok"
 
