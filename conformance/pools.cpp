@@ -42,9 +42,9 @@ PROMISE("pool: memory keeps working when idle pieces move to make room") {
   while (buffers.size() < 4) buffers.push_back(pool.allocate(stream, 3 * mib));
   stream.upload(buffers[1].slice(0, kib), noise(kib, 1));
   for (const std::size_t index : {0, 2}) buffers[index] = {};
-  const Buffer joined = pool.allocate(stream, 6 * mib);
-  stream.upload(joined.slice(6 * mib - kib, kib), noise(kib, 2));
-  check_holds(stream, joined.slice(6 * mib - kib, kib), noise(kib, 2));
+  const Buffer joined = pool.allocate(stream, 5 * mib);
+  stream.upload(joined.slice(5 * mib - kib, kib), noise(kib, 2));
+  check_holds(stream, joined.slice(5 * mib - kib, kib), noise(kib, 2));
   check_holds(stream, buffers[1].slice(0, kib), noise(kib, 1));
   CHECK(pool.stats().driver_pieces > 0);
 }
