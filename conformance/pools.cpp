@@ -37,7 +37,8 @@ PROMISE("pool: a workload that repeats settles, and then makes no driver calls")
 
 PROMISE("pool: memory keeps working when idle pieces move to make room") {
   const Stream stream(device);
-  const Pool pool(device, {.limit_bytes = 16 * mib});
+  const bool can_move = has(device, Feature::virtual_memory);
+  const Pool pool(device, {.limit_bytes = (can_move ? 16 : 64) * mib});
   std::vector<Buffer> buffers;
   while (buffers.size() < 4) buffers.push_back(pool.allocate(stream, 3 * mib));
   stream.upload(buffers[1].slice(0, kib), noise(kib, 1));

@@ -13,6 +13,8 @@ namespace detail {
 View Work::workspace(std::size_t bytes) {
   std::unique_lock lock(mutex_);
   const auto best_fit = [&](auto first, auto last) {
+    constexpr std::ptrdiff_t searched = 32;  // a task may ask for thousands
+    if (last - first > searched) first = last - searched;
     auto best = last;
     for (; first != last; ++first) {
       if (first->size() >= bytes && (best == last || first->size() < best->size())) best = first;
