@@ -141,7 +141,7 @@ Location Work::locate(View view) {
     const auto holds = [&](const Buffer& workspace) {
       return Internal::record(workspace) == &claim.record();
     };
-    if (std::ranges::none_of(workspaces_, holds)) {
+    if (std::none_of(workspaces_.rbegin(), workspaces_.rend(), holds)) {
       base::fail(ErrorCode::race,
                  "a task of {} uses the {} bytes at offset {} of {}, which it did not declare; add "
                  "reads(view) or writes(view) to its submit",
