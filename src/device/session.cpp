@@ -52,6 +52,23 @@ void Session::remove_stream(const Progress& stream) {
   dropped_.erase(stream.id());
 }
 
+void Session::name_stream(const void* name, const Progress& stream) noexcept {
+  const base::MustNotFail the_stream_exists;
+  const std::lock_guard lock(mutex_);
+  if (ids_by_name_.size() > 4 * streams_.size()) {
+    std::erase_if(ids_by_name_,
+                  [&](const auto& named) { return !streams_.contains(named.second); });
+  }
+  ids_by_name_[name] = stream.id();
+}
+
+std::shared_ptr<Progress> Session::find_stream(const void* name) {
+  const std::lock_guard lock(mutex_);
+  const auto named = ids_by_name_.find(name);
+  const auto found = named != ids_by_name_.end() ? streams_.find(named->second) : streams_.end();
+  return found != streams_.end() ? found->second : nullptr;
+}
+
 std::vector<std::shared_ptr<Progress>> Session::list(const Streams& streams, std::size_t most) {
   std::vector<std::shared_ptr<Progress>> result;
   const std::lock_guard lock(mutex_);

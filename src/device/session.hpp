@@ -69,6 +69,9 @@ class Session : public std::enable_shared_from_this<Session> {
   void add_stream(std::shared_ptr<Progress> stream);
   void note_dropped(std::shared_ptr<Progress> stream) noexcept;
   void remove_stream(const Progress& stream);
+  /// By the vendor's name for its queue. A name that is given again means the later stream.
+  void name_stream(const void* name, const Progress& stream) noexcept;
+  std::shared_ptr<Progress> find_stream(const void* name);
   /// Every stream that has not been destroyed, oldest first.
   std::vector<std::shared_ptr<Progress>> streams();
   /// Those of them that have no handle left.
@@ -101,6 +104,9 @@ class Session : public std::enable_shared_from_this<Session> {
   const std::uint32_t generation_ = base::fork_generation();
   base::Mutex<base::Rank::fields> mutex_;
   Streams streams_, dropped_;
+  std::map<const void*, std::uint64_t, std::less<>,
+           base::Allocator<std::pair<const void* const, std::uint64_t>>>
+      ids_by_name_;
   std::vector<std::weak_ptr<Session>> reached_;
   base::Vector<Failure> unseen_;
 };

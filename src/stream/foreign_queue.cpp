@@ -8,30 +8,26 @@ namespace oarlock::detail {
 // Returns a handle.
 std::shared_ptr<Progress> ForeignQueue::find_or_adopt(Session& session, void* native,
                                                       StreamOptions options) {
-  const auto others = session.streams();
-  const auto find = [&](auto same) -> std::shared_ptr<Progress> {
-    for (const auto& known : others) {
-      if (auto handle = same(LiveStream::of(*known)) ? known->handle() : nullptr) return handle;
-    }
-    return nullptr;
+  const auto find = [&](const void* name) {
+    const auto known = session.find_stream(name);
+    return known ? known->handle() : nullptr;
   };
-  auto known = find([&](const LiveStream& other) {
-    if (native != nullptr) return other.native_queue() == native;
-    return other.adopted() && other.foreign.adopted_as_ == nullptr;
-  });
+  auto known = find(native);
   if (known) return known;
   const auto stream = std::make_shared<LiveStream>(session, std::move(options), /*adopted=*/true);
   void* queue = nullptr;
   session.driver.call(&OarlockBackend::adopt_queue, native, &queue);
-  stream->foreign.adopted_as_ = native;
   // A vendor's default stream may have several names.
-  const bool has_names = session.driver.table().native_queue != nullptr;
-  void* name = session.driver.call_if_possible(&OarlockBackend::native_queue, queue);
-  known = find([&](const LiveStream& other) {
-    return other.adopted() &&
-           (has_names ? other.native_queue() == name : other.foreign.adopted_as_ == native);
-  });
-  if (!known) return stream->start(queue);
+  void* name = native;
+  if (session.driver.table().native_queue != nullptr) {
+    name = session.driver.call_if_possible(&OarlockBackend::native_queue, queue);
+    known = find(name);
+  }
+  if (!known) {
+    auto handle = stream->start(queue);
+    for (const void* each : {native, name}) session.name_stream(each, *stream);
+    return handle;
+  }
   session.driver.call_if_possible(&OarlockBackend::destroy_queue, queue);
   return known;
 }

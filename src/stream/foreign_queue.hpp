@@ -68,7 +68,6 @@ class ForeignQueue {
   bool await_issue(order::Tick tick) noexcept;
 
   LiveStream& stream_;
-  void* adopted_as_ = nullptr;
   std::atomic<order::Tick> left_behind_{0};
   std::atomic<order::Tick> polled_{0};  // the marker that all_done() last found pending
   std::vector<Function<void()>> releases_;

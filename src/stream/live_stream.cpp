@@ -40,10 +40,12 @@ std::shared_ptr<Sink> LiveStream::start(void* queue) {
   if (queue != nullptr)
     native_queue_ = driver.call_if_possible(&OarlockBackend::native_queue, queue);
   finish_streams_at_exit();
-  // If the count cannot be allocated, this retires the stream, and so gives the queue back.
-  std::shared_ptr<Sink> handle(this, [](LiveStream* stream) { stream->retirement.begin(); });
+  const base::MustNotFail or_the_queue_leaks;
+  std::shared_ptr<Sink> handle(
+      this, [](LiveStream* stream) { stream->retirement.begin(); }, base::Allocator<Sink>());
   handles_ = handle;
   session().add_stream(shared_from_this());
+  if (native_queue_ != nullptr) session().name_stream(native_queue_, *this);
   if (const Error* fault = driver.lost()) throw Error(*fault);
   return handle;
 }

@@ -11,14 +11,26 @@ namespace {
 /// Calls that wait for other ranks, made on workers so that the caller can give up on them.
 class Formation : public std::enable_shared_from_this<Formation> {
  public:
+  struct Abandon {
+    void operator()(Formation* formation) const noexcept {
+      const std::lock_guard lock(formation->mutex_);
+      formation->give_up();
+    }
+    std::shared_ptr<Formation> shared;
+  };
+  /// However its caller leaves, the handles that nobody has taken are given back.
+  using Owned = std::unique_ptr<Formation, Abandon>;
+  static Owned of(const std::vector<Lease>& devices) {
+    const auto formation = std::make_shared<Formation>(devices);
+    return {formation.get(), Abandon{formation}};
+  }
+
   explicit Formation(const std::vector<Lease>& devices)
       : devices(devices), handles(devices.size()) {}
 
   /// `make` fills in some of the handles.
   void start(Function<void()> make) {
-    const std::lock_guard lock(mutex_);
-    ++running_;
-    post([self = shared_from_this(), make = std::move(make)]() mutable {
+    Function<void()> job = [self = shared_from_this(), make = std::move(make)]() mutable {
       std::optional<Error> failure;
       try {
         make();
@@ -29,7 +41,10 @@ class Formation : public std::enable_shared_from_this<Formation> {
       if (!self->failure_) self->failure_ = failure;
       if (--self->running_ == 0 && self->given_up) self->discard();
       self->changed_.notify_all();
-    });
+    };
+    const std::lock_guard lock(mutex_);
+    ++running_;
+    post(std::move(job));
   }
 
   void finish(int rank, Timeout timeout, MpiLink* link = nullptr) {
@@ -47,8 +62,7 @@ class Formation : public std::enable_shared_from_this<Formation> {
     if (running_ == 0 && !failure_) return;
     const Error error = failure_ ? *failure_ : timed_out(rank, nobody, *timeout);
     if (link != nullptr) link->abort(failure_ && !interrupted ? failure_of(rank, error) : error);
-    given_up = true;
-    if (running_ == 0) discard();
+    give_up();
     const base::Deadline brief(std::chrono::milliseconds(200));
     while (running_ > 0 && !brief.passed()) brief.wait(changed_, lock);
     if (interrupted) base::throw_interrupted("the other ranks");
@@ -77,7 +91,7 @@ class Formation : public std::enable_shared_from_this<Formation> {
       for (const Lease& device : devices) all.push_back(device->driver.handle());
       devices[0]->driver.call(&OarlockBackend::create_local_communicators, all.data(),
                               static_cast<std::int32_t>(all.size()), made.data());
-      handles = made;
+      handles.swap(made);
     });
   }
 
@@ -86,7 +100,12 @@ class Formation : public std::enable_shared_from_this<Formation> {
   std::atomic<bool> given_up{false};
 
  private:
-  void discard() {
+  void give_up() noexcept {
+    given_up = true;
+    if (running_ == 0) discard();
+  }
+
+  void discard() noexcept {
     for (std::size_t index = 0; index < devices.size(); ++index) {
       if (handles[index] != nullptr) end_native(*devices[index], handles[index], true);
     }
@@ -105,24 +124,28 @@ struct NativeKeeper {
   NativeKeeper(const NativeKeeper&) = delete;
   NativeKeeper& operator=(const NativeKeeper&) = delete;
   ~NativeKeeper() {
-    std::vector<order::Point> work;
-    for (const auto& engine : engines) {
-      if (engine->last.timeline) work.push_back(engine->last);
-    }
-    // Closing may wait for the other ranks, so each has a worker, and none holds up the reaper.
-    for (std::size_t index = 0; index < engines.size(); ++index) {
-      Function<void()> close = [engine = engines[index], token = tokens[index]]() mutable {
+    for (Member& member : members) {
+      for (const Member& other : members) {
+        if (other.engine->last.timeline) member.work.push_back(other.engine->last);
+      }
+      // Closing may wait for the other ranks, so each has a worker, and none holds up the reaper.
+      auto close = [engine = member.engine, token = member.token]() mutable {
         std::exchange(engine, nullptr)->close();
         token.reset();
       };
-      engines[index]->session->reaper.add(
-          work, [close = std::move(close)]() mutable { post(std::move(close)); });
+      member.engine->session->reaper.add(
+          std::move(member.work), [close = std::move(close)]() mutable { post(std::move(close)); });
     }
   }
 
+  struct Member {
+    std::shared_ptr<NativeEngine> engine;
+    endings::Token token;
+    std::vector<order::Point> work;  // has room for the last of each member
+  };
+
   std::vector<Lease> devices;
-  std::vector<std::shared_ptr<NativeEngine>> engines;
-  std::vector<endings::Token> tokens;  // one for each engine
+  std::vector<Member> members;
 };
 
 /// Tells the team once a rank can make no more calls.
@@ -153,17 +176,22 @@ struct TeamShape {
   bool adopted = false;
 };
 
-std::vector<Communicator> make_team(std::vector<Lease> devices, const std::vector<void*>& handles,
+// Takes each handle that it has found an owner for.
+std::vector<Communicator> make_team(const std::vector<Lease>& devices, std::span<void*> handles,
                                     const TeamShape& shape, std::unique_ptr<MpiLink> link) {
   const auto team = std::make_shared<NativeTeam>(shape.size, std::move(link));
   const auto keeper = std::make_shared<NativeKeeper>();
-  keeper->devices = std::move(devices);
+  keeper->devices = devices;
+  keeper->members.reserve(handles.size());
   std::vector<Communicator> ranks;
   for (std::size_t index = 0; index < handles.size(); ++index) {
-    keeper->tokens.push_back(endings::expect(*keeper->devices[index], shape.timeout));
-    const auto& engine = keeper->engines.emplace_back(std::make_shared<NativeEngine>(
-        *keeper->devices[index], team, handles[index], shape.adopted,
-        shape.first_rank + static_cast<int>(index), shape.size, shape.timeout));
+    const auto engine = std::make_shared<NativeEngine>(
+        *devices[index], team, handles[index], shape.adopted,
+        shape.first_rank + static_cast<int>(index), shape.size, shape.timeout);
+    NativeKeeper::Member member{engine, endings::expect(*devices[index], shape.timeout), {}};
+    member.work.reserve(handles.size());
+    keeper->members.push_back(std::move(member));
+    handles[index] = nullptr;
     team->add(engine);
     const auto presence = std::make_shared<Presence>(engine);
     engine->presence = presence;
@@ -207,16 +235,16 @@ Communicator join_native(const Lease& device, std::span<const std::byte> id, int
                "join: the id has {} bytes, but one for {} has {}; pass all that make_id returned",
                id.size(), device->device.id, bytes);
   }
-  const auto formation = std::make_shared<Formation>(std::vector{device});
+  const auto formation = Formation::of({device});
   formation->join(0, id, rank, size);
   formation->finish(rank, timeout, link.get());
-  return make_team(std::move(formation->devices), formation->handles, {rank, size, timeout},
+  return make_team(formation->devices, formation->handles, {rank, size, timeout},
                    std::move(link))[0];
 }
 
 std::vector<Communicator> make_local_native(const std::vector<Lease>& devices, Timeout timeout) {
   const auto size = static_cast<int>(devices.size());
-  const auto formation = std::make_shared<Formation>(devices);
+  const auto formation = Formation::of(devices);
   if (devices[0]->driver.table().create_local_communicators != nullptr) {
     formation->make_together();
   } else {
@@ -224,7 +252,7 @@ std::vector<Communicator> make_local_native(const std::vector<Lease>& devices, T
     for (int rank = 0; rank < size; ++rank) formation->join(rank, id, rank, size);
   }
   formation->finish(0, timeout);
-  return make_team(std::move(formation->devices), formation->handles, {0, size, timeout}, nullptr);
+  return make_team(formation->devices, formation->handles, {0, size, timeout}, nullptr);
 }
 
 Communicator adopt_native(const Lease& device, void* native) {
@@ -236,7 +264,7 @@ Communicator adopt_native(const Lease& device, void* native) {
   TeamShape shape{.timeout = CommunicatorOptions{}.timeout, .adopted = true};
   device->driver.call(&OarlockBackend::describe_communicator, native, &shape.first_rank,
                       &shape.size);
-  return make_team({device}, {native}, shape, nullptr)[0];
+  return make_team({device}, {&native, 1}, shape, nullptr)[0];
 }
 
 }  // namespace oarlock::detail::collectives
