@@ -10,7 +10,7 @@ namespace oarlock::detail {
 /// A seeded device's part.
 struct Schedule {
   std::uint64_t random_state = 0;
-  std::vector<std::weak_ptr<Session>> partners{};
+  base::Vector<std::weak_ptr<Session>> partners{};
   /// By id, the streams that may have a move. Idle ones, and those parked for others, cost nothing.
   std::map<std::uint64_t, std::weak_ptr<LiveStream>, std::less<>,
            base::Allocator<std::pair<const std::uint64_t, std::weak_ptr<LiveStream>>>>
@@ -47,9 +47,9 @@ std::size_t draw(Session& session, std::size_t count) {
 
 // All of them, or of very many a run that starts at a drawn place, so that a move's cost is
 // bounded.
-std::vector<std::shared_ptr<LiveStream>> candidates_of(Session& session) {
+base::Vector<std::shared_ptr<LiveStream>> candidates_of(Session& session) {
   constexpr std::size_t most = 32;
-  std::vector<std::shared_ptr<LiveStream>> streams;
+  base::Vector<std::shared_ptr<LiveStream>> streams;
   streams.reserve(most + 1);
   const std::lock_guard lock(*schedules_mutex);
   Schedule& schedule = schedule_of(session);
@@ -67,7 +67,7 @@ std::vector<std::shared_ptr<LiveStream>> candidates_of(Session& session) {
   return streams;
 }
 
-std::vector<std::weak_ptr<Session>> partners_of(Session& session) {
+base::Vector<std::weak_ptr<Session>> partners_of(Session& session) {
   const std::lock_guard lock(*schedules_mutex);
   return schedule_of(session).partners;
 }
@@ -110,7 +110,8 @@ void SeededScheduler::become_candidate() noexcept {
 }
 
 // Returns the seeded device other than its own that the stream is parked on, if any.
-std::shared_ptr<Session> SeededScheduler::add_moves(std::vector<Move>& moves, order::Tick awaited) {
+std::shared_ptr<Session> SeededScheduler::add_moves(base::Vector<Move>& moves,
+                                                    order::Tick awaited) {
   const StreamLock lock = stream_.monitor.lock();
   const std::size_t before = moves.size();
   if (stream_.fifo.issuer() == Fifo::Issuer::wanted) moves.push_back({share(stream_)});
@@ -137,16 +138,17 @@ void SeededScheduler::enter_callback() noexcept {
 }
 
 // On this device, its partners, and every seeded device that one of those streams is parked on.
-std::vector<SeededScheduler::Move> SeededScheduler::possible_moves(order::Tick tick) {
-  std::vector<Move> moves;
-  std::vector<std::shared_ptr<Session>> sessions{stream_.session().shared_from_this()};
+base::Vector<SeededScheduler::Move> SeededScheduler::possible_moves(order::Tick tick) {
+  const base::MustNotFail a_waiting_worker_cannot_throw;
+  base::Vector<Move> moves;
+  base::Vector<std::shared_ptr<Session>> sessions{stream_.session().shared_from_this()};
   const auto include = [&](const std::shared_ptr<Session>& session) {
     if (session && std::ranges::count(sessions, session) == 0) sessions.push_back(session);
   };
   // NOLINTNEXTLINE(modernize-loop-convert): the list grows meanwhile.
   for (std::size_t next = 0; next < sessions.size(); ++next) {
     for (const auto& partner : partners_of(*sessions[next])) include(partner.lock());
-    std::vector<std::shared_ptr<LiveStream>> streams = candidates_of(*sessions[next]);
+    base::Vector<std::shared_ptr<LiveStream>> streams = candidates_of(*sessions[next]);
     if (next == 0 && std::ranges::count(streams, share(stream_)) == 0) {
       streams.push_back(share(stream_));
     }
@@ -210,12 +212,7 @@ bool SeededScheduler::complete(order::Tick tick) {
 bool SeededScheduler::move(order::Tick tick, const base::Deadline& deadline) {
   Session& session = stream_.session();
   if (!session.device.backend.callable()) return false;
-  std::vector<Move> moves;
-  try {
-    moves = possible_moves(tick);
-  } catch (const std::bad_alloc&) {  // a worker that waits has nobody to throw to
-    return issue_head(deadline) || (tick != 0 && complete(tick));
-  }
+  const base::Vector<Move> moves = possible_moves(tick);
   if (moves.empty()) return false;
   auto chosen =
       std::ranges::find(moves, &stream_, [](const Move& one) { return one.stream.get(); });

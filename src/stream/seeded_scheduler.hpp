@@ -35,8 +35,8 @@ class SeededScheduler {
     order::Tick tick = 0;  // to complete in its queue; 0 issues the head of its FIFO instead
   };
 
-  std::vector<Move> possible_moves(order::Tick tick);
-  std::shared_ptr<Session> add_moves(std::vector<Move>& moves, order::Tick awaited);
+  base::Vector<Move> possible_moves(order::Tick tick);
+  std::shared_ptr<Session> add_moves(base::Vector<Move>& moves, order::Tick awaited);
   bool issue_head(const base::Deadline& deadline);
   bool complete(order::Tick tick);
   template <class Busy>
