@@ -19,7 +19,6 @@ nanobind_add_module(oarlock_python NB_DOMAIN oarlock NB_SUPPRESS_WARNINGS
   core/cpu.cpp core/declared.cpp core/devices.cpp core/dlpack.cpp core/interpreter.cpp
   core/memory.cpp core/module.cpp core/operations.cpp core/packages.cpp core/streams.cpp)
 target_link_libraries(oarlock_python PRIVATE oarlock::oarlock)
-target_include_directories(oarlock_python PRIVATE ${PROJECT_SOURCE_DIR}/src)  # base/packages.hpp
 add_dependencies(oarlock_python oarlock_torch_hooks)
 set_target_properties(oarlock_python PROPERTIES OUTPUT_NAME _core UNITY_BUILD ON
   UNITY_BUILD_BATCH_SIZE 0 LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN)

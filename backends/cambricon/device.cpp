@@ -1,5 +1,7 @@
 #include "cambricon/device.hpp"
 
+#include <atomic>
+
 #include "base/log.hpp"
 #include "cambricon/runtime.hpp"
 #include "common/vendor_support.hpp"
@@ -14,6 +16,11 @@ PhysicalProperties physical_properties(int index) {
 }
 
 std::uint64_t number_of(const void* address) { return reinterpret_cast<std::uintptr_t>(address); }
+
+bool blames_arguments(int status) {
+  constexpr int invalid_argument = 100006, not_supported = 100050;
+  return known_status(status) == invalid_argument || known_status(status) == not_supported;
+}
 
 class MluMappings final : public Mappings {
  public:
@@ -309,8 +316,15 @@ bool Mlu::copy_to_peer(const OarlockWork* work, const Transfer<Mlu>& transfer,
       queued ? cnrt().cnrtMemcpyPeerAsync(transfer.to, peer.index_, transfer.from, index_, bytes,
                                           native_queue_of(work))
              : cnrt().cnrtMemcpyPeer(transfer.to, peer.index_, transfer.from, index_, bytes);
-  // No manual says that these take mapped memory. The way through the host also reports a fault.
-  if (status != 0 && !mappings_->holds(transfer.from) && !peer.mappings_->holds(transfer.to)) {
+  // No manual says that these take mapped memory, or how they would refuse it. So any failure is a
+  // refusal until the call has taken some. The way through the host also reports a fault.
+  static std::atomic<bool> has_taken_mapped[2];
+  std::atomic<bool>& proven = has_taken_mapped[queued ? 1 : 0];
+  if (status == 0 && proven) return true;
+  const bool mapped = mappings_->holds(transfer.from) || peer.mappings_->holds(transfer.to);
+  if (status == 0) {
+    if (mapped) proven = true;
+  } else if (!mapped || (proven && !blames_arguments(status))) {
     raise(queued ? "cnrtMemcpyPeerAsync" : "cnrtMemcpyPeer", status);
   }
   return succeeded(status);

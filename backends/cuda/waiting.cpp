@@ -13,17 +13,18 @@ namespace {
 // thread of ours for about as long as the waking itself would take.
 constexpr std::chrono::microseconds callers_polling{1000}, own_polling{20};
 
-/// False if the driver has no event to give, or will not record it.
-bool sleep_until_idle(CUstream stream) {
+void sleep_until_idle(CUstream stream) {
   CUevent event = nullptr;
-  if (driver.cuEventCreate.unchecked(&event, sleeping_event | CU_EVENT_DISABLE_TIMING) !=
-      CUDA_SUCCESS) {
-    return false;
+  std::unique_ptr<CUevent_st, int (*)(CUevent)> owner(nullptr, driver.cuEventDestroy.function);
+  try {
+    driver.cuEventCreate(&event, sleeping_event | CU_EVENT_DISABLE_TIMING);
+    owner.reset(event);
+    driver.cuEventRecord(event, stream);
+  } catch (...) {  // a failure from here must mean that the work has ended
+    driver.cuStreamSynchronize(stream);
+    throw;
   }
-  const std::unique_ptr<CUevent_st, int (*)(CUevent)> owner(event, driver.cuEventDestroy.function);
-  if (driver.cuEventRecord.unchecked(event, stream) != CUDA_SUCCESS) return false;
   await_event(event);
-  return true;
 }
 
 }  // namespace
@@ -39,10 +40,12 @@ void await_event(CUevent event) {
   }
   // After a failed query too, since a failure from here must mean that the work has ended.
   if (status != CUDA_SUCCESS) driver.cuEventSynchronize(event);
+  // Any call may return the error of earlier work, which the wait need not repeat.
+  if (status != CUDA_ERROR_NOT_READY) driver.cuEventQuery.check(status);
 }
 
 void await_stream(CUstream stream) {
-  if (!base::on_own_thread() || !sleep_until_idle(stream)) driver.cuStreamSynchronize(stream);
+  base::on_own_thread() ? sleep_until_idle(stream) : driver.cuStreamSynchronize(stream);
 }
 
 }  // namespace oarlock::backend::cuda

@@ -1,7 +1,7 @@
 // Tells the library where this interpreter's packages are, each time that it looks for a wheel.
-#include "base/packages.hpp"
-
 #include <atomic>
+
+#include <oarlock/packages.hpp>
 
 #include "bindings.hpp"
 
@@ -44,7 +44,7 @@ void bind_packages(nb::module_& module) {
     note_folders(list_folders());
     look_at_folders =
         new Held(nb::cpp_function([list = nb::borrow(list_folders)] { note_folders(list()); }));
-    base::set_interpreter_folders(&interpreter_folders);
+    set_package_folders(&interpreter_folders);
   });
 }
 

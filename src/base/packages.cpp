@@ -2,6 +2,8 @@
 
 #include <atomic>
 
+#include <oarlock/packages.hpp>
+
 #include "base/settings.hpp"
 #include "base/text.hpp"
 
@@ -22,8 +24,8 @@ std::vector<std::string> package_folders() {
   return folders;
 }
 
-void set_interpreter_folders(std::vector<std::string> (*read)()) noexcept {
-  read_interpreter_folders = read;
-}
-
 }  // namespace oarlock::base
+
+void oarlock::set_package_folders(std::vector<std::string> (*list)()) noexcept {
+  base::read_interpreter_folders = list;
+}

@@ -105,7 +105,8 @@ void Completion::await_vendor(order::Tick tick,
     if (base::exiting()) return;  // so it never completes, and what follows is skipped
     try {  // memory is reused after this, so make sure that it was not the wait itself that failed
       stream_.session().driver.call(entry, object);
-    } catch (...) {
+    } catch (...) {  // perhaps for work that has come since, behind a clear_error
+      if (stream_.hidden_faults.possible()) stream_.failures.fail_in_queue(stream_.enqueued());
     }
   }
   complete(tick);

@@ -100,8 +100,10 @@ void LiveStream::append_wait(const order::Point& point, MarkerPtr marker, bool c
   const bool one_vendor = &source.session().device.backend == &session().device.backend &&
                           (source.session_ == session_ || (!seeded() && !source.seeded()));
   Way way = Way::on_host;
-  // A wait for reused memory gives the order, but brings no word of a hidden fault.
-  if (follows(point) && !(carries_failure && source.hidden_faults.possible())) {
+  // A wait for reused memory gives the order, but no word of a hidden fault or another's loss.
+  const bool may_fail_unseen =
+      source.hidden_faults.possible() || (source.queue() != nullptr && source.session_ != session_);
+  if (follows(point) && !(carries_failure && may_fail_unseen)) {
     way = Way::already_ordered;
   } else if (one_vendor && queue() != nullptr && source.queue() != nullptr) {
     if (!marker) marker = source.markers.covering(point.tick);

@@ -305,17 +305,15 @@ TEST_F(Libraries, ALocalRankIsNotQueuedBeforeItsPeersAreEnqueued) {
 TEST_F(Libraries, ACallThatNcclHandsToItsOwnThreadIsQueuedByTheCaller) {
   Ranks ranks = joined_on("cuda", 2);
   expect_total(ranks);
-  int queued_at_once = 0;
-  for (int round = 0; round < 20; ++round) {
+  for (int round = 0; round < 200; ++round) {
     for (const Rank& rank : ranks) {
       const std::int64_t fills = oarlock_fake_calls("cuda", "cuMemsetD8Async");
       rank.sum(rank.buffers[0]);
       rank.stream.zero(rank.buffers[0]);  // which would stay in a parked stream
-      queued_at_once += oarlock_fake_calls("cuda", "cuMemsetD8Async") > fills ? 1 : 0;
+      EXPECT_EQ(oarlock_fake_calls("cuda", "cuMemsetD8Async"), fills + 1) << "round " << round;
     }
     for (const Rank& rank : ranks) rank.stream.synchronize();
   }
-  EXPECT_GE(queued_at_once, 30) << "of 40; the thread that watches for timeouts may cross a few";
 }
 
 TEST_F(Libraries, ACommunicatorThatWaitsForItsPeersToEndHoldsUpOnlyAReset) {

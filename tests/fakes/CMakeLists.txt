@@ -12,6 +12,9 @@ set_target_properties(oarlock_fakes PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${OARLOC
   UNITY_BUILD_BATCH_SIZE 0)
 set_source_files_properties(engine/numbers.cpp PROPERTIES COMPILE_OPTIONS -O2)
 
+include(CheckLinkerFlag)
+check_linker_flag(C -fuse-ld=bfd OARLOCK_HAS_BFD)
+
 function(fake_objects name)
   add_library(fake_${name}_objects OBJECT ${ARGN})
   target_link_libraries(fake_${name}_objects PRIVATE oarlock_fakes)
@@ -34,6 +37,8 @@ function(fake_library folder file objects generation)
 
   set(target fake_${folder}_${file})
   set(script ${CMAKE_CURRENT_BINARY_DIR}/${target}.map)
+  # mold lets a global pattern win over a local name, and would export what WITHOUT lists.
+  list(LENGTH fake_WITHOUT fake_needs_bfd)
   list(APPEND fake_WITHOUT *)
   set(exports "{ global: ${fake_EXPORTS}; local: ${fake_WITHOUT}; };")
   if(fake_VERSIONS)
@@ -46,6 +51,9 @@ function(fake_library folder file objects generation)
   target_link_libraries(${target} PRIVATE oarlock_fakes ${CMAKE_DL_LIBS})
   target_link_options(${target} PRIVATE LINKER:--version-script=${script} LINKER:-Bsymbolic-functions
     LINKER:-z,nodelete)
+  if(fake_needs_bfd AND OARLOCK_HAS_BFD)
+    target_link_options(${target} PRIVATE -fuse-ld=bfd)
+  endif()
   set(directory ${OARLOCK_FAKES_DIR}/${folder}/${fake_UNDER})
   set_target_properties(${target} PROPERTIES PREFIX "" SUFFIX "" OUTPUT_NAME ${file}
     LIBRARY_OUTPUT_DIRECTORY ${directory} LINK_DEPENDS ${script} LINKER_LANGUAGE CXX)

@@ -174,10 +174,11 @@ order::Tick NativeEngine::enqueue(LiveStream& stream, const Request& request, Cl
     if (next) last = *next;
     return last;
   };
-  const order::Tick tick =
-      stream.enqueue(one_shot<NativeCommand>(*this, request, earlier_work, last_turn({})), &claims);
+  // In one step, or the team's watcher could place a marker first and become the stream's issuer.
+  MarkerPtr end;
+  const order::Tick tick = stream.enqueue(
+      one_shot<NativeCommand>(*this, request, earlier_work, last_turn({})), &claims, &end);
   last_turn(Turn{stream.weak_from_this(), tick});
-  stream.markers.record();
   return tick;
 }
 

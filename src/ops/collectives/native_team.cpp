@@ -109,10 +109,7 @@ void NativeTeam::inspect(Member& member) {
     const int awaited =
         is_whole() && engine ? seating_.absent(engine->rank) : flight.comparing_with;
     lock.unlock();
-    // Polling a call that is being issued would put a marker behind it, for a worker to issue.
-    const bool issued = flight.stream->wait_if_possible(
-        {flight.tick, Goal::Stage::issued, base::Deadline(std::chrono::seconds(0))});
-    if (!(issued && flight.stream->poll(flight.tick)) && engine) {
+    if (!flight.stream->poll(flight.tick) && engine) {
       if (!member.deadline && flight.stream->poll(flight.earlier_work)) {
         member.deadline.emplace(engine->timeout);
       }
