@@ -14,8 +14,13 @@ void HiddenFaults::note_marker(order::Tick tick) noexcept {
   if (possible_ && stream_.completed() + 1 < tick) last_marker_ = tick;
 }
 
+bool HiddenFaults::could_miss_failure_of(const Marker& marker) const noexcept {
+  LiveStream& source = LiveStream::of(*marker.stream);
+  if (&source == &stream_) return false;
+  return possible_ || &source.session() != &stream_.session() || source.hidden_faults.has_waited_;
+}
+
 void HiddenFaults::note_wait(order::Tick tick, const MarkerPtr& marker) {
-  if (!possible_ && &marker->stream->session() == &stream_.session()) return;
   const StreamLock lock = stream_.monitor.lock();
   const base::MustNotFail the_wait_is_queued;
   waits_.push({tick, marker});

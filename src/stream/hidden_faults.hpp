@@ -19,7 +19,7 @@ namespace oarlock::detail {
 ///   others add theirs regardless, and expect ours to be in the queue already.
 /// - A queue that waited for another's event learns nothing of that one's faults. So the other's
 ///   marker is settled first, and its failure passed on. That goes for any backend if the other is
-///   of another device, whose loss does not reach this one.
+///   of another device, whose loss does not reach this one, or has itself waited for such a one.
 ///
 /// Settling an exposed stream can use up a fault that another library would have been told of. So
 /// where only the pools ask, and only about the others' work, an event is enough.
@@ -52,7 +52,9 @@ class HiddenFaults {
 
   /// The marker at `tick` has put its event in the queue.
   void note_marker(order::Tick tick) noexcept;
-  /// The vendor's queue is about to wait for `marker`, at `tick`.
+  /// Whether the issued `marker` could yet fail without the vendor's failing this stream too.
+  [[nodiscard]] bool could_miss_failure_of(const Marker& marker) const noexcept;
+  /// The vendor's queue follows such a marker from `tick` on.
   void note_wait(order::Tick tick, const MarkerPtr& marker);
   /// Whether the entry may be issued. With `may_block`, waits until it may.
   [[nodiscard]] bool lets_pass(const Entry& entry, bool may_block) noexcept {

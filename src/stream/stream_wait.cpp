@@ -40,12 +40,16 @@ class WaitCommand : public Command {
     const bool needs_vendor = !complete && way == Way::in_queue;
     const auto event = needs_vendor ? marker_->event : nullptr;
     lock.unlock();
-    if (needs_vendor && !(event && wait_in_queue(stream, work.tick, event))) {
+    const bool fails_later =
+        !complete && carries_failure_ && stream.hidden_faults.could_miss_failure_of(*marker_);
+    if (needs_vendor ? !(event && wait_in_queue(stream, work.tick, event))
+                     : fails_later && stream.queue() == nullptr) {
       work.run.stage = vendor_declined;
       return issue(work);
     }
+    if (fails_later) stream.hidden_faults.note_wait(work.tick, marker_);
     if (failure) stream.failures.fail(work.tick, failure);
-    return needs_vendor ? Step::queued : Step::finished;
+    return needs_vendor || fails_later ? Step::queued : Step::finished;
   }
 
  private:
@@ -62,10 +66,8 @@ class WaitCommand : public Command {
         const StreamLock lock = stream.monitor.lock();
         stream.markers.keep(tick, event);
       }
-      const bool waits = stream.session().driver.try_call(
-          &OarlockBackend::wait_event, stream.queue(), owner.driver.handle(), event->handle);
-      if (waits && carries_failure_) stream.hidden_faults.note_wait(tick, marker_);
-      return waits;
+      return stream.session().driver.try_call(&OarlockBackend::wait_event, stream.queue(),
+                                              owner.driver.handle(), event->handle);
     } catch (...) {  // the clocks count on the wait even so
       stream.failures.fail(tick, current_failure());
       return false;
@@ -100,10 +102,8 @@ void LiveStream::append_wait(const order::Point& point, MarkerPtr marker, bool c
   const bool one_vendor = &source.session().device.backend == &session().device.backend &&
                           (source.session_ == session_ || (!seeded() && !source.seeded()));
   Way way = Way::on_host;
-  // A wait for reused memory gives the order, but no word of a hidden fault or another's loss.
-  const bool may_fail_unseen =
-      source.hidden_faults.possible() || (source.queue() != nullptr && source.session_ != session_);
-  if (follows(point) && !(carries_failure && may_fail_unseen)) {
+  // A wait for reused memory gives the order, but brings no word of a hidden fault.
+  if (follows(point) && !(carries_failure && source.hidden_faults.possible())) {
     way = Way::already_ordered;
   } else if (one_vendor && queue() != nullptr && source.queue() != nullptr) {
     if (!marker) marker = source.markers.covering(point.tick);

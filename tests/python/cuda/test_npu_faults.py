@@ -5,7 +5,7 @@ import os
 import pytest
 
 WAITS = """
-        import asyncio, ctypes, queue, oarlock
+        import asyncio, ctypes, gc, queue, oarlock
 
         async def awaiting(awaitable):
             await awaitable
@@ -40,9 +40,9 @@ def test_every_wait_reports_a_failed_copy(beside_torch_npu, monkeypatch, run_pyt
     fakes = os.environ["FAKES_DIR"]
     monkeypatch.setenv("OARLOCK_ASCEND_LIBRARY", f"{fakes}/ascend/libascendcl.so")
     monkeypatch.setenv("OARLOCK_FAKE_ASCEND", f"torch_npu={beside_torch_npu}")
-    monkeypatch.setenv("OARLOCK_LOG", "off")
     run_python(f"""{WAITS}
         control = ctypes.CDLL({fakes!r} + "/liboarlock_fakes.so")
+        oarlock.set_log_handler("error", lambda level, text: None)
         for name, wait in waits.items():
             stream = oarlock.Stream("ascend:0")
             source, buffer = stream.allocate(64), stream.allocate(64)
@@ -55,6 +55,7 @@ def test_every_wait_reports_a_failed_copy(beside_torch_npu, monkeypatch, run_pyt
             else:
                 raise AssertionError(name + " reported success")
             del stream, source, buffer
+            gc.collect()
             oarlock.shutdown()
             control.oarlock_fake_reset(b"ascend")
     """)
