@@ -42,7 +42,7 @@ def test_every_wait_reports_a_failed_copy(beside_torch_npu, monkeypatch, run_pyt
     monkeypatch.setenv("OARLOCK_FAKE_ASCEND", f"torch_npu={beside_torch_npu}")
     run_python(f"""{WAITS}
         control = ctypes.CDLL({fakes!r} + "/liboarlock_fakes.so")
-        oarlock.set_log_handler("error", lambda level, text: None)
+        oarlock.set_log_handler(lambda level, text: None)
         for name, wait in waits.items():
             stream = oarlock.Stream("ascend:0")
             source, buffer = stream.allocate(64), stream.allocate(64)
