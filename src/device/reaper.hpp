@@ -1,11 +1,13 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <vector>
 
 #include <oarlock/function.hpp>
 
 #include "base/locks.hpp"
+#include "base/reserve.hpp"
 #include "order/timeline.hpp"
 
 namespace oarlock::detail {
@@ -33,12 +35,19 @@ class Reaper {
   };
   class Trigger;
 
+  using Entries = std::map<std::uint64_t, Entry, std::less<>,
+                           base::Allocator<std::pair<const std::uint64_t, Entry>>>;
+
   std::vector<order::Point> awaited();
-  void destroy_finished();
+  /// Hold the mutex. Moves the entry to those that are ready, if it is.
+  bool promote(Entries::iterator entry) noexcept;
+  void destroy_ready() noexcept;
 
   Session& session_;
   base::Mutex<base::Rank::fields> mutex_;
-  std::vector<Entry> entries_;
+  Entries waiting_, ready_;  // numbered as they came, from 1
+  std::uint64_t added_ = 0;
+  bool posted_ = false;  // one job serves all, since a second would only block a worker
   base::Mutex<base::Rank::reaping> destroying_;
 };
 
