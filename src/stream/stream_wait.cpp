@@ -40,12 +40,16 @@ class WaitCommand : public Command {
     const bool needs_vendor = !complete && way == Way::in_queue;
     const auto event = needs_vendor ? marker_->event : nullptr;
     lock.unlock();
-    if (needs_vendor && !(event && wait_in_queue(stream, work.tick, event))) {
+    const bool fails_later =
+        !complete && carries_failure_ && stream.hidden_faults.could_miss_failure_of(*marker_);
+    if (needs_vendor ? !(event && wait_in_queue(stream, work.tick, event))
+                     : fails_later && stream.queue() == nullptr) {
       work.run.stage = vendor_declined;
       return issue(work);
     }
+    if (fails_later) stream.hidden_faults.note_wait(work.tick, marker_);
     if (failure) stream.failures.fail(work.tick, failure);
-    return needs_vendor ? Step::queued : Step::finished;
+    return needs_vendor || fails_later ? Step::queued : Step::finished;
   }
 
  private:
@@ -62,10 +66,8 @@ class WaitCommand : public Command {
         const StreamLock lock = stream.monitor.lock();
         stream.markers.keep(tick, event);
       }
-      const bool waits = stream.session().driver.try_call(
-          &OarlockBackend::wait_event, stream.queue(), owner.driver.handle(), event->handle);
-      if (waits && carries_failure_) stream.hidden_faults.note_wait(tick, marker_);
-      return waits;
+      return stream.session().driver.try_call(&OarlockBackend::wait_event, stream.queue(),
+                                              owner.driver.handle(), event->handle);
     } catch (...) {  // the clocks count on the wait even so
       stream.failures.fail(tick, current_failure());
       return false;
