@@ -1,6 +1,8 @@
 // Waiting for all the work that named a buffer, and adding another library's to it.
 #include <oarlock/lending.hpp>
 
+#include <list>
+
 #include "command/work.hpp"
 #include "stream/live_stream.hpp"
 
@@ -8,20 +10,72 @@ namespace oarlock {
 namespace detail {
 namespace {
 
+/// A stream's last write to a buffer. A clear_error that comes after this was made does not hide
+/// its failure.
+class Write {
+ public:
+  explicit Write(order::Point at) : point(std::move(at)) {
+    const bool dropped = stream().handle_count() == 0;
+    outcome_.tick = point.tick;
+    const StreamLock lock = stream().monitor.lock();
+    following_ = stream().failures.follow_earlier(outcome_);
+    // Nobody can clear a dropped stream's failure, so it is reported once.
+    if (dropped && outcome_.failure && outcome_.failure->seen) reported_ = outcome_.failure;
+  }
+  Write(const Write&) = delete;
+  Write& operator=(const Write&) = delete;
+  ~Write() {
+    if (!following_ || stream().session().inherited()) return;
+    const StreamLock lock = stream().monitor.lock();
+    stream().failures.unfollow(outcome_);
+  }
+
+  [[nodiscard]] LiveStream& stream() const noexcept { return LiveStream::of(point); }
+  [[nodiscard]] Failure failure() const {
+    const StreamLock lock = stream().monitor.lock();
+    return outcome_.failure != reported_ ? outcome_.failure : nullptr;
+  }
+  /// Whether it could fail in the vendor's queue without `consumer` failing through the vendor.
+  [[nodiscard]] bool may_fail_unseen_by(LiveStream& consumer) const noexcept {
+    return following_ && &stream() != &consumer && !point.complete() &&
+           (stream().hidden_faults.possible() || &stream().session() != &consumer.session());
+  }
+
+  const order::Point point;
+
+ private:
+  Failures::Outcome outcome_;
+  Failure reported_;
+  bool following_ = false;
+};
+using Writes = std::list<Write>;
+
+Failure failure_of(const Writes& writes) {
+  for (const Write& write : writes) {
+    if (Failure failure = write.failure()) return failure;
+  }
+  return nullptr;
+}
+
 /// A buffer's work so far, as the last point of each stream.
 struct BufferWork {
   BufferWork(View view, std::string_view use) {
     Claims claims;
     BufferRecord& record = claims.add({view}, use).record();
     if (checking()) moments = RaceChecker::last_uses(record);
+    std::vector<order::Point> written;
     {
       const std::lock_guard lock(record.lock);
       uses.assign(record.uses.begin(), record.uses.end());
-      writes.assign(record.writes.begin(), record.writes.end());
+      written.assign(record.writes.begin(), record.writes.end());
     }
     const auto own = record.stream->shared_from_this();
-    if (const order::Tick tick = record.own_write) writes.push_back({own, tick});
+    if (const order::Tick tick = record.own_write) written.push_back({own, tick});
     uses.push_back({own, std::max<order::Tick>(record.own_use, record.fence)});
+    for (order::Point& point : written) {
+      LiveStream::of(point).session().check_process();
+      writes.emplace_back(std::move(point));
+    }
     const TaskFrame* frame = TaskFrame::current();
     named_by_caller = frame != nullptr && frame->kind == TaskFrame::Kind::command &&
                       std::ranges::any_of(uses, [&](const order::Point& point) {
@@ -34,25 +88,15 @@ struct BufferWork {
     uses.push_back({share(stream), stream.frontier()});
   }
 
-  std::vector<order::Point> uses, writes;
+  std::vector<order::Point> uses;
+  Writes writes;
   std::vector<Moment> moments;
   bool named_by_caller = false;  ///< By the calling task, or by later work of its stream.
 };
 
-// Nobody can clear a dropped stream's failure, so it is reported once.
-Failure failure_of(const std::vector<order::Point>& writes) {
-  for (const order::Point& write : writes) {
-    LiveStream& stream = LiveStream::of(write);
-    Failure failure = stream.failures.at(write.tick);
-    if (failure && (stream.handle_count() > 0 || !failure->seen)) return failure;
-  }
-  return nullptr;
-}
-
 class TakeFailure final : public Command {
  public:
-  explicit TakeFailure(std::vector<order::Point> writes)
-      : Command(Role::control), writes_(std::move(writes)) {}
+  explicit TakeFailure(Writes writes) : Command(Role::control), writes_(std::move(writes)) {}
 
   std::string_view name() const noexcept override { return "hand_over"; }
   Step issue(Work& work) const override {
@@ -63,7 +107,7 @@ class TakeFailure final : public Command {
   }
 
  private:
-  std::vector<order::Point> writes_;
+  Writes writes_;
 };
 
 // False if the point comes after the calling task, which can then wait only for what is before it.
@@ -94,6 +138,14 @@ void await(const BufferWork& work, base::Deadline deadline) {
     await_use({frame.stream.shared_from_this(), frame.tick}, deadline);
     return;
   }
+  // While one stream is awaited, another may get work that depends on this thread.
+  for (const order::Point& use : work.uses) {
+    if (use.complete()) continue;
+    LiveStream& stream = LiveStream::of(use);
+    stream.session().check_process();
+    const StreamLock lock = stream.monitor.lock();
+    stream.markers.keep_apart(use.tick);
+  }
   bool all = true;
   for (const order::Point& use : work.uses) all &= await_use(use, deadline);
   if (all) std::ranges::for_each(work.moments, RaceChecker::host_waited);
@@ -115,6 +167,11 @@ void hand_over(View view, const Stream& producer, const Stream& consumer) {
   // A marker for work before the calling task would land behind it, and never reach the queue.
   if (stream.exposed() && inside_task()) return await(work, {});
 
+  for (const Write& write : work.writes) {
+    if (!write.may_fail_unseen_by(stream)) continue;
+    write.stream().foreign.check_not_capturing();
+    stream.wait_for_end(write.point);
+  }
   for (const order::Point& use : work.uses) {
     LiveStream& source = LiveStream::of(use);
     if (&source == &stream || use.complete()) continue;
@@ -126,9 +183,10 @@ void hand_over(View view, const Stream& producer, const Stream& consumer) {
   if (stream.exposed()) {
     stream.foreign.expose();
     if (const Failure failure = failure_of(work.writes)) failure->raise();
-  } else if (!work.writes.empty()) {
-    stream.enqueue(one_shot<TakeFailure>(std::move(work.writes)), nullptr);
+    return;
   }
+  work.writes.remove_if([&](const Write& write) { return &write.stream() == &stream; });
+  if (!work.writes.empty()) stream.enqueue(one_shot<TakeFailure>(std::move(work.writes)), nullptr);
 }
 
 void record_use(View view, const Stream& stream) {

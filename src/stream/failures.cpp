@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "stream/live_stream.hpp"
 
 namespace oarlock::detail {
@@ -5,19 +7,29 @@ namespace oarlock::detail {
 void Failures::set(order::Tick from, Failure failure) noexcept {
   OARLOCK_ASSERT(stream_.monitor.held() && (failure || !lost_));
   failure_ = std::move(failure);
-  failed_at_ = from;
+  failed_at_ = first_spoiled_ = from;
   any_ = failure_ != nullptr;
 }
 
 void Failures::follow(Outcome& outcome) noexcept {
   outcome.failure = failure_;
+  outcome.link = &outcomes_;
   outcome.next = std::exchange(outcomes_, &outcome);
+  if (outcome.next != nullptr) outcome.next->link = &outcome.next;
+}
+
+bool Failures::follow_earlier(Outcome& outcome) noexcept {
+  if (outcome.tick <= forgiven_up_to_ && !lost_) return false;
+  const bool is_open = stream_.completed() < outcome.tick;
+  if (is_open) follow(outcome);
+  outcome.failure = first_spoiled_ <= outcome.tick ? failure_ : nullptr;
+  return is_open;
 }
 
 void Failures::unfollow(const Outcome& outcome) noexcept {
-  Outcome** link = &outcomes_;
-  while (*link != &outcome) link = &(*link)->next;
-  *link = outcome.next;
+  OARLOCK_ASSERT(stream_.monitor.held());
+  *outcome.link = outcome.next;
+  if (outcome.next != nullptr) outcome.next->link = outcome.link;
 }
 
 void Failures::blame_outcomes(order::Tick first, order::Tick last,
@@ -45,7 +57,10 @@ void Failures::fail_issued(order::Tick first, order::Tick tick, const Failure& f
   const order::Tick last = cleared ? cleared_at_ - 1 : order::never;
   stream_.markers.blame(first, std::min(last, stream_.fifo.issued()), failure);
   blame_outcomes(first, last, failure);
-  if (!cleared && !failure_) set(first, failure);
+  if (cleared) return;
+  const order::Tick known = failure_ ? first_spoiled_ : order::never;
+  if (!failure_) set(first, failure);
+  first_spoiled_ = std::min(known, std::max(first, stream_.completed() + 1));
 }
 
 void Failures::clear(order::Tick tick) noexcept {

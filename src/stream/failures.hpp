@@ -12,7 +12,7 @@ class Failures {
   struct Outcome {
     order::Tick tick = 0;
     Failure failure;
-    Outcome* next = nullptr;
+    Outcome *next = nullptr, **link = nullptr;
   };
 
   explicit Failures(LiveStream& stream) noexcept : stream_(stream) {}
@@ -30,12 +30,17 @@ class Failures {
   void fail_in_queue(order::Tick tick) noexcept { fail_issued(0, tick, current_failure()); }
   /// For the issuer: forgets the failure of all before `tick`, unless the device is lost.
   void clear(order::Tick tick) noexcept;
+  /// The program has called clear_error, at `tick`, though its turn may not have come.
+  void note_clearing(order::Tick tick) noexcept { forgiven_up_to_ = tick; }
   /// Nothing in the vendor's queue will run now, so all that is issued counts as complete.
   void lose(const Failure& fault) noexcept;
 
   // Hold the lock for the rest.
   /// Keeps the outcome up to date. Its tick is the stream's latest.
   void follow(Outcome& outcome) noexcept;
+  /// The same for any tick. False, and it is not followed, if the outcome is known already: the
+  /// work is complete, or the program has called clear_error since.
+  [[nodiscard]] bool follow_earlier(Outcome& outcome) noexcept;
   void unfollow(const Outcome& outcome) noexcept;
   [[nodiscard]] const Failure& current() const noexcept { return failure_; }
   [[nodiscard]] bool lost() const noexcept { return lost_; }
@@ -50,6 +55,8 @@ class Failures {
   Failure failure_;
   Outcome* outcomes_ = nullptr;
   order::Tick failed_at_ = 0, cleared_at_ = 0;
+  order::Tick first_spoiled_ = 0;  // by `failure_`; what was seen to succeed is before it
+  std::atomic<order::Tick> forgiven_up_to_{0};
 };
 
 }  // namespace oarlock::detail

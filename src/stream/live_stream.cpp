@@ -102,7 +102,7 @@ void LiveStream::clear_error() {
   EntryPtr entry = one_shot<ClearError>();
   StreamLock lock = monitor.lock();
   const auto old_clock = exchange_clock(order::Clock::after_clearing(clock()));
-  append(entry, nullptr, nullptr, /*may_block=*/false, lock);
+  failures.note_clearing(append(entry, nullptr, nullptr, /*may_block=*/false, lock));
 }
 
 Buffer LiveStream::allocate(MemoryKind kind, std::size_t bytes, const AllocateOptions& options) {

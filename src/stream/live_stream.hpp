@@ -73,6 +73,8 @@ class LiveStream final : public Sink {
 
   void wait_for(const MarkerPtr& marker) override;
   void wait_for_reuse(Progress& owner, order::Tick tick) override;
+  /// Holds back the FIFO until the point is complete, and so until its outcome is known.
+  void wait_for_end(const order::Point& point);
 
   // ---- The host waiting: host_wait.cpp ----
 
@@ -106,7 +108,8 @@ class LiveStream final : public Sink {
 
   order::Tick append(EntryPtr& entry, Claims* claims, MarkerPtr* marker, bool may_block,
                      StreamLock& lock);
-  void append_wait(const order::Point& point, MarkerPtr marker, bool carries_failure);
+  void append_wait(const order::Point& point, MarkerPtr marker, bool carries_failure,
+                   bool on_host = false);
 };
 
 }  // namespace oarlock::detail

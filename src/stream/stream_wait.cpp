@@ -92,7 +92,8 @@ class WaitCommand : public Command {
 
 }  // namespace
 
-void LiveStream::append_wait(const order::Point& point, MarkerPtr marker, bool carries_failure) {
+void LiveStream::append_wait(const order::Point& point, MarkerPtr marker, bool carries_failure,
+                             bool on_host) {
   using Way = WaitCommand::Way;
   foreign.check_not_capturing();
   LiveStream& source = of(point);
@@ -101,9 +102,9 @@ void LiveStream::append_wait(const order::Point& point, MarkerPtr marker, bool c
                           (source.session_ == session_ || (!seeded() && !source.seeded()));
   Way way = Way::on_host;
   // A wait for reused memory gives the order, but brings no word of a hidden fault.
-  if (follows(point) && !(carries_failure && source.hidden_faults.possible())) {
+  if (!on_host && follows(point) && !(carries_failure && source.hidden_faults.possible())) {
     way = Way::already_ordered;
-  } else if (one_vendor && queue() != nullptr && source.queue() != nullptr) {
+  } else if (!on_host && one_vendor && queue() != nullptr && source.queue() != nullptr) {
     if (!marker) marker = source.markers.covering(point.tick);
     if (marker) way = Way::in_queue;
   }
@@ -150,6 +151,10 @@ void LiveStream::wait_for(const MarkerPtr& marker) {
 
 void LiveStream::wait_for_reuse(Progress& owner, order::Tick tick) {
   append_wait({owner.shared_from_this(), tick}, nullptr, /*carries_failure=*/false);
+}
+
+void LiveStream::wait_for_end(const order::Point& point) {
+  append_wait(point, nullptr, /*carries_failure=*/false, /*on_host=*/true);
 }
 
 }  // namespace oarlock::detail

@@ -146,6 +146,87 @@ TEST_F(WaitTest, AMarkerComesBetweenAwaitedWorkAndLaterWork) {
   EXPECT_EQ(awaited.wait(base::Deadline(20s)), nullptr);
 }
 
+class LendingTest : public OneStream {
+ protected:
+  void TearDown() override {
+    buffer = {};
+    OneStream::TearDown();
+  }
+  void write_in_queue() {
+    handle->submit({writes(buffer)},
+                   [](Task& /*task*/) { vendor.change([](State& state) { ++state.queued; }); });
+  }
+  void fail_to_write() {
+    handle->call({writes(buffer)}, [] { throw std::runtime_error("no data"); });
+  }
+  void fault() {
+    vendor.change([](State& state) { state.fault = OARLOCK_ERROR_VENDOR; });
+    vendor.finish_all();
+    EXPECT_THAT([&] { handle->synchronize(); }, FailsWith(ErrorCode::vendor));
+    vendor.change([](State& state) { state.fault = OARLOCK_OK; });
+  }
+
+  Buffer buffer = handle->allocate(64);
+};
+
+TEST_F(LendingTest, AClearErrorDuringTheWaitDoesNotHideAFailedWrite) {
+  hold();
+  fail_to_write();
+  bool cleared = false;
+  const InterruptGuard once_waiting([&] {
+    if (std::exchange(cleared, true)) return false;
+    std::async(std::launch::async, [&] {
+      handle->clear_error();
+      release.open();
+      handle->synchronize();
+    }).get();
+    return false;
+  });
+  EXPECT_THAT([&] { synchronize_uses(buffer); }, FailsWith(ErrorCode::task_failed, "no data"));
+  EXPECT_NO_THROW(synchronize_uses(buffer));
+}
+
+TEST_F(LendingTest, AClearErrorBeforeTheWaitCountsEvenIfItIsStillQueued) {
+  hold();
+  fail_to_write();
+  handle->clear_error();
+  const InterruptGuard once_waiting([&, opened = false]() mutable {
+    if (!std::exchange(opened, true)) release.open();
+    return false;
+  });
+  EXPECT_NO_THROW(synchronize_uses(buffer));
+}
+
+TEST_F(LendingTest, AClearErrorAfterTheHandOverDoesNotHideAFailedWrite) {
+  const Stream consumer(device);
+  Gate consumer_goes;
+  consumer.call({}, [&] { consumer_goes.pass(); });
+  hold();
+  fail_to_write();
+  hand_over(buffer, *handle, consumer);
+  handle->clear_error();
+  release.open();
+  handle->synchronize();
+  consumer_goes.open();
+  EXPECT_THAT([&] { consumer.synchronize(); }, FailsWith(ErrorCode::task_failed, "no data"));
+}
+
+TEST_F(LendingTest, AWriteThatWasSeenToSucceedIsNotBlamedForALaterFault) {
+  write_in_queue();
+  vendor.finish_all();
+  handle->synchronize();
+  queue_work();
+  fault();
+  EXPECT_NO_THROW(synchronize_uses(buffer));
+}
+
+TEST_F(LendingTest, AFaultInTheQueueCountsThoughLaterWorkFailedFirst) {
+  write_in_queue();
+  enqueue([](Work& /*work*/) -> Step { throw Error(ErrorCode::vendor, "refused"); });
+  fault();
+  EXPECT_THAT([&] { synchronize_uses(buffer); }, FailsWith(ErrorCode::vendor));
+}
+
 TEST_F(WaitTest, ACancelledEntryDoesNothing) {
   hold();
   const order::Tick tick = queue_work();
