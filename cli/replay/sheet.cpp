@@ -19,6 +19,13 @@ bool is_operation(const std::string& cell) {
   return word == "alloc" || word == "allocate" || word == "free";
 }
 
+/// A row whose first cell is a spreadsheet's error starts like one, yet holds an event.
+bool is_comment(std::string_view line) {
+  constexpr std::array errors{"#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"};
+  return line.starts_with('#') &&
+         std::ranges::none_of(errors, [&](const char* error) { return line.starts_with(error); });
+}
+
 }  // namespace
 
 std::string lowered(std::string text) {
@@ -86,7 +93,7 @@ bool Sheet::read_header() {
 
 bool Sheet::next() {
   for (text_.clear(); lines_.append_next(text_); text_.clear()) {
-    if (text_.starts_with('#')) continue;
+    if (is_comment(text_)) continue;
     line_ = lines_.number();
     while (!split_cells(text_, separator_, cells_)) {
       text_ += ' ';

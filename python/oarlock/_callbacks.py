@@ -5,7 +5,14 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterator
 from functools import partial
-from types import CoroutineType, FunctionType, MethodType, TracebackType
+from types import (
+    AsyncGeneratorType,
+    CoroutineType,
+    FunctionType,
+    GeneratorType,
+    MethodType,
+    TracebackType,
+)
 from typing import Any, TypeVar
 
 from ._errors import Error, TaskFailedError, error_of, number_of
@@ -94,6 +101,8 @@ def run_callback(
         if type(result) is CoroutineType:
             result.close()
             raise TypeError(f"the coroutine {result.__qualname__} would never run; {_REMEDY}")
+        if type(result) is GeneratorType or type(result) is AsyncGeneratorType:
+            raise TypeError(f"the generator {result.__qualname__} would never run; {_REMEDY}")
     except KeyboardInterrupt:
         raise
     except BaseException as error:

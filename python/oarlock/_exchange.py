@@ -108,6 +108,8 @@ def _from_bytes(array: Any, stream: Stream) -> Foreign:
     view = memoryview(array)
     dtype, shape = _dtypes.dtype_in(view), view.shape or ()
     if dtype is None:
+        if "-endian" in (name := _dtypes.type_name(view)):  # as bytes it would go with any type
+            raise BufferError(f"cannot adopt an array of {name}; convert it to native byte order")
         dtype, shape = _dtypes.BYTE, (view.nbytes,)
     data = _core.address_of_bytes(view)
     return Foreign(view, _host_kind(stream), data, 0, dtype, shape, view.readonly)

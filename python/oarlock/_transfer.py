@@ -39,6 +39,12 @@ def _on_host(stream: Stream, buffer: Buffer, array: object, download: bool) -> N
         stream._handle.upload(buffer, array)
 
 
+def _unlisted_type(stream: Stream, buffer: Buffer, array: Any, download: bool) -> None:
+    """A NumPy array that neither protocol can describe, such as of dates or ml_dtypes' bfloat16."""
+    _check(buffer, str(array.dtype), download)
+    _on_host(stream, buffer, array.view(f"V{array.itemsize}"), download)
+
+
 def _on_device(stream: Stream, buffer: Buffer, other: Buffer, download: bool) -> None:
     _check(buffer, other.dtype, download)
     other = stream.adopt(other)
@@ -72,7 +78,9 @@ def transfer(stream: Stream, buffer: Buffer, array: ArrayLike, download: bool) -
         return _on_host(stream, buffer, array.slice(0, array.nbytes), download)
     try:
         view = memoryview(array)
-    except (TypeError, ValueError, BufferError):
+    except (TypeError, ValueError, BufferError) as error:
+        if isinstance(error, ValueError) and hasattr(array, "__array_interface__"):
+            return _unlisted_type(stream, buffer, array, download)
         if not (hasattr(array, "__dlpack__") or hasattr(array, "__cuda_array_interface__")):
             raise
     else:

@@ -39,6 +39,11 @@ TEST(RmmLog, CountsEarlierMemoryAndTakesFreesOnAnotherStream) {
   EXPECT_EQ(result.origin.largest_failure_bytes, 9000000U);
 }
 
+TEST(RmmLog, ARowThatStartsWithASpreadsheetsErrorIsNoComment) {
+  const std::string rows = "#N/A,t,allocate,0x10,8,0\n#1,t,allocate,0x20,16,0\n";
+  EXPECT_EQ(replay_of(rmm_header + rows).stats.peak_in_use_bytes, 8U);
+}
+
 TEST(RmmLog, AMistakeGivesItsLineAndCause) {
   const std::string start = rmm_header + "1,t,allocate,0x10,8,0\n";
   expect_refusals(

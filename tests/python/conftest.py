@@ -61,12 +61,16 @@ def interrupted():
 
 @pytest.fixture
 def run_python():
-    """Runs a program, which must exit well and in silence on stderr, and returns its output."""
+    """Runs a program, which must exit well and in silence on stderr, and returns its output.
 
-    def run(program):
+    With `warning`, stderr must have that text instead.
+    """
+
+    def run(program, warning=None):
         command = [sys.executable, "-c", textwrap.dedent(program)]
         result = subprocess.run(command, capture_output=True, text=True, timeout=120)
-        assert (result.returncode, result.stderr) == (0, "")
+        assert result.returncode == 0, result.stderr
+        assert warning in result.stderr if warning else result.stderr == ""
         return result.stdout.strip()
 
     return run

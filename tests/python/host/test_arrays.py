@@ -21,6 +21,7 @@ class OnlyDLPack:
         (np.zeros(4, ">f4"), "big-endian float32"),
         (np.zeros(2, "f4,f4"), "f0"),
         (np.zeros(16, bool), "bool"),
+        (np.zeros(2, "M8[s]"), "datetime64"),
         ((ctypes.c_long * 2)(), "int64"),
         (OnlyDLPack(np.zeros(8, np.float16)), "float16"),
     ],
@@ -60,6 +61,21 @@ def test_plain_bytes_go_with_any_type(stream, plain):
     stream.zero(typed)
     stream.upload(typed, plain)
     assert typed.numpy().tolist() == [1.5, 2]
+
+
+def test_a_type_that_no_protocol_describes_goes_through_plain_bytes(stream):
+    dates, back = np.array([[3, 4], [5, 6]], "M8[s]"), np.zeros((2, 2), "M8[s]")
+    raw = stream.allocate(dates.nbytes)
+    stream.upload(raw, dates)
+    stream.download(back, raw)
+    assert (back == dates).all()
+    with pytest.raises(ValueError, match="contiguous"):
+        stream.download(back.T, raw)
+
+
+def test_numbers_in_the_other_byte_order_are_not_adopted_as_bytes(cpu):
+    with pytest.raises(BufferError, match="big-endian float32"):
+        cpu.adopt(memoryview(np.zeros(4, ">f4")))
 
 
 def test_a_matrix_has_its_buffers_type(cpu):

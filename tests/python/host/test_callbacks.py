@@ -36,8 +36,9 @@ def test_a_function_whose_body_would_not_run_is_refused(cpu, function):
 
 
 @pytest.mark.parametrize("method", [oarlock.Stream.call, oarlock.Stream.submit])
-def test_returning_a_coroutine_fails_the_stream(cpu, method):
-    method(cpu, lambda *task: coroutine())
+@pytest.mark.parametrize("function", [coroutine, generator, Awaiting()])
+def test_returning_a_body_that_has_not_run_fails_the_stream(cpu, method, function):
+    method(cpu, lambda *task: function())
     with pytest.raises(oarlock.TaskFailedError, match="never run"):
         cpu.synchronize()
 

@@ -82,7 +82,7 @@ def test_exit_finishes_queued_callbacks(run_python):
 
 
 def test_exit_does_not_wait_for_a_callback_that_never_returns(run_python):
-    output = run_python("""
+    program = """
         import threading, time, oarlock
         started = threading.Event()
         def for_ever():
@@ -91,8 +91,8 @@ def test_exit_does_not_wait_for_a_callback_that_never_returns(run_python):
                 time.sleep(0.0001)
         oarlock.Stream("cpu").call(for_ever)
         print(started.wait())
-    """)
-    assert output == "True"
+    """
+    assert run_python(program, warning="exit dropped work of stream 1") == "True"
 
 
 def test_a_forked_child_uses_cpu_and_is_refused_an_inherited_device(run_python):

@@ -125,7 +125,7 @@ def test_a_bad_one_gets_no_verdict(replay, content, complaint):
     assert " fit" not in text
 
 
-@pytest.mark.skipif("OARLOCK_TEST_DATA" not in os.environ, reason="needs OARLOCK_TEST_DATA")
+@pytest.mark.skipif(not os.environ.get("OARLOCK_TEST_DATA"), reason="needs OARLOCK_TEST_DATA")
 @pytest.mark.parametrize(
     ("name", "peak"), [("lm_inference", 2_877_435_904), ("lm_forward", 43_754_773_506)]
 )
