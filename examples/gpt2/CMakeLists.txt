@@ -15,4 +15,5 @@ target_include_directories(example_gpt2 SYSTEM PRIVATE
 # nlohmann/json is slow to compile, so its two users are compiled as one.
 set_target_properties(example_gpt2 PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 set_source_files_properties(folder.cpp vocabulary.cpp PROPERTIES UNITY_GROUP json)
+target_compile_definitions(example_gpt2 PRIVATE JSON_DIAGNOSTICS=1)  # errors name the key
 target_compile_options(example_gpt2 PRIVATE -fopenmp-simd)

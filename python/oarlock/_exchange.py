@@ -117,6 +117,8 @@ def _from_bytes(array: Any, stream: Stream) -> Foreign:
 
 def describe(array: Any, stream: Stream) -> Foreign:
     """Takes `array` by the best protocol that it has, and orders `stream` after its producer."""
+    if hasattr(array, "is_neg") and array.is_neg():  # which PyTorch's exports do not mention
+        raise BufferError("the tensor's memory holds its negation; pass tensor.resolve_neg()")
     if hasattr(array, "__dlpack__"):
         return _from_dlpack(array, stream)
     if (interface := getattr(array, "__cuda_array_interface__", None)) is not None:

@@ -26,6 +26,8 @@ def _reachable(array: Any) -> Any:
     """What `upload` can read of an array: its producer copies it from a device that we lack."""
     if getattr(array, "requires_grad", False):  # PyTorch's weights, which refuse DLPack
         array = array.detach()
+    if hasattr(array, "resolve_neg"):  # PyTorch keeps some signs beside the memory
+        array = array.resolve_neg().resolve_conj()
     if not hasattr(array, "__dlpack__") or array.__dlpack_device__()[0] in _exchange.BACKENDS:
         return array
     capsule = array.__dlpack__(max_version=(1, 0), dl_device=_exchange.HOST)

@@ -78,6 +78,7 @@ def test_a_part_is_applied(encode, folder, parts, prompt, ids):
         ({"padding": {"strategy": "BatchLongest", "pad_to_multiple_of": 8}}, "padding"),
         ({"added_tokens": added("", "<a>")[1:]}, "has id 265, but its place"),
         ({"added_tokens": added("<a>", "<b>", "xyz")}, "vocab_size is 266"),
+        ({"added_tokens": [{"id": "264", "content": "<a>"}]}, "/added_tokens/0/id"),
         ({"sampler": {}}, "sampler is a part"),
     ],
 )

@@ -1,6 +1,7 @@
 """Types, and the arrays that upload and download take."""
 
 import ctypes
+import functools
 
 import numpy as np
 import pytest
@@ -123,6 +124,17 @@ def test_pytorchs_tensors_go_up_and_come_down_from_any_device(stream):
         assert torch.equal(torch.from_dlpack(buffer, device=host), weights)
     with pytest.raises(oarlock.InvalidArgumentError, match=r"float16.*bfloat16"):
         stream.upload(buffer, weights.half())
+
+
+def test_a_sign_that_pytorch_keeps_beside_the_memory_is_not_lost(cpu):
+    conjugate = pytest.importorskip("torch").tensor([1 + 2j]).conj()
+    for tensor, value in ((conjugate, 1 - 2j), (conjugate.imag, -2)):
+        buffer = cpu.empty(1, tensor.dtype)
+        cpu.upload(buffer, tensor)
+        assert buffer.numpy().tolist() == [value]
+        for share in (cpu.adopt, functools.partial(cpu.download, source=buffer)):
+            with pytest.raises(BufferError, match=r"conjugate|negation"):
+                share(tensor)
 
 
 @pytest.mark.parametrize(
