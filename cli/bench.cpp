@@ -133,13 +133,25 @@ void measure_gemm(Bench& bench, std::size_t bytes) {
   }
 }
 
+/// Null for a process on its own. A training job's shell has its launcher's variables, such as
+/// WORLD_SIZE, though nothing started other ranks of this command.
+std::optional<Communicator> hosts_under_mpi() {
+  try {
+    const Communicator hosts = Communicator::world(Device("cpu"));
+    return hosts.size() > 1 ? std::optional(hosts) : std::nullopt;
+  } catch (const Error& error) {
+    if (std::string_view(error.what()).find("offers no MPI") == std::string_view::npos) throw;
+    return std::nullopt;
+  }
+}
+
 Report run_bench(const Arguments& arguments) {
   const auto size = arguments.bytes("--size");
   if (size == 0U) throw Error(ErrorCode::invalid_argument, "--size: give at least 1 byte, not 0");
   const double seconds_each = arguments.integer("--milliseconds", 0, 60000).value_or(150) / 1e3;
   constexpr std::uint64_t usual_bytes = std::uint64_t{64} << 20;
-  if (const auto hosts = Communicator::world(Device("cpu")); hosts.size() > 1) {
-    return bench_ranks(arguments, hosts, size.value_or(usual_bytes), seconds_each);
+  if (const auto hosts = hosts_under_mpi()) {
+    return bench_ranks(arguments, *hosts, size.value_or(usual_bytes), seconds_each);
   }
   std::vector<std::string> sections;
   Json list = Json::array();

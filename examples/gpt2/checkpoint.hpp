@@ -35,6 +35,8 @@ struct Vocabulary {
   std::map<std::string, int> ids;
   std::vector<std::string> merges;  ///< "left right", best first.
   std::map<std::string, AddedToken> added;
+  /// Where the files disagree on whether a text is one token, so that no prompt may have it.
+  std::vector<std::string> disputed;
   bool adds_prefix_space = false, splits_words = true, prefers_whole_words = false;
   std::vector<int> before, after;  ///< Put around every text.
   std::size_t truncates_to = SIZE_MAX, pads_to = 0, pads_to_multiple_of = 1;

@@ -125,6 +125,11 @@ std::vector<int> Tokenizer::encode(std::string_view text) const {
     }
     at += next.bytes;
   }
+  for (const std::string& token : vocabulary_.disputed) {
+    if (text.find(token) == std::string_view::npos) continue;
+    throw BadInput("tokenizer_config.json and the tokenizer's added tokens disagree on whether \"" +
+                   token + "\" is one token; make them agree, or leave it out of the prompt");
+  }
   std::vector<int> ids = vocabulary_.before;
   encode_added(text, /*normalized=*/false, ids);
   ids.insert(ids.end(), vocabulary_.after.begin(), vocabulary_.after.end());

@@ -170,6 +170,23 @@ void read_tokenizer_json(const json& file, const Config& config, Vocabulary& int
   check_added_ids(into);
 }
 
+/// Hugging Face's `transformers` adds the tokens that tokenizer_config.json names.
+void note_disputes(const json& options, Vocabulary& into) {
+  const auto note = [&](const json& token) {
+    const json& content = token.is_object() ? member(token, "content") : token;
+    if (!content.is_string() || content == "") return;
+    const auto text = content.get<std::string>();
+    if (!into.added.contains(text)) into.disputed.push_back(text);
+  };
+  for (const auto& [key, value] : options.items()) {
+    if (key.ends_with("_token")) note(value);
+    if (!key.ends_with("_special_tokens") && key != "added_tokens_decoder") continue;
+    for (const json& token : value) note(token);
+  }
+  if (member(options, "split_special_tokens") != true) return;
+  for (const auto& [text, token] : into.added) into.disputed.push_back(text);
+}
+
 /// Without tokenizer.json, its options are in two smaller files.
 void read_options(const path& folder, const Config& config, Vocabulary& into) {
   if (exists(folder / "added_tokens.json")) {
@@ -180,6 +197,7 @@ void read_options(const path& folder, const Config& config, Vocabulary& into) {
       check_added_ids(into);
     });
   }
+  add_end_of_text(config, into);
   if (exists(folder / "tokenizer_config.json")) {
     read_file(folder / "tokenizer_config.json", [&](const MappedFile& file) {
       const json options = json::parse(file.text);
@@ -188,6 +206,7 @@ void read_options(const path& folder, const Config& config, Vocabulary& into) {
         add_token(token, std::stoi(id), into);
       }
       check_added_ids(into);
+      note_disputes(options, into);
       const auto id_of = [&](const char* key) {
         const json& token = member(options, key);
         if (token.is_null()) return config.end_of_text;
@@ -200,7 +219,6 @@ void read_options(const path& folder, const Config& config, Vocabulary& into) {
       if (member(options, "add_eos_token") == true) into.after = {id_of("eos_token")};
     });
   }
-  add_end_of_text(config, into);
 }
 
 void read_merges(std::string_view rest, Vocabulary& into) {
@@ -233,9 +251,11 @@ Vocabulary read_vocabulary(const path& folder, const Config& config) {
   read_file(folder / "tokenizer.json", [&](const MappedFile& file) {
     read_tokenizer_json(json::parse(file.text), config, read);
   });
-  if (!read.adds_prefix_space && exists(folder / "tokenizer_config.json")) {
+  if (exists(folder / "tokenizer_config.json")) {
     read_file(folder / "tokenizer_config.json", [&](const MappedFile& file) {
-      if (member(json::parse(file.text), "add_prefix_space") != true) return;
+      const json options = json::parse(file.text);
+      note_disputes(options, read);
+      if (read.adds_prefix_space || member(options, "add_prefix_space") != true) return;
       throw Unsupported("add_prefix_space is true, but false in tokenizer.json; make them agree");
     });
   }

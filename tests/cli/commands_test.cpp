@@ -139,6 +139,12 @@ TEST(Bench, MeasuresEachSelectedDevice) {
   }
 }
 
+TEST(Bench, MeasuresItsDevicesInTheShellOfATrainingJob) {
+  const auto report = json_from({"bench", "--size", "16k", "--milliseconds", "0"},
+                                {"OARLOCK_DEVICES=cpu", "RANK=1", "WORLD_SIZE=4"});
+  EXPECT_EQ(report.at("devices").size(), 1);
+}
+
 TEST(Bench, RefusesABadSize) {
   expect_bad_input({"bench", "--size", "2GBx"}, "2GBx");
   expect_bad_input({"bench", "--size", "0"}, "--size");

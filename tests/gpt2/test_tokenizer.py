@@ -102,6 +102,22 @@ def test_without_tokenizer_json_the_smaller_files_say_the_same(encode, folder):
     assert "make them agree" in encode("the", status=2)
 
 
+@pytest.mark.parametrize(
+    ("options", "token"),
+    [
+        ({"pad_token": "[P]"}, "[P]"),
+        ({"additional_special_tokens": ["<a>", {"content": "[P]"}]}, "[P]"),
+        ({"added_tokens_decoder": {"265": {"content": "[P]"}}}, "[P]"),
+        ({"split_special_tokens": True}, "<a>"),
+    ],
+)
+def test_a_token_that_the_files_disagree_on_is_refused_in_a_prompt(encode, folder, options, token):
+    folder.use_tokenizer_json(added_tokens=added("<a>", special=True))
+    (folder.path / "tokenizer_config.json").write_text(json.dumps(options))
+    assert encode("x") == [120]
+    assert f'whether "{token}" is one token' in encode("x<a>[P]", status=2)
+
+
 def test_an_added_token_that_the_model_writes_is_printed_as_it_reads(gpt2, encode, folder):
     folder.tensors["ln_f.weight"] *= 0
     folder.tensors["wte.weight"][264] = 100 * folder.tensors["ln_f.bias"]
