@@ -154,6 +154,8 @@ void LiveStream::wait_for_reuse(Progress& owner, order::Tick tick) {
 }
 
 void LiveStream::wait_for_end(const order::Point& point) {
+  // Now, because a marker that a worker placed later would cover later work too.
+  if (of(point).queue() != nullptr) static_cast<void>(of(point).markers.covering(point.tick));
   append_wait(point, nullptr, /*carries_failure=*/false, /*on_host=*/true);
 }
 
