@@ -7,6 +7,31 @@
 
 namespace oarlock::backend {
 
+void Mappings::open(std::byte* address, Piece& piece) {
+  attach(address, piece.bytes, piece.physical);
+  piece.attached = true;
+  grant_owner(address, piece.bytes);
+  for (const int peer : peers_) share_piece(address, piece, peer);
+}
+
+void Mappings::move(std::byte* to, std::byte* from) {
+  const std::lock_guard lock(mutex_);
+  Piece& old = pieces_.at(from);
+  const std::uint64_t bytes = old.bytes;
+  // Not every vendor lets one piece be at two addresses, even for a moment.
+  old.attached = false;
+  detach(from, bytes);
+  Piece& piece = pieces_.emplace(to, Piece{bytes, old.physical}).first->second;
+  try {
+    open(to, piece);
+  } catch (...) {
+    remove(to, bytes);
+    throw;
+  }
+  piece.created = true;
+  pieces_.erase(from);
+}
+
 void Mappings::map(std::byte* start, std::uint64_t bytes, std::uint64_t piece_bytes) {
   std::unique_lock lock(mutex_);
   try {
@@ -14,10 +39,7 @@ void Mappings::map(std::byte* start, std::uint64_t bytes, std::uint64_t piece_by
       Piece& piece = pieces_.emplace(address, Piece{piece_bytes}).first->second;
       piece.physical = create(piece_bytes);
       piece.created = true;
-      attach(address, piece_bytes, piece.physical);
-      piece.attached = true;
-      grant_owner(address, piece_bytes);
-      for (const int peer : peers_) share_piece(address, piece, peer);
+      open(address, piece);
     }
   } catch (...) {
     try {
@@ -67,7 +89,7 @@ bool Mappings::holds(const std::byte* address) const {
 }
 
 void Mappings::share_piece(std::byte* address, Piece& piece, int peer) {
-  if (std::count(piece.peers.begin(), piece.peers.end(), peer) != 0) return;
+  if (!piece.attached || std::count(piece.peers.begin(), piece.peers.end(), peer) != 0) return;
   grant(address, piece.bytes, peer);
   piece.peers.push_back(peer);
 }
