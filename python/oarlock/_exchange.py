@@ -108,6 +108,8 @@ def _from_bytes(array: Any, stream: Stream) -> Foreign:
     view = memoryview(array)
     dtype, shape = _dtypes.dtype_in(view), view.shape or ()
     if dtype is None:
+        if "-endian" in (name := _dtypes.type_name(view)):  # as bytes it would go with any type
+            raise BufferError(f"cannot adopt an array of {name}; convert it to native byte order")
         dtype, shape = _dtypes.BYTE, (view.nbytes,)
     data = _core.address_of_bytes(view)
     return Foreign(view, _host_kind(stream), data, 0, dtype, shape, view.readonly)
@@ -115,6 +117,8 @@ def _from_bytes(array: Any, stream: Stream) -> Foreign:
 
 def describe(array: Any, stream: Stream) -> Foreign:
     """Takes `array` by the best protocol that it has, and orders `stream` after its producer."""
+    if hasattr(array, "is_neg") and array.is_neg():  # which PyTorch's exports do not mention
+        raise BufferError("the tensor's memory holds its negation; pass tensor.resolve_neg()")
     if hasattr(array, "__dlpack__"):
         return _from_dlpack(array, stream)
     if (interface := getattr(array, "__cuda_array_interface__", None)) is not None:

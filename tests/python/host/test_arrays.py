@@ -1,6 +1,7 @@
 """Types, and the arrays that upload and download take."""
 
 import ctypes
+import functools
 
 import numpy as np
 import pytest
@@ -21,6 +22,7 @@ class OnlyDLPack:
         (np.zeros(4, ">f4"), "big-endian float32"),
         (np.zeros(2, "f4,f4"), "f0"),
         (np.zeros(16, bool), "bool"),
+        (np.zeros(2, "M8[s]"), "datetime64"),
         ((ctypes.c_long * 2)(), "int64"),
         (OnlyDLPack(np.zeros(8, np.float16)), "float16"),
     ],
@@ -60,6 +62,21 @@ def test_plain_bytes_go_with_any_type(stream, plain):
     stream.zero(typed)
     stream.upload(typed, plain)
     assert typed.numpy().tolist() == [1.5, 2]
+
+
+def test_a_type_that_no_protocol_describes_goes_through_plain_bytes(stream):
+    dates, back = np.array([[3, 4], [5, 6]], "M8[s]"), np.zeros((2, 2), "M8[s]")
+    raw = stream.allocate(dates.nbytes)
+    stream.upload(raw, dates)
+    stream.download(back, raw)
+    assert (back == dates).all()
+    with pytest.raises(ValueError, match="contiguous"):
+        stream.download(back.T, raw)
+
+
+def test_numbers_in_the_other_byte_order_are_not_adopted_as_bytes(cpu):
+    with pytest.raises(BufferError, match="big-endian float32"):
+        cpu.adopt(memoryview(np.zeros(4, ">f4")))
 
 
 def test_a_matrix_has_its_buffers_type(cpu):
@@ -107,6 +124,17 @@ def test_pytorchs_tensors_go_up_and_come_down_from_any_device(stream):
         assert torch.equal(torch.from_dlpack(buffer, device=host), weights)
     with pytest.raises(oarlock.InvalidArgumentError, match=r"float16.*bfloat16"):
         stream.upload(buffer, weights.half())
+
+
+def test_a_sign_that_pytorch_keeps_beside_the_memory_is_not_lost(cpu):
+    conjugate = pytest.importorskip("torch").tensor([1 + 2j]).conj()
+    for tensor, value in ((conjugate, 1 - 2j), (conjugate.imag, -2)):
+        buffer = cpu.empty(1, tensor.dtype)
+        cpu.upload(buffer, tensor)
+        assert buffer.numpy().tolist() == [value]
+        for share in (cpu.adopt, functools.partial(cpu.download, source=buffer)):
+            with pytest.raises(BufferError, match=r"conjugate|negation"):
+                share(tensor)
 
 
 @pytest.mark.parametrize(
