@@ -21,6 +21,8 @@ inline constexpr int core_count_capability = 0, core_count_attribute = 101, memo
 inline constexpr int warp_attribute = 202, shared_memory_attribute = 204;
 inline constexpr int cann_package = 0, driver_package = 7;
 inline constexpr int float32_type = 0, float16_type = 1, uint8_type = 4, bfloat16_type = 27;
+inline constexpr int host_location = 0, mapped_host_memory = 0;
+inline constexpr std::uint64_t pin_alignment = 4096;
 inline constexpr int plain_format = 2;
 
 struct Location {
@@ -38,6 +40,11 @@ struct AccessDescription {
   int flags;
   Location location;
   std::uint8_t reserved[12];
+};
+
+struct BatchAttribute {
+  Location destination, source;
+  std::uint8_t reserved[16];
 };
 
 struct PackageVersion {
@@ -77,11 +84,16 @@ struct Uuid {
   X(aclrtFree, required, int(void*)) \
   X(aclrtMallocHost, required, int(void**, size_t)) \
   X(aclrtFreeHost, required, int(void*)) \
+  X(aclrtHostRegister, optional, int(void*, uint64_t, int, void**)) \
+  X(aclrtHostUnregister, optional, int(void*)) \
   X(aclrtMemcpy, required, int(void*, size_t, const void*, size_t, int)) \
   X(aclrtMemcpyAsync, required, int(void*, size_t, const void*, size_t, int, void*)) \
   X(aclrtMemcpy2d, required, int(void*, size_t, const void*, size_t, size_t, size_t, int)) \
   X(aclrtMemcpy2dAsync, required, \
     int(void*, size_t, const void*, size_t, size_t, size_t, int, void*)) \
+  X(aclrtMemcpyBatchAsync, optional, \
+    int(void**, size_t*, void**, size_t*, size_t, BatchAttribute*, size_t*, size_t, size_t*, \
+        void*)) \
   X(aclrtMemset, required, int(void*, size_t, int32_t, size_t)) \
   X(aclrtMemsetAsync, required, int(void*, size_t, int32_t, size_t, void*)) \
   X(aclrtMemGetAllocationGranularity, optional, int(PhysicalProperties*, int, size_t*)) \

@@ -113,6 +113,10 @@ const OarlockBackend* table() {
     table.can_access_peer = entry<&kernels_reach_peer>;
     table.enable_peer = entry<&Npu::enable_peer>;
     table.native_context = entry<&Npu::context>;
+    table.pin_host = entry<&Npu::pin_host>;
+    table.unpin_host = entry<&Npu::unpin_host>;
+    table.pin_alignment = pin_alignment;
+    table.copy_pieces = entry<&Npu::copy_pieces>;
     table.describe_gemm = entry<&describe_gemm>;
     table.check_gemm = entry<&check_gemm>;
     table.gemm = entry<&run_gemm>;

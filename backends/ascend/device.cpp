@@ -173,6 +173,19 @@ void Npu::deallocate_host(void* allocation, std::uint64_t) const {
   must(acl().aclrtFreeHost, allocation);
 }
 
+bool Npu::pin_host(void* address, std::uint64_t bytes, std::int32_t) const {
+  if (!acl().aclrtHostRegister || !acl().aclrtHostUnregister) return false;
+  const Bound bound(this);
+  void* on_device = nullptr;
+  // It refuses older chips, and pages that the kernel will not pin, with no one status for that.
+  return succeeded(acl().aclrtHostRegister(address, bytes, mapped_host_memory, &on_device));
+}
+
+void Npu::unpin_host(void* address) const {
+  const Bound bound(this);
+  if (!succeeded(acl().aclrtHostUnregister(address))) must(acl().aclrtHostUnregister, address);
+}
+
 bool Npu::reserve(std::uint64_t bytes, OarlockAllocation* allocation) const {
   if (!acl().has_virtual_memory()) return false;
   const Bound bound(this);
@@ -311,6 +324,40 @@ bool Npu::copy(const OarlockWork* work, const OarlockCopy* copy) {
     must(acl().aclrtMemcpy, transfer.to, bytes, transfer.from, bytes, kind);
   }
   return true;
+}
+
+bool Npu::copy_pieces(const OarlockWork* work, const OarlockCopyPieces* copy) {
+  const Transfer<Npu> transfer(copy);
+  // A batch goes to the device or to the host. Whether a capture keeps one is unknown.
+  if (!acl().aclrtMemcpyBatchAsync || !takes_batches_ || work->queue == nullptr ||
+      transfer.pageable || !transfer.involves(this) ||
+      (transfer.receiver != nullptr && transfer.sender != nullptr)) {
+    return false;
+  }
+  std::vector<void*> to(copy->count), from(copy->count);
+  std::vector<std::size_t> sizes(copy->count);
+  for (std::size_t index = 0; index < copy->count; ++index) {
+    to[index] = transfer.to + copy->pieces[index].destination;
+    from[index] = transfer.from + copy->pieces[index].source;
+    sizes[index] = copy->pieces[index].bytes;
+    if (!is_aligned(to[index], async_alignment) || !is_aligned(from[index], async_alignment)) {
+      return false;
+    }
+  }
+  std::int32_t capturing = 0;
+  is_capturing(static_cast<VendorQueue*>(work->queue), &capturing);
+  if (capturing != 0) return false;
+  const Location here{static_cast<std::uint32_t>(index_), device_location}, host{0, host_location};
+  BatchAttribute attribute{
+      transfer.receiver == this ? here : host, transfer.sender == this ? here : host, {}};
+  std::size_t first_copy = 0, failed_copy = 0;
+  const Bound bound(this);
+  const int status =
+      acl().aclrtMemcpyBatchAsync(to.data(), sizes.data(), from.data(), sizes.data(), copy->count,
+                                  &attribute, &first_copy, 1, &failed_copy, native_queue_of(work));
+  if (status != 0 && status != not_supported) raise("aclrtMemcpyBatchAsync", status);
+  if (status != 0) takes_batches_ = false;
+  return status == 0;
 }
 
 bool Npu::copy_rows(const OarlockWork* work, const OarlockCopy* copy,

@@ -34,6 +34,8 @@ class Npu {
   void read(void* allocation, std::uint64_t offset, void* destination, std::uint64_t bytes) const;
   void allocate_host(std::uint64_t bytes, OarlockAllocation* allocation) const;
   void deallocate_host(void* allocation, std::uint64_t bytes) const;
+  bool pin_host(void* address, std::uint64_t bytes, std::int32_t read_only) const;
+  void unpin_host(void* address) const;
   bool reserve(std::uint64_t bytes, OarlockAllocation* allocation) const;
   void unreserve(void* allocation, std::uint64_t bytes) const;
   Mappings& mappings() { return *mappings_; }
@@ -51,6 +53,7 @@ class Npu {
   void elapsed_time(void* start, void* end, std::int64_t* nanoseconds) const;
 
   bool copy(const OarlockWork* work, const OarlockCopy* copy);
+  bool copy_pieces(const OarlockWork* work, const OarlockCopyPieces* copy);
   bool fill(const OarlockWork* work, const OarlockMemory* destination, std::uint64_t bytes,
             const void* pattern, std::uint32_t pattern_bytes) const;
 
@@ -63,7 +66,8 @@ class Npu {
   std::uint64_t serial_;  ///< Differs each time that a device is opened.
   void* context_ = nullptr;
   std::unique_ptr<Mappings> mappings_;
-  std::atomic<bool> can_capture_{true};  ///< Until the chip has refused the question.
+  std::atomic<bool> can_capture_{true};    ///< Until the chip has refused the question.
+  std::atomic<bool> takes_batches_{true};  ///< Until the chip has refused one.
   std::mutex links_mutex_;
   std::vector<std::uint64_t> links_;  ///< The serials of the peers that it reaches.
 };

@@ -46,7 +46,8 @@ struct Transfer {
   Device *receiver, *sender;  ///< Null for host memory.
   bool pageable;              ///< One side is host memory that the vendor did not pin.
 
-  explicit Transfer(const OarlockCopy* copy)
+  template <class Request>  // an OarlockCopy or an OarlockCopyPieces
+  explicit Transfer(const Request* copy)
       : to(pointer_to(copy->destination)),
         from(pointer_to(copy->source)),
         receiver(owner(copy->destination)),

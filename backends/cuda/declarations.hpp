@@ -30,6 +30,7 @@ struct CUstream_st;
   X(CUDA_ERROR_UNSUPPORTED_PTX_VERSION, 222) \
   X(CUDA_ERROR_CONTAINED, 226) \
   X(CUDA_ERROR_INVALID_SOURCE, 300) \
+  X(CUDA_ERROR_OPERATING_SYSTEM, 304) \
   X(CUDA_ERROR_NOT_FOUND, 500) \
   X(CUDA_ERROR_NOT_READY, 600) \
   X(CUDA_ERROR_ILLEGAL_ADDRESS, 700) \
@@ -37,6 +38,7 @@ struct CUstream_st;
   X(CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED, 704) \
   X(CUDA_ERROR_CONTEXT_IS_DESTROYED, 709) \
   X(CUDA_ERROR_ASSERT, 710) \
+  X(CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED, 712) \
   X(CUDA_ERROR_HARDWARE_STACK_ERROR, 714) \
   X(CUDA_ERROR_ILLEGAL_INSTRUCTION, 715) \
   X(CUDA_ERROR_MISALIGNED_ADDRESS, 716) \
@@ -44,6 +46,7 @@ struct CUstream_st;
   X(CUDA_ERROR_INVALID_PC, 718) \
   X(CUDA_ERROR_LAUNCH_FAILED, 719) \
   X(CUDA_ERROR_TENSOR_MEMORY_LEAK, 721) \
+  X(CUDA_ERROR_NOT_PERMITTED, 800) \
   X(CUDA_ERROR_NOT_SUPPORTED, 801) \
   X(CUDA_ERROR_SYSTEM_NOT_READY, 802) \
   X(CUDA_ERROR_SYSTEM_DRIVER_MISMATCH, 803) \
@@ -67,6 +70,7 @@ struct CUstream_st;
   X(CU_DEVICE_ATTRIBUTE_STREAM_PRIORITIES_SUPPORTED, 78) \
   X(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97) \
   X(CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, 102) \
+  X(CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED, 113) \
   X(CU_EVENT_BLOCKING_SYNC, 1) \
   X(CU_EVENT_DEFAULT, 0) \
   X(CU_EVENT_DISABLE_TIMING, 2) \
@@ -78,6 +82,10 @@ struct CUstream_st;
   X(CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6) \
   X(CU_MEMHOSTALLOC_PORTABLE, 1) \
   X(CU_MEMHOSTALLOC_DEVICEMAP, 2) \
+  X(CU_MEMHOSTREGISTER_PORTABLE, 1) \
+  X(CU_MEMHOSTREGISTER_DEVICEMAP, 2) \
+  X(CU_MEMHOSTREGISTER_READ_ONLY, 8) \
+  X(CU_MEMCPY_SRC_ACCESS_ORDER_STREAM, 1) \
   X(CU_MEMORYTYPE_HOST, 1) \
   X(CU_MEMORYTYPE_DEVICE, 2) \
   X(CU_MEM_ACCESS_FLAGS_PROT_READWRITE, 3) \
@@ -150,6 +158,8 @@ struct CUstream_st;
   X(cuMemGetAddressRange, 3020, (CUdeviceptr* start, std::size_t* bytes, CUdeviceptr)) \
   X(cuMemHostAlloc, 2020, (void**, std::size_t bytes, unsigned flags)) \
   X(cuMemFreeHost, 2000, (void*)) \
+  X(cuMemHostRegister, 6050, (void*, std::size_t bytes, unsigned flags)) \
+  X(cuMemHostUnregister, 4000, (void*)) \
   X(cuPointerGetAttributes, 7000, (unsigned count, int* attributes, void** values, CUdeviceptr)) \
   X(cuMemGetAllocationGranularity, 10020, (std::size_t* bytes, const PhysicalMemory*, int kind)) \
   X(cuMemAddressReserve, 10020, (CUdeviceptr*, std::size_t bytes, std::size_t alignment, \
@@ -166,6 +176,9 @@ struct CUstream_st;
   X(cuMemcpyPeerAsync, 4000, (CUdeviceptr to, CUcontext, CUdeviceptr from, CUcontext, \
     std::size_t bytes, CUstream)) \
   X(cuMemcpy2DAsync, 3020, (const StridedCopy*, CUstream)) \
+  X(cuMemcpyBatchAsync, 12080, (CUdeviceptr* to, CUdeviceptr* from, std::size_t* bytes, \
+    std::size_t count, CopyAttributes*, std::size_t* first_copies, std::size_t attribute_count, \
+    std::size_t* failed_copy, CUstream)) \
   X(cuMemsetD8Async, 3020, (CUdeviceptr, unsigned char, std::size_t count, CUstream)) \
   X(cuMemsetD16Async, 3020, (CUdeviceptr, unsigned short, std::size_t count, CUstream)) \
   X(cuMemsetD32Async, 3020, (CUdeviceptr, unsigned, std::size_t count, CUstream)) \
@@ -279,6 +292,8 @@ using CUdeviceptr = unsigned long long;
 using PhysicalHandle = unsigned long long;
 using Flags = unsigned long long;
 
+/// The legacy stream's other handle, beside null.
+inline constexpr std::uintptr_t legacy_stream = 1;
 /// The handle that names a different stream on each thread.
 inline constexpr std::uintptr_t per_thread_stream = 2;
 
@@ -300,6 +315,12 @@ struct PhysicalMemory {
   Location location;
   void* windows_only;
   unsigned char flags[8];
+};
+
+struct CopyAttributes {
+  int source_order;
+  Location source_hint, destination_hint;
+  unsigned flags;
 };
 
 struct StridedSide {

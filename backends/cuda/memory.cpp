@@ -62,6 +62,39 @@ void deallocate_host(Device* device, void* allocation, std::uint64_t /*bytes*/) 
   driver.cuMemFreeHost(allocation);
 }
 
+bool pin_host(Device* device, void* address, std::uint64_t bytes, std::int32_t read_only) {
+  const RelaxedScope scope(*device);
+  unsigned flags = CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP;
+  if (read_only != 0 &&
+      attribute_of(device->handle, CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED) != 0) {
+    flags |= CU_MEMHOSTREGISTER_READ_ONLY;
+  }
+  const int status = driver.cuMemHostRegister.unchecked(address, bytes, flags);
+  for (const int refusal :
+       {CUDA_ERROR_INVALID_VALUE, CUDA_ERROR_OPERATING_SYSTEM, CUDA_ERROR_NOT_PERMITTED,
+        CUDA_ERROR_NOT_SUPPORTED, CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED}) {
+    if (status == refusal) return false;
+  }
+  driver.cuMemHostRegister.check(status);
+  // Kernels get the host's address for pinned memory, and some systems give the device another.
+  try {
+    if (PointerFacts(address).device_address == to_address(address)) return true;
+  } catch (...) {
+    insist(driver.cuMemHostUnregister, address);
+    throw;
+  }
+  driver.cuMemHostUnregister(address);
+  return false;
+}
+
+void unpin_host(Device* device, void* address) {
+  const RelaxedScope scope(*device, std::nothrow);
+  // A pin that outlived its pages would serve them to copies of whatever came to lie there.
+  if (driver.cuMemHostUnregister.unchecked(address) != CUDA_SUCCESS) {
+    driver.cuMemHostUnregister(address);
+  }
+}
+
 /// How far, up to `wanted`, the device's memory goes on without a gap. A pointer's range is its
 /// reservation, of which the owner may have mapped any pieces, from any device.
 std::uint64_t mapped_bytes(const Device& device, CUdeviceptr start, std::uint64_t wanted) {
@@ -121,6 +154,8 @@ void add_memory(OarlockBackend& table) {
   table.deallocate = entry<&deallocate>;
   table.allocate_host = entry<&allocate_host>;
   table.deallocate_host = entry<&deallocate_host>;
+  table.pin_host = entry<&pin_host>;
+  table.unpin_host = entry<&unpin_host>;
   table.adopt_memory = entry<&adopt_memory>;
   table.forget_memory = entry<&forget_memory>;
 }

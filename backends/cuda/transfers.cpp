@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <vector>
 
 #include "common/entry.hpp"
 #include "common/vendor_support.hpp"
@@ -15,6 +16,21 @@ const Device& owner_of(const OarlockMemory& memory) {
   return *static_cast<const Device*>(memory.device);
 }
 
+template <class Add>
+void add_with_peer(CUstream stream, Add add) {
+  try {
+    add();
+  } catch (const Error& error) {
+    // The fault may be the peer's alone. This device's work then goes on, and needs its memory.
+    if (error.code() != ErrorCode::device_lost ||
+        driver.cuStreamSynchronize.unchecked(stream) != CUDA_SUCCESS) {
+      throw;
+    }
+    throw Error(ErrorCode::vendor, std::string("the peer device is lost: ") + error.what(),
+                error.vendor_code());
+  }
+}
+
 void add_row(const Device& device, CUstream stream, const OarlockCopy& copy, std::uint64_t row) {
   const OarlockMemory &destination = *copy.destination, &source = *copy.source;
   const CUdeviceptr to = address_of(destination) + row * copy.destination_pitch;
@@ -26,18 +42,10 @@ void add_row(const Device& device, CUstream stream, const OarlockCopy& copy, std
   } else if (destination.device == &device && source.device == &device) {
     driver.cuMemcpyDtoDAsync(to, from, copy.row_bytes, stream);
   } else {
-    try {
+    add_with_peer(stream, [&] {
       driver.cuMemcpyPeerAsync(to, owner_of(destination).context, from, owner_of(source).context,
                                copy.row_bytes, stream);
-    } catch (const Error& error) {
-      // The fault may be the peer's alone. This device's work then goes on, and needs its memory.
-      if (error.code() != ErrorCode::device_lost ||
-          driver.cuStreamSynchronize.unchecked(stream) != CUDA_SUCCESS) {
-        throw;
-      }
-      throw Error(ErrorCode::vendor, std::string("the peer device is lost: ") + error.what(),
-                  error.vendor_code());
-    }
+    });
   }
 }
 
@@ -56,11 +64,10 @@ bool reaches(const Device& device, const OarlockMemory& memory) {
 }
 
 /// With ordinary host memory, an asynchronous copy blocks.
-bool would_block(const Device& device, const OarlockMemory& memory, std::uint64_t pitch,
-                 const OarlockCopy& copy) {
+bool would_block(const Device& device, const OarlockMemory& memory, std::uint64_t bytes) {
   if (memory.host == nullptr || memory.device != nullptr) return false;
   const ContextScope scope(device);
-  return !is_pinned(memory, (copy.rows - 1) * pitch + copy.row_bytes);
+  return !is_pinned(memory, bytes);
 }
 
 bool copy_memory(Device* device, const OarlockWork* work, const OarlockCopy* copy) {
@@ -70,12 +77,56 @@ bool copy_memory(Device* device, const OarlockWork* work, const OarlockCopy* cop
       copy->rows == 1 && destination.host == nullptr && source.host == nullptr;
   if (!plain_peer_copy && !(reaches(*device, destination) && reaches(*device, source)))
     return false;
+  const auto extent = [&](std::uint64_t pitch) {
+    return (copy->rows - 1) * pitch + copy->row_bytes;
+  };
   if (work->queue != nullptr &&
-      (would_block(*device, destination, copy->destination_pitch, *copy) ||
-       would_block(*device, source, copy->source_pitch, *copy))) {
+      (would_block(*device, destination, extent(copy->destination_pitch)) ||
+       would_block(*device, source, extent(copy->source_pitch)))) {
     return false;
   }
   issue(*device, work->queue, [&](CUstream stream) { add_copy(*device, stream, *copy); });
+  return true;
+}
+
+/// The driver refuses a batch on the legacy stream, and leaves one out of a captured graph.
+bool takes_batches(const Device& device, CUstream stream) {
+  if (stream == nullptr || to_address(stream) == legacy_stream) return false;
+  const ContextScope scope(device);
+  int capture = CU_STREAM_CAPTURE_STATUS_NONE;
+  driver.cuStreamIsCapturing(stream, &capture);
+  return capture == CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+bool copy_pieces(Device* device, const OarlockWork* work, const OarlockCopyPieces* copy) {
+  const OarlockMemory &destination = *copy->destination, &source = *copy->source;
+  if (!driver.cuMemcpyBatchAsync || !reaches(*device, destination) || !reaches(*device, source)) {
+    return false;
+  }
+  if (work->queue != nullptr &&
+      (!takes_batches(*device, static_cast<const Queue*>(work->queue)->stream) ||
+       would_block(*device, destination, copy->destination_bytes) ||
+       would_block(*device, source, copy->source_bytes))) {
+    return false;
+  }
+  std::vector<CUdeviceptr> to(copy->count), from(copy->count);
+  std::vector<std::size_t> sizes(copy->count);
+  for (std::size_t index = 0; index < copy->count; ++index) {
+    to[index] = address_of(destination) + copy->pieces[index].destination;
+    from[index] = address_of(source) + copy->pieces[index].source;
+    sizes[index] = copy->pieces[index].bytes;
+  }
+  const bool peers =
+      destination.host == nullptr && source.host == nullptr && destination.device != source.device;
+  issue(*device, work->queue, [&](CUstream stream) {
+    const auto add = [&] {
+      CopyAttributes attributes{CU_MEMCPY_SRC_ACCESS_ORDER_STREAM, {}, {}, 0};
+      std::size_t first_copy = 0, failed_copy = 0;
+      driver.cuMemcpyBatchAsync(to.data(), from.data(), sizes.data(), copy->count, &attributes,
+                                &first_copy, 1, &failed_copy, stream);
+    };
+    peers ? add_with_peer(stream, add) : add();
+  });
   return true;
 }
 
@@ -156,6 +207,7 @@ void add_transfers(OarlockBackend& table) {
   table.write = entry<&write_memory>;
   table.read = entry<&read_memory>;
   table.copy = entry<&copy_memory>;
+  table.copy_pieces = entry<&copy_pieces>;
   table.fill = entry<&fill_memory>;
 }
 

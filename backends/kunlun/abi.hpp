@@ -7,6 +7,7 @@ namespace oarlock::backend::kunlun {
 
 // Statuses, which usually arrive negated.
 inline constexpr int not_ready = 600, no_memory = 705, not_supported = 712, unknown_request = 807;
+inline constexpr int already_pinned = 816;
 
 inline constexpr int device_to_host = 0, host_to_device = 1, device_to_device = 2;
 inline constexpr int main_memory = 0, huge_memory = 17;
@@ -36,6 +37,8 @@ struct MemoryRecord {
   X(xpu_free, required, int(void*)) \
   X(xpu_host_alloc, optional, int(void**, uint64_t, unsigned)) \
   X(xpu_host_free, optional, int(void*)) \
+  X(xpu_host_register, optional, int(void*, uint64_t, unsigned)) \
+  X(xpu_host_unregister, optional, int(void*)) \
   X(xpu_memcpy, required, int(void*, const void*, uint64_t, int)) \
   X(xpu_memcpy_async, optional, int(void*, const void*, uint64_t, int, void*)) \
   X(xpu_memcpy_peer, optional, int(int, void*, int, const void*, uint64_t)) \

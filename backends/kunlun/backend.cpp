@@ -72,6 +72,8 @@ const OarlockBackend* table() {
     table.count_devices = entry<&count_devices>;
     table.describe_device = entry<&describe_device>;
     table.has_feature = entry<&has_feature>;
+    table.pin_host = entry<&Xpu::pin_host>;
+    table.unpin_host = entry<&Xpu::unpin_host>;
     table.describe_gemm = entry<&describe_gemm>;
     table.check_gemm = entry<&check_gemm>;
     table.gemm = entry<&run_gemm>;

@@ -131,6 +131,26 @@ void Xpu::deallocate_host(void* allocation, std::uint64_t) const {
   must(xre().xpu_host_free, allocation);
 }
 
+bool Xpu::pin_host(void* address, std::uint64_t bytes, std::int32_t) const {
+  if (!has_pinned_memory(generation_) || !xre().xpu_host_register || !xre().xpu_host_unregister) {
+    return false;
+  }
+  const Bound bound(this);
+  const int status = xre().xpu_host_register(address, bytes, 0);
+  if (status == 0) return true;
+  // The call has no flag for read-only pages, and what it says of them is unknown.
+  for (const int refusal : {already_pinned, EINVAL, EFAULT, EPERM, EACCES}) {
+    if (std::abs(status) == refusal) return false;
+  }
+  if (!is_refusal(status)) raise("xpu_host_register", status);
+  return false;
+}
+
+void Xpu::unpin_host(void* address) const {
+  const Bound bound(this);
+  if (xre().xpu_host_unregister(address) != 0) must(xre().xpu_host_unregister, address);
+}
+
 void* Xpu::create_queue(OarlockPriority) const {
   const Bound bound(this);
   void* stream = nullptr;

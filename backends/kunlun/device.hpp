@@ -29,6 +29,8 @@ class Xpu {
   void read(void* allocation, std::uint64_t offset, void* destination, std::uint64_t bytes) const;
   bool allocate_host(std::uint64_t bytes, OarlockAllocation* allocation) const;
   void deallocate_host(void* allocation, std::uint64_t bytes) const;
+  bool pin_host(void* address, std::uint64_t bytes, std::int32_t read_only) const;
+  void unpin_host(void* address) const;
 
   [[nodiscard]] void* create_queue(OarlockPriority priority) const;
   void destroy_queue(void* stream) const;

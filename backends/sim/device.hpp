@@ -39,6 +39,8 @@ class Device {
   void deallocate(void* allocation, std::uint64_t bytes);
   bool allocate_host(std::uint64_t bytes, OarlockAllocation* allocation);
   void deallocate_host(void* allocation, std::uint64_t bytes);
+  bool pin_host(void* address, std::uint64_t bytes, std::int32_t read_only);
+  void unpin_host(void* address);
   void adopt_memory(void* data, std::uint64_t bytes, OarlockAllocation* allocation);
   void forget_memory(void* allocation);
   void locate_memory(void* allocation, const void** whole, std::uint64_t* offset);
@@ -66,6 +68,7 @@ class Device {
 
   // work.cpp
   bool copy(const OarlockWork* work, const OarlockCopy* copy);
+  bool copy_pieces(const OarlockWork* work, const OarlockCopyPieces* copy);
   bool fill(const OarlockWork* work, const OarlockMemory* destination, std::uint64_t bytes,
             const void* pattern, std::uint32_t pattern_bytes);
   bool describe_gemm(ProductTypes types, OarlockBackendGemmInfo* info) const;
@@ -111,6 +114,8 @@ class Device {
 
   Mark recorded(void* event) const;
   void wait_for(const char* entry, const Mark& goal);
+  [[nodiscard]] bool can_copy(const OarlockWork& work, const OarlockMemory& destination,
+                              const OarlockMemory& source) const;
   void run(const OarlockWork& work, Function<void()> body);
 
   const int index_;

@@ -1,6 +1,7 @@
 // A device's memory entries.
 #include <cstring>
 
+#include "base/process.hpp"
 #include "device.hpp"
 
 namespace oarlock::backend::sim {
@@ -19,6 +20,27 @@ void require_whole(const char* what, std::uint64_t bytes, std::uint64_t unit) {
   if (unit == 0 || bytes % unit != 0) {
     base::fail(ErrorCode::invalid_argument, "{}, {}, is not a multiple of {}", what, bytes, unit);
   }
+}
+
+/// The user's memory that is pinned in place, for all the devices.
+struct PinnedInPlace {
+  std::mutex mutex;
+  std::map<std::uintptr_t, std::uintptr_t> ends;  // by their beginning
+
+  /// The end of the last range that starts before `address`; 0 if none does.
+  [[nodiscard]] std::uintptr_t end_of_last_before(std::uintptr_t address) const {
+    const auto after = ends.lower_bound(address);
+    return after == ends.begin() ? 0 : std::prev(after)->second;
+  }
+};
+constinit base::PerProcess<PinnedInPlace> pinned_in_place;
+
+void require_within_one_pin(const void* host, std::uint64_t bytes) {
+  const auto begin = reinterpret_cast<std::uintptr_t>(host);
+  const std::lock_guard lock(pinned_in_place->mutex);
+  if (pinned_in_place->end_of_last_before(begin + 1) >= begin + bytes) return;
+  base::fail(ErrorCode::invalid_argument, "the {} bytes at {} are not all in one pinned range",
+             bytes, host);
 }
 
 }  // namespace
@@ -91,6 +113,26 @@ bool Device::allocate_host(std::uint64_t bytes, OarlockAllocation* allocation) {
 
 void Device::deallocate_host(void* allocation, std::uint64_t bytes) {
   release(Allocation::Kind::pinned, allocation, bytes);
+}
+
+bool Device::pin_host(void* address, std::uint64_t bytes, std::int32_t /*read_only*/) {
+  if (!has(Feature::pinned_memory)) return false;
+  driver_call("pin_host");
+  const auto begin = reinterpret_cast<std::uintptr_t>(address);
+  const std::lock_guard lock(pinned_in_place->mutex);
+  if (pinned_in_place->end_of_last_before(begin + bytes) > begin) {
+    base::fail(ErrorCode::invalid_argument, "some of the {} bytes at {} are pinned already", bytes,
+               static_cast<const void*>(address));
+  }
+  pinned_in_place->ends.emplace(begin, begin + bytes);
+  return true;
+}
+
+void Device::unpin_host(void* address) {
+  const std::lock_guard lock(pinned_in_place->mutex);
+  if (pinned_in_place->ends.erase(reinterpret_cast<std::uintptr_t>(address)) == 0) {
+    complain("memory was unpinned that is not pinned");
+  }
 }
 
 void Device::adopt_memory(void* data, std::uint64_t bytes, OarlockAllocation* allocation) {
@@ -174,6 +216,11 @@ Claim Device::claim(void* allocation, std::uint64_t offset, std::uint64_t bytes)
 
 Claim Device::claim(const OarlockMemory& memory, std::uint64_t bytes) {
   if (memory.device == nullptr) return Claim(memory.host);
+  if (reinterpret_cast<std::uintptr_t>(memory.allocation) + memory.offset ==
+      reinterpret_cast<std::uintptr_t>(memory.host)) {
+    require_within_one_pin(memory.host, bytes);
+    return Claim(memory.host);
+  }
   return static_cast<Device*>(memory.device)->claim(memory.allocation, memory.offset, bytes);
 }
 

@@ -61,6 +61,8 @@ constexpr OarlockBackend make_table() {
   table.read = entry<&Device::read>;
   table.allocate_host = entry<&Device::allocate_host>;
   table.deallocate_host = entry<&Device::deallocate_host>;
+  table.pin_host = entry<&Device::pin_host>;
+  table.unpin_host = entry<&Device::unpin_host>;
   table.adopt_memory = entry<&Device::adopt_memory>;
   table.forget_memory = entry<&Device::forget_memory>;
   table.locate_memory = entry<&Device::locate_memory>;
@@ -84,6 +86,7 @@ constexpr OarlockBackend make_table() {
   table.elapsed_time = entry<&Device::elapsed_time>;
 
   table.copy = entry<&Device::copy>;
+  table.copy_pieces = entry<&Device::copy_pieces>;
   table.fill = entry<&Device::fill>;
   table.describe_gemm = entry<&describe_gemm>;
   table.check_gemm = entry<&Device::check_gemm>;

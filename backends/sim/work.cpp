@@ -1,6 +1,9 @@
 // A device's entries for copies, fills, gemm and library handles.
 #include <algorithm>
 #include <cstring>
+#include <span>
+#include <tuple>
+#include <vector>
 
 #include "base/float_mode.hpp"
 #include "base/text.hpp"
@@ -54,12 +57,38 @@ void Device::run(const OarlockWork& work, Function<void()> body) {
   }
 }
 
-bool Device::copy(const OarlockWork* work, const OarlockCopy* copy) {
-  const auto takes = [&](const OarlockMemory* side) {
-    if (side->host != nullptr) return side->device != nullptr || work->queue == nullptr;
-    return static_cast<Device*>(side->device)->has(Feature::async_copy);
+bool Device::can_copy(const OarlockWork& work, const OarlockMemory& destination,
+                      const OarlockMemory& source) const {
+  const auto takes = [&](const OarlockMemory& side) {
+    if (side.host != nullptr) return side.device != nullptr || work.queue == nullptr;
+    return static_cast<Device*>(side.device)->has(Feature::async_copy);
   };
-  if (!has(Feature::async_copy) || !takes(copy->destination) || !takes(copy->source)) return false;
+  return has(Feature::async_copy) && takes(destination) && takes(source);
+}
+
+bool Device::copy_pieces(const OarlockWork* work, const OarlockCopyPieces* copy) {
+  if (!can_copy(*work, *copy->destination, *copy->source)) return false;
+  driver_call("copy_pieces");
+  // One by one, since what lies between them need not be mapped.
+  const auto claim_piece = [](OarlockMemory memory, std::uint64_t offset, std::uint64_t bytes) {
+    memory.offset += offset;
+    if (memory.host != nullptr) memory.host = static_cast<std::byte*>(memory.host) + offset;
+    return claim(memory, bytes);
+  };
+  std::vector<std::tuple<Claim, Claim, std::uint64_t>> pieces;
+  pieces.reserve(copy->count);
+  for (const auto& [to, from, bytes] : std::span(copy->pieces, copy->count)) {
+    pieces.emplace_back(claim_piece(*copy->destination, to, bytes),
+                        claim_piece(*copy->source, from, bytes), bytes);
+  }
+  run(*work, [pieces = std::move(pieces)] {
+    for (const auto& [to, from, bytes] : pieces) std::memcpy(to.data(), from.data(), bytes);
+  });
+  return true;
+}
+
+bool Device::copy(const OarlockWork* work, const OarlockCopy* copy) {
+  if (!can_copy(*work, *copy->destination, *copy->source)) return false;
   driver_call("copy");
   const auto span = [&](std::uint64_t pitch) { return (copy->rows - 1) * pitch + copy->row_bytes; };
   run(*work, [shape = *copy, to = claim(*copy->destination, span(copy->destination_pitch)),

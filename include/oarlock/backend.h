@@ -129,6 +129,20 @@ typedef struct OarlockCopy {
   uint64_t row_bytes, rows, destination_pitch, source_pitch;
 } OarlockCopy;
 
+typedef struct OarlockBackendPiece {
+  uint64_t destination, source, bytes; /* two offsets, and a size */
+} OarlockBackendPiece;
+
+/* Two or more plain copies, in no order. None writes what any reads, or what another writes. They
+ * rise by destination, and at least one side is device memory. */
+typedef struct OarlockCopyPieces {
+  size_t struct_size;
+  const OarlockMemory *destination, *source;
+  uint64_t destination_bytes, source_bytes; /* from each start to the end of its last piece */
+  const OarlockBackendPiece* pieces;
+  size_t count;
+} OarlockCopyPieces;
+
 typedef struct OarlockBackendMatrix { /* row-major, as stored */
   size_t struct_size;
   const OarlockMemory* memory;
@@ -397,6 +411,19 @@ typedef struct OarlockBackend {
    * same bytes. Sets `whole` to something that all of those share, and `offset` to where this one
    * starts in it. It runs under the runtime's locks, so it must not call the vendor or the host. */
   void (*locate_memory)(void* device, void* allocation, const void** whole, uint64_t* offset);
+
+  /* As `copy`, for a vendor that takes them all in one call. May decline; the runtime then calls
+   * `copy` for each, with the same queue. */
+  OarlockStatus (*copy_pieces)(void* device, const OarlockWork* work,
+                               const OarlockCopyPieces* copy);
+
+  /* Pins the user's host memory in place, for every device of the backend. May decline. The range
+   * overlaps none that this entry has pinned, and no copy crosses its ends. If it is `read_only`,
+   * its pages may be mapped so. An OarlockMemory in it has a `device`, and an `allocation` that is
+   * `host` less `offset`. */
+  OarlockStatus (*pin_host)(void* device, void* address, uint64_t bytes, int32_t read_only);
+  void (*unpin_host)(void* device, void* address);
+  uint64_t pin_alignment; /* of the ends of such a range: 0, or a power of two up to a page */
 } OarlockBackend;
 
 /* What a plugin exports. It starts no driver; `host` and the table last for ever. */

@@ -10,6 +10,7 @@
 
 #include <oarlock/device.hpp>
 #include <oarlock/function.hpp>
+#include <oarlock/parts.hpp>
 #include <oarlock/types.hpp>
 
 namespace oarlock {
@@ -72,6 +73,9 @@ struct AdoptOptions {
   /// It does not run if adopt() throws.
   Function<void()> release{};
   std::string_view label{};
+  /// Host memory, a mapped file included, is pinned in place where the vendor can, so that copies
+  /// with it are asynchronous and need no staging. It is unpinned before `release` runs.
+  bool pin = false;
 };
 
 /// Owns memory. Move-only. May be destroyed at any time, on any thread, without blocking: its
@@ -130,6 +134,7 @@ struct Access {
   View view;
   bool write = false;  ///< A write may also read.
   SourceLine where{};
+  Part part{};
 };
 
 /// A parameter type only: anything that converts to a View, with the line that passed it.
@@ -148,6 +153,20 @@ struct ViewHere {
 
 [[nodiscard]] inline Access reads(ViewHere view) noexcept { return {view.view, false, view.where}; }
 [[nodiscard]] inline Access writes(ViewHere view) noexcept { return {view.view, true, view.where}; }
+
+/// The work gets the whole view's address, and promises to touch only this part.
+[[nodiscard]] inline Access reads(ViewHere view, const Blocks& part) noexcept {
+  return {view.view, false, view.where, part};
+}
+[[nodiscard]] inline Access writes(ViewHere view, const Blocks& part) noexcept {
+  return {view.view, true, view.where, part};
+}
+[[nodiscard]] inline Access reads(ViewHere view, Strided part) noexcept {
+  return {view.view, false, view.where, part};
+}
+[[nodiscard]] inline Access writes(ViewHere view, Strided part) noexcept {
+  return {view.view, true, view.where, part};
+}
 
 /// A parameter type only: braces, or any contiguous range of Access.
 class Accesses {

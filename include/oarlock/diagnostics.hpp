@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
+#include <string_view>
 
 #include <oarlock/export.h>
 #include <oarlock/log.hpp>
@@ -20,5 +22,22 @@ OARLOCK_API void start_trace(const std::filesystem::path& file);
 /// Finishes the file, as a normal exit does too; it waits for no work. Does nothing without a
 /// trace. Throws ErrorCode::invalid_argument if a part could not be written.
 OARLOCK_API void stop_trace();
+
+/// A named span of the calling thread in the trace, until it is destroyed or the trace stops. With
+/// tracing off it costs the test of a flag.
+class OARLOCK_API TraceRange {
+ public:
+  [[nodiscard]] explicit TraceRange(std::string_view name);
+  TraceRange(const TraceRange&) = delete;
+  TraceRange& operator=(const TraceRange&) = delete;
+  ~TraceRange() {
+    if (id_ != 0) end();
+  }
+
+ private:
+  void end() const noexcept;
+
+  std::uint64_t id_;
+};
 
 }  // namespace oarlock

@@ -28,6 +28,7 @@
 extern "C" {
 #endif
 
+typedef struct OarlockBlocks OarlockBlocks;
 typedef struct OarlockBuffer OarlockBuffer;
 typedef struct OarlockCommunicator OarlockCommunicator;
 typedef struct OarlockContext OarlockContext;
@@ -182,6 +183,23 @@ typedef struct OarlockAccess {
 #define OARLOCK_WRITES(view) \
   { (view), 1, __LINE__, __FILE__ }
 
+typedef struct OarlockStrided {
+  size_t count, bytes, pitch;
+} OarlockStrided;
+
+/* An access to a part of its view. Set at most one of the two; with neither, it is to all of it.
+ * The function that takes it copies what it needs. */
+typedef struct OarlockPartAccess {
+  OarlockAccess access;
+  OarlockBlocks* blocks;
+  const OarlockStrided* strided;
+} OarlockPartAccess;
+
+/* `indices` may be null if `count` is 0. */
+OARLOCK_API OarlockStatus oarlock_blocks_create(size_t bytes, const int32_t* indices, size_t count,
+                                                size_t pitch, OarlockBlocks** blocks);
+OARLOCK_API void oarlock_blocks_destroy(OarlockBlocks* blocks);
+
 typedef struct OarlockAdoptOptions {
   size_t struct_size;
   OarlockMemoryKind kind;
@@ -189,6 +207,7 @@ typedef struct OarlockAdoptOptions {
   OarlockRelease release; /* unlike others, not called if the adoption fails */
   void* release_data;
   const char* label;
+  int64_t pin;
 } OarlockAdoptOptions;
 
 OARLOCK_API OarlockStatus oarlock_buffer_adopt(OarlockStream* stream, void* data, size_t bytes,
@@ -282,6 +301,10 @@ typedef struct OarlockRows {
   size_t count, bytes, destination_pitch, source_pitch;
 } OarlockRows;
 
+typedef struct OarlockPiece {
+  size_t destination, source, bytes;
+} OarlockPiece;
+
 /* A status other than OARLOCK_OK fails the stream with that code, and with the thread's last error
  * as the message. A callback must not unwind or jump out. */
 typedef OarlockStatus (*OarlockTaskFunction)(OarlockTask* task, void* data);
@@ -335,6 +358,19 @@ OARLOCK_API OarlockStatus oarlock_stream_call(OarlockStream* stream, const Oarlo
                                               size_t access_count, OarlockCallFunction callback,
                                               void* data, OarlockRelease release,
                                               const char* label);
+OARLOCK_API OarlockStatus oarlock_stream_copy_pieces(OarlockStream* stream, OarlockView destination,
+                                                     OarlockView source, const OarlockPiece* pieces,
+                                                     size_t count);
+OARLOCK_API OarlockStatus oarlock_stream_submit_parts(OarlockStream* stream,
+                                                      const OarlockPartAccess* accesses,
+                                                      size_t access_count, OarlockTaskFunction work,
+                                                      void* data, OarlockRelease release,
+                                                      const char* label);
+OARLOCK_API OarlockStatus oarlock_stream_call_parts(OarlockStream* stream,
+                                                    const OarlockPartAccess* accesses,
+                                                    size_t access_count,
+                                                    OarlockCallFunction callback, void* data,
+                                                    OarlockRelease release, const char* label);
 OARLOCK_API OarlockStatus oarlock_stream_record(OarlockStream* stream,
                                                 const OarlockEventOptions* options,
                                                 OarlockEvent** event);
@@ -388,6 +424,12 @@ typedef struct OarlockKernelArgument {
   size_t bytes;
 } OarlockKernelArgument;
 
+typedef struct OarlockPartKernelArgument {
+  const OarlockPartAccess* access;
+  const void* value;
+  size_t bytes;
+} OarlockPartKernelArgument;
+
 typedef struct OarlockMatrix {
   size_t struct_size;
   OarlockView data;
@@ -428,6 +470,12 @@ OARLOCK_API OarlockStatus oarlock_stream_launch(OarlockStream* stream, OarlockKe
                                                 const OarlockKernelArgument* arguments,
                                                 size_t argument_count, const OarlockAccess* also,
                                                 size_t also_count);
+OARLOCK_API OarlockStatus oarlock_stream_launch_parts(OarlockStream* stream, OarlockKernel* kernel,
+                                                      const OarlockLaunchShape* shape,
+                                                      const OarlockPartKernelArgument* arguments,
+                                                      size_t argument_count,
+                                                      const OarlockPartAccess* also,
+                                                      size_t also_count);
 OARLOCK_API OarlockStatus oarlock_gemm(OarlockStream* stream, const OarlockMatrix* c,
                                        const OarlockMatrix* a, const OarlockMatrix* b, double alpha,
                                        double beta, const OarlockGemmOptions* options);
@@ -563,6 +611,10 @@ OARLOCK_API OarlockStatus oarlock_set_race_checking(int32_t on);
 OARLOCK_API OarlockStatus oarlock_race_checking(int32_t* on);
 OARLOCK_API OarlockStatus oarlock_start_trace(const char* path);
 OARLOCK_API OarlockStatus oarlock_stop_trace(void);
+/* A TraceRange lasts from one to the other. `range` is 0 with tracing off, and ending that, or one
+ * that has ended, does nothing. */
+OARLOCK_API OarlockStatus oarlock_trace_range_begin(const char* name, uint64_t* range);
+OARLOCK_API void oarlock_trace_range_end(uint64_t range);
 /* A null handler goes back to standard error. */
 OARLOCK_API OarlockStatus oarlock_set_log_handler(OarlockLogLevel level, OarlockLogFunction handler,
                                                   void* data, OarlockRelease release);

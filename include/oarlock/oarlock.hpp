@@ -14,6 +14,7 @@
 #include <oarlock/interrupt.hpp>
 #include <oarlock/lending.hpp>
 #include <oarlock/log.hpp>
+#include <oarlock/parts.hpp>
 #include <oarlock/pool.hpp>
 #include <oarlock/program.hpp>
 #include <oarlock/sim.hpp>

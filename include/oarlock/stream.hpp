@@ -81,6 +81,11 @@ class OARLOCK_API Stream : public detail::Handle<detail::Sink> {
   }
   /// Each view must hold its rows, and no destination row may overlap a source row.
   void copy(View destination, View source, Rows rows, SourceLine where = SourceLine::here()) const;
+  /// Many copies as one operation, in no order, between any two buffers that copy takes. Each piece
+  /// must lie in both views, and none may write what another reads or writes, or what it reads
+  /// itself. The pieces are copied at the call.
+  void copy_pieces(View destination, View source, std::span<const Piece> pieces,
+                   SourceLine where = SourceLine::here()) const;
   void zero(View destination, SourceLine where = SourceLine::here()) const;
   /// Repeats a pattern of 1, 2, 4 or 8 bytes, which must divide the size.
   template <class T>

@@ -5,10 +5,15 @@ namespace oarlock::python {
 Declared::Declared(nb::handle reads, nb::handle writes) {
   const SourceLine where = caller();
   for (const bool write : {false, true}) {
-    for (const nb::handle buffer : write ? writes : reads) {
-      if (!nb::isinstance<Memory>(buffer)) throw nb::type_error("reads and writes list Buffers");
+    for (const nb::handle item : write ? writes : reads) {
+      const bool pair = PyTuple_Check(item.ptr()) && nb::len(item) == 2;
+      const nb::handle buffer = pair ? PyTuple_GetItem(item.ptr(), 0) : item.ptr();
+      if (!nb::isinstance<Memory>(buffer)) {
+        throw nb::type_error("reads and writes list Buffers, or pairs of a Buffer and a part");
+      }
       const auto& memory = nb::cast<const Memory&>(buffer);
-      accesses_.push_back({memory.view, write, where});
+      accesses_.push_back(
+          {memory.view, write, where, pair ? part_of(PyTuple_GetItem(item.ptr(), 1)) : Part()});
       places_.push_back({memory.owner, memory.offset});
     }
   }

@@ -5,10 +5,13 @@
 
 namespace oarlock::python {
 
+/// From the package's Blocks or Strided, or None for all of a view.
+Part part_of(nb::handle part);
+
 /// It keeps no buffer alive.
 class Declared {
  public:
-  /// From two iterables of Buffers. Needs the interpreter lock.
+  /// From two iterables of Buffers, or of pairs of a Buffer and a part. Needs the interpreter lock.
   Declared(nb::handle reads, nb::handle writes);
 
   [[nodiscard]] const std::vector<Access>& accesses() const noexcept { return accesses_; }

@@ -79,8 +79,8 @@ nb::object allocate(nb::handle type, const Stream& stream, std::size_t bytes, st
 }
 
 void adopt(Memory& memory, const Stream& stream, Address address, std::size_t bytes, int kind,
-           bool read_only, std::string_view label, nb::handle owner) {
-  AdoptOptions options{static_cast<MemoryKind>(kind), [held = Held(owner)] {}, label};
+           bool read_only, std::string_view label, nb::handle owner, bool pin) {
+  AdoptOptions options{static_cast<MemoryKind>(kind), [held = Held(owner)] {}, label, pin};
   own(memory, without_lock([&] {
         void* data = pointer_at(address);
         if (!read_only) return Buffer::adopt(stream, data, bytes, std::move(options));
@@ -184,7 +184,7 @@ void bind_memory(nb::module_& module) {
   nb::class_<Memory>(module, "Memory", nb::type_slots(slots)).def(nb::init<>());
   module.def("allocate", allocate);
   module.def("adopt", adopt, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
-             nb::arg(), nb::arg().none());
+             nb::arg(), nb::arg().none(), nb::arg());
   module.def("share", [](Memory& part, const Memory& whole, std::size_t offset, std::size_t bytes) {
     part = {whole.owner, whole.view.slice(offset, bytes), whole.offset + offset};
   });

@@ -4,7 +4,7 @@
 namespace oarlock::python {
 namespace {
 
-// Each argument is (buffer, whether it is written) or (bytes, None).
+// Each argument is (buffer, whether it is written, part) or (bytes, None).
 void launch(const Kernel& kernel, const Stream& stream, const std::vector<std::uint64_t>& extents,
             std::size_t shared_bytes, const nb::list& arguments, nb::handle reads,
             nb::handle writes) {
@@ -18,7 +18,8 @@ void launch(const Kernel& kernel, const Stream& stream, const std::vector<std::u
     if (argument[1].is_none()) {
       list.push_back({nullptr, values.emplace_back(argument[0]).span()});
     } else {
-      memory.push_back({nb::cast<View>(argument[0]), nb::cast<bool>(argument[1]), where});
+      memory.push_back(
+          {nb::cast<View>(argument[0]), nb::cast<bool>(argument[1]), where, part_of(argument[2])});
       list.push_back(KernelArgument::of(memory.back()));
     }
   }

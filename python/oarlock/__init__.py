@@ -34,6 +34,7 @@ from ._device import (
     shutdown,
 )
 from ._diagnostics import (
+    TraceRange,
     check_races,
     race_checking,
     set_log_handler,
@@ -58,6 +59,7 @@ from ._errors import (
     VendorError,
 )
 from ._gemm import Matrix, gemm, gemm_provider, gemm_support
+from ._parts import Blocks, Piece, Strided
 from ._pool import Pool, PoolStats
 from ._program import Access, Kernel, Program, reads, writes
 from ._stream import Event, Rows, Stream, Task
@@ -67,6 +69,7 @@ __all__ = [
     "FEATURES",
     "Access",
     "BackendStatus",
+    "Blocks",
     "Buffer",
     "Communicator",
     "Context",
@@ -84,15 +87,18 @@ __all__ = [
     "MemoryInfo",
     "NotFoundError",
     "OutOfMemoryError",
+    "Piece",
     "Pool",
     "PoolStats",
     "Program",
     "RaceError",
     "Rows",
     "Stream",
+    "Strided",
     "Task",
     "TaskFailedError",
     "TimeoutError",
+    "TraceRange",
     "UnsupportedError",
     "VendorError",
     "backends",

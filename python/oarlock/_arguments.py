@@ -58,6 +58,7 @@ _KINDS: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "str": ("a string", _is(str)),
     "bytes": ("bytes", _is_bytes),
     "tuple": ("a tuple", _is(tuple)),
+    "pair": ("a pair of one and a part", _is(tuple)),
     "Callable": ("a function", callable),
     "os.PathLike": ("a path", _is(os.PathLike)),
     "type": ("a class", _is(type)),
@@ -66,6 +67,7 @@ _KINDS: dict[str, tuple[str, Callable[[Any], bool]]] = {
 }
 _ALIASES = {
     "Size": "int | str",
+    "Declared": "Buffer | pair",
     "DeviceLike": "Device | str",
     **dict.fromkeys(("Shape", "Dim"), "int | Sequence[int]"),
     **dict.fromkeys(("LogLevel", "MemoryKind", "PowerMode", "Priority", "Reduction"), "str"),

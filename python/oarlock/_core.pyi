@@ -10,7 +10,7 @@ from ._errors import Error
 
 _Version: TypeAlias = tuple[int, int, int] | None
 _Seconds: TypeAlias = float | None
-_Buffers: TypeAlias = Iterable[Memory]
+_Buffers: TypeAlias = Iterable[Memory | tuple[Memory, object]]
 _Fields: TypeAlias = tuple[Any, ...]
 _M = TypeVar("_M", bound=Memory)
 
@@ -166,6 +166,7 @@ def adopt(
     read_only: bool,
     label: str,
     owner: object,
+    pin: bool,
     /,
 ) -> None: ...
 def share(out: Memory, whole: Memory, offset: int, size: int, /) -> None: ...
@@ -204,6 +205,21 @@ class Event(_Handle):
     def synchronize(self, timeout: _Seconds, /) -> None: ...
     def then(self, callback: Callable[[Error | None], object], /) -> None: ...
     def since(self, start: Event, /) -> float: ...
+
+class Part:
+    @staticmethod
+    def blocks(size: int, indices: object, pitch: int, /) -> Part: ...
+    @staticmethod
+    def strided(count: int, size: int, pitch: int, /) -> Part: ...
+
+def copy_pieces(
+    stream: Stream, destination: Memory, source: Memory, numbers: object, /
+) -> None: ...
+
+class OpenRange:
+    def end(self) -> None: ...
+
+def begin_range(name: str, /) -> OpenRange: ...
 
 class Task:
     def device(self) -> Device: ...
@@ -288,7 +304,7 @@ class Kernel(_Handle):
         stream: Stream,
         extents: Sequence[int],
         shared_bytes: int,
-        arguments: list[tuple[object, bool | None]],
+        arguments: list[tuple[Memory, bool, object] | tuple[object, None]],
         reads: _Buffers,
         writes: _Buffers,
         /,

@@ -56,6 +56,28 @@ def trace(file: str | os.PathLike[str]) -> Iterator[None]:
         stop_trace()
 
 
+class TraceRange:
+    """Shows a `with` block in the trace, as a named span of the calling thread."""
+
+    __slots__ = ("_name", "_open")
+
+    def __init__(self, name: str) -> None:
+        if not isinstance(name, str):
+            raise TypeError(f"TraceRange: name must be a string, not {name!r}")
+        self._name = name.encode(errors="replace").decode()
+        self._open: list[_core.OpenRange] = []
+
+    def __enter__(self) -> TraceRange:
+        self._open.append(_core.begin_range(self._name))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._open.pop().end()
+
+    def __repr__(self) -> str:
+        return f"TraceRange({self._name!r})"
+
+
 def set_log_handler(
     handler: Callable[[LogLevel, str], object] | None, *, level: LogLevel = "warning"
 ) -> None:

@@ -122,7 +122,7 @@ def describe(array: Any, stream: Stream) -> Foreign:
     return _from_bytes(array, stream)
 
 
-def adopt(buffer: Buffer, stream: Stream, array: Foreign, label: str) -> Buffer:
+def adopt(buffer: Buffer, stream: Stream, array: Foreign, label: str, pin: bool = False) -> Buffer:
     size = math.prod(array.shape) * array.dtype.size
     kind = MEMORY_KINDS.index(array.kind)
     _core.adopt(
@@ -134,6 +134,7 @@ def adopt(buffer: Buffer, stream: Stream, array: Foreign, label: str) -> Buffer:
         array.read_only,
         label,
         array.owner,
+        bool(pin),
     )
     buffer._stream, buffer._read_only = stream, array.read_only
     return buffer.slice(array.offset, size)._shaped(array.dtype, array.shape)

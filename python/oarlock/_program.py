@@ -10,6 +10,7 @@ from . import _core
 from ._buffer import Buffer, Shape, extents_of
 from ._device import Device, DeviceLike, device_handle
 from ._errors import InvalidArgumentError
+from ._parts import Blocks, Strided
 from ._support import BytesLike, Handle, interruptibly
 
 Dim = Shape
@@ -21,19 +22,20 @@ class Access(NamedTuple):
 
     buffer: Buffer
     write: bool
+    part: Blocks | Strided | None = None
 
 
 KernelArgument = Access | BytesLike
 
 
-def reads(buffer: Buffer) -> Access:
-    """A kernel argument that is only read."""
-    return Access(buffer, False)
+def reads(buffer: Buffer, part: Blocks | Strided | None = None) -> Access:
+    """A kernel argument that is only read. With a `part`, the kernel touches nothing else."""
+    return Access(buffer, False, part)
 
 
-def writes(buffer: Buffer) -> Access:
-    """A kernel argument that is written, and may be read."""
-    return Access(buffer, True)
+def writes(buffer: Buffer, part: Blocks | Strided | None = None) -> Access:
+    """A kernel argument that is written, and may be read. `part` is as for `reads`."""
+    return Access(buffer, True, part)
 
 
 class Kernel(Handle[_core.Kernel]):
@@ -103,7 +105,7 @@ def three_extents(dim: Dim) -> tuple[int, ...]:
     return (*extents, 1, 1)[:3]
 
 
-def launch_argument(argument: KernelArgument) -> tuple[object, bool | None]:
+def launch_argument(argument: KernelArgument) -> Access | tuple[object, None]:
     if isinstance(argument, Access):
         if not isinstance(argument.buffer, Buffer):
             raise TypeError(f"reads and writes take a Buffer, not {argument.buffer!r}")

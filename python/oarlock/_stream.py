@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import struct
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Sequence
 from typing import Any, Literal, NamedTuple
 
 from . import _core, _exchange
@@ -14,6 +14,7 @@ from ._callbacks import runnable
 from ._device import Device, DeviceLike, device_handle
 from ._dtypes import BYTE, PACKERS, DTypeLike, check_same, dtype_of
 from ._errors import Error, InvalidArgumentError, UnsupportedError
+from ._parts import Blocks, Strided, packed
 from ._program import Dim, Kernel, KernelArgument, launch_argument, three_extents
 from ._support import MEMORY_KINDS, ArrayLike, Handle, MemoryKind, Size, choose, parse_bytes, unwrap
 from ._transfer import transfer
@@ -21,6 +22,8 @@ from .cpu import ThreadPool
 
 Priority = Literal["low", "normal", "high"]
 _PRIORITIES: tuple[Priority, ...] = ("low", "normal", "high")
+Declared = Buffer | tuple[Buffer, Blocks | Strided]
+"""A buffer, or a buffer and the only part of it that the work touches."""
 _new = object.__new__
 
 
@@ -261,16 +264,17 @@ class Stream(Handle[_core.Stream]):
         allocate = (self.allocate, self.allocate_host)[choose(kind, MEMORY_KINDS, "kind of memory")]
         return allocate(math.prod(extents) * element.size, label=label)._shaped(element, extents)
 
-    def adopt(self, array: ArrayLike, *, label: str = "") -> Buffer:
+    def adopt(self, array: ArrayLike, *, label: str = "", pin: bool = False) -> Buffer:
         """Shares a contiguous array's memory, and keeps it alive until the work on it has ended.
 
         It takes DLPack, the CUDA array interface and the buffer protocol. Later work on this
-        stream follows the array's producer.
+        stream follows the array's producer. With `pin`, host memory is pinned in place where the
+        vendor can, so that copies with it are asynchronous. A Buffer is shared as it is.
         """
         if isinstance(array, Buffer):
             _core.hand_over(array, array.stream._handle, self._handle)
             return array.on(self)
-        return _exchange.adopt(Buffer(), self, _exchange.describe(array, self), label)
+        return _exchange.adopt(Buffer(), self, _exchange.describe(array, self), label, pin)
 
     def adopt_address(
         self,
@@ -281,11 +285,12 @@ class Stream(Handle[_core.Stream]):
         kind: MemoryKind = "device",
         read_only: bool = False,
         label: str = "",
+        pin: bool = False,
     ) -> Buffer:
         """As `adopt`, for bare memory that lives as long as `owner`."""
         choose(kind, MEMORY_KINDS, "kind of memory")
         memory = _exchange.Foreign(owner, kind, address, 0, BYTE, (parse_bytes(size),), read_only)
-        return _exchange.adopt(Buffer(), self, memory, label)
+        return _exchange.adopt(Buffer(), self, memory, label, pin)
 
     def record_use(self, buffer: Buffer) -> None:
         """Counts all work here so far, another library's too, as work that named the buffer."""
@@ -307,6 +312,18 @@ class Stream(Handle[_core.Stream]):
         except SYMPTOMS as error:
             blame(Stream.copy, error, self, destination, source, rows)
             raise
+
+    def copy_pieces(
+        self, destination: Buffer, source: Buffer, pieces: Iterable[Sequence[int]]
+    ) -> None:
+        """Many copies as one operation, in no order, between any two buffers that `copy` takes.
+
+        Each piece is a `Piece`, or its three numbers, as in a row of an array. None may write what
+        another reads or writes.
+        """
+        if destination._dtype is not source._dtype:
+            check_same("copy_pieces", destination.dtype, source.dtype)
+        _core.copy_pieces(self._handle, destination, source, packed(pieces))
 
     @blames_itself
     def zero(self, destination: Buffer) -> None:
@@ -346,14 +363,15 @@ class Stream(Handle[_core.Stream]):
         self,
         work: Callable[[Task], object],
         *,
-        reads: Iterable[Buffer] = (),
-        writes: Iterable[Buffer] = (),
+        reads: Iterable[Declared] = (),
+        writes: Iterable[Declared] = (),
         label: str = "",
     ) -> None:
         """Runs `work` in order, on the caller or a library thread, with the device current.
 
         It enqueues on `task.native_stream`, or on cpu and sim does the work itself. An exception
-        fails the stream with `TaskFailedError`.
+        fails the stream with `TaskFailedError`. `reads` and `writes` list buffers, or pairs of a
+        buffer and its `Blocks` or `Strided`.
         """
         runnable(work)
         self._handle.submit(lambda task: work(Task(task)), _listed(reads), _listed(writes), label)
@@ -362,8 +380,8 @@ class Stream(Handle[_core.Stream]):
         self,
         callback: Callable[[], object],
         *,
-        reads: Iterable[Buffer] = (),
-        writes: Iterable[Buffer] = (),
+        reads: Iterable[Declared] = (),
+        writes: Iterable[Declared] = (),
         label: str = "",
     ) -> None:
         """Runs host code once earlier work has finished; later work waits for it."""
@@ -376,8 +394,8 @@ class Stream(Handle[_core.Stream]):
         groups: Dim,
         group_size: Dim,
         shared_bytes: int = 0,
-        reads: Iterable[Buffer] = (),
-        writes: Iterable[Buffer] = (),
+        reads: Iterable[Declared] = (),
+        writes: Iterable[Declared] = (),
     ) -> None:
         """Each argument is `reads(buffer)`, `writes(buffer)` or a NumPy or ctypes scalar.
 
@@ -447,7 +465,7 @@ def stream_options(
     return name, choose(priority, _PRIORITIES, "priority") - 1, pool
 
 
-def _listed(buffers: Iterable[Buffer]) -> Iterable[Buffer]:
+def _listed(buffers: Iterable[Declared]) -> Iterable[Declared]:
     if isinstance(buffers, Buffer):  # which would be taken row by row
         raise InvalidArgumentError("reads and writes take a list of buffers: write [buffer]")
     return buffers

@@ -24,6 +24,7 @@ enum class Rank : int {
   device,
   pool_creation,
   reaping,
+  pinning,
   formation,
   communicator_end,
   communicator_call,

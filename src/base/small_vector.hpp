@@ -3,15 +3,17 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstring>
+#include <memory>
 #include <span>
 #include <type_traits>
+#include <utility>
 
 namespace oarlock::base {
 
-/// A vector of plain values that allocates only beyond `Inline` of them.
+/// A vector that allocates only beyond `Inline` of them.
 template <class T, std::size_t Inline>
 class SmallVector {
-  static_assert(std::is_trivially_copyable_v<T>);
+  static_assert(std::is_nothrow_move_constructible_v<T>);
 
  public:
   SmallVector() noexcept {}  // NOLINT(modernize-use-equals-default): leaves the storage unset
@@ -31,27 +33,38 @@ class SmallVector {
     if (capacity <= capacity_) return;
     capacity = std::max(capacity, 2 * capacity_);
     auto* larger = static_cast<T*>(::operator new(capacity* item_bytes));
-    std::memcpy(larger, data_, size_ * item_bytes);
+    std::uninitialized_move_n(data_, size_, larger);
     release();
     data_ = larger;
     capacity_ = capacity;
   }
   T& push_back(const T& item) {
     reserve(size_ + 1);
-    return *::new (data_ + size_++) T(item);
+    T* copy = ::new (data_ + size_) T(item);
+    ++size_;
+    return *copy;
+  }
+  template <class... Fields>
+  T& emplace_back(Fields&&... fields) {
+    reserve(size_ + 1);
+    T* item = ::new (data_ + size_) T{std::forward<Fields>(fields)...};
+    ++size_;
+    return *item;
   }
   void append(std::span<const T> items) {
+    static_assert(std::is_trivially_copyable_v<T>);
     reserve(size_ + items.size());
     if (!items.empty()) std::memcpy(data_ + size_, items.data(), items.size_bytes());
     size_ += items.size();
   }
-  void pop_back() noexcept { --size_; }
-  void clear() noexcept { size_ = 0; }
+  void pop_back() noexcept { std::destroy_at(data_ + --size_); }
+  void clear() noexcept { std::destroy_n(data_, std::exchange(size_, 0)); }
 
  private:
   static constexpr std::size_t item_bytes = sizeof(T);  // NOLINT(bugprone-sizeof-expression)
 
   void release() noexcept {
+    std::destroy_n(data_, size_);
     if (capacity_ > Inline) ::operator delete(data_);
   }
 

@@ -79,6 +79,8 @@ inline constexpr std::size_t first_size = sizeof(Struct);
 template <>
 inline constexpr std::size_t first_size<OarlockDeviceInfo> = offsetof(OarlockDeviceInfo, warp_size);
 template <>
+inline constexpr std::size_t first_size<OarlockAdoptOptions> = offsetof(OarlockAdoptOptions, pin);
+template <>
 inline constexpr std::size_t first_size<OarlockCpu> = offsetof(OarlockCpu, max_khz);
 template <>
 inline constexpr std::size_t first_size<OarlockMatrix> = offsetof(OarlockMatrix, batch);

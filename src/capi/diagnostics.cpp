@@ -1,4 +1,5 @@
 #include "capi/handles.hpp"
+#include "diagnostics/trace.hpp"
 
 using namespace oarlock;
 using namespace oarlock::capi;
@@ -18,6 +19,15 @@ OarlockStatus oarlock_start_trace(const char* path) {
 OarlockStatus oarlock_stop_trace() {
   return guarded([&] { stop_trace(); });
 }
+
+OarlockStatus oarlock_trace_range_begin(const char* name, uint64_t* range) {
+  return guarded([&] {
+    uint64_t& output = *OARLOCK_NEED(range);
+    output = detail::Trace::begin_range(OARLOCK_NEED(name));
+  });
+}
+
+void oarlock_trace_range_end(uint64_t range) { detail::Trace::end_range(range); }
 
 OarlockStatus oarlock_set_log_handler(OarlockLogLevel level, OarlockLogFunction handler, void* data,
                                       OarlockRelease release) {

@@ -20,6 +20,7 @@ struct Boxed {
 
 }  // namespace oarlock::capi
 
+struct OarlockBlocks : oarlock::capi::Boxed<oarlock::Blocks> {};
 struct OarlockBuffer : oarlock::capi::Boxed<oarlock::Buffer> {};
 struct OarlockCommunicator : oarlock::capi::Boxed<oarlock::Communicator> {};
 struct OarlockContext : oarlock::capi::Boxed<oarlock::Context> {};
@@ -76,6 +77,18 @@ inline View from_c(const OarlockView& view) noexcept {
 inline Access from_c(const OarlockAccess& access) noexcept {
   return {from_c(access.view), access.write != 0, {access.file, access.line}};
 }
+inline Access from_c(const OarlockPartAccess& given) {
+  if (given.blocks != nullptr && given.strided != nullptr) {
+    throw Error(ErrorCode::invalid_argument,
+                "an OarlockPartAccess has both blocks and strided; give each an access of its own");
+  }
+  Access access = from_c(given.access);
+  if (given.blocks != nullptr) access.part = given.blocks->value;
+  if (const OarlockStrided* rows = given.strided) {
+    access.part = Strided{rows->count, rows->bytes, rows->pitch};
+  }
+  return access;
+}
 
 template <class Handle>
 std::size_t identity_of(const Handle& handle) noexcept {
@@ -90,8 +103,9 @@ void give_guard(OarlockGuard** output, Argument&& argument) {
 
 class AccessList : public base::SmallVector<Access, 8> {
  public:
-  explicit AccessList(std::span<const OarlockAccess> accesses) {
-    for (const OarlockAccess& access : accesses) push_back(from_c(access));
+  template <class CAccess>
+  explicit AccessList(std::span<const CAccess> accesses) {
+    for (const CAccess& access : accesses) push_back(from_c(access));
   }
 };
 

@@ -8,7 +8,7 @@ OarlockStatus oarlock_buffer_adopt(OarlockStream* stream, void* data, size_t byt
   return guarded([&] {
     const OarlockAdoptOptions given = read(options);
     AdoptOptions adopt{kind_from(given.kind), release_from(given.release, given.release_data),
-                       or_empty(given.label)};
+                       or_empty(given.label), given.pin != 0};
     const void* read_only = data;
     OARLOCK_GIVE(buffer, given.read_only != 0
                              ? Buffer::adopt(OARLOCK_OF(stream), read_only, bytes, std::move(adopt))
@@ -21,6 +21,13 @@ void oarlock_buffer_destroy(OarlockBuffer* buffer) { delete buffer; }
 OarlockView oarlock_buffer_view(const OarlockBuffer* buffer) {
   return to_c(buffer != nullptr ? View(buffer->value) : View());
 }
+
+OarlockStatus oarlock_blocks_create(size_t bytes, const int32_t* indices, size_t count,
+                                    size_t pitch, OarlockBlocks** blocks) {
+  return guarded([&] { OARLOCK_GIVE(blocks, Blocks(bytes, OARLOCK_SPAN(indices, count), pitch)); });
+}
+
+void oarlock_blocks_destroy(OarlockBlocks* blocks) { delete blocks; }
 
 OarlockStatus oarlock_view_slice(OarlockView view, size_t offset, size_t bytes,
                                  OarlockView* slice) {

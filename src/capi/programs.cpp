@@ -17,6 +17,28 @@ Matrix matrix_from(const OarlockMatrix* given) {
 
 Dim dim_from(const uint64_t (&sizes)[3]) { return {sizes[0], sizes[1], sizes[2]}; }
 
+template <class CArgument, class CAccess>
+void launch_from_c(OarlockStream* stream, OarlockKernel* kernel, const OarlockLaunchShape* shape,
+                   const CArgument* arguments, size_t argument_count, const CAccess* also,
+                   size_t also_count) {
+  const OarlockLaunchShape given = read(OARLOCK_NEED(shape));
+  base::SmallVector<Access, 8> memory;
+  base::SmallVector<KernelArgument, 12> list;
+  memory.reserve(argument_count);  // the list points into it
+  for (const CArgument& argument : OARLOCK_SPAN(arguments, argument_count)) {
+    if (argument.access != nullptr) {
+      list.push_back({&memory.push_back(from_c(*argument.access))});
+    } else {
+      list.push_back(
+          {nullptr, {static_cast<const std::byte*>(OARLOCK_NEED(argument.value)), argument.bytes}});
+    }
+  }
+  OARLOCK_OF(stream).launch_with(
+      AccessList(OARLOCK_SPAN(also, also_count)), OARLOCK_OF(kernel),
+      {dim_from(given.groups), dim_from(given.group_size), static_cast<size_t>(given.shared_bytes)},
+      list);
+}
+
 }  // namespace
 }  // namespace oarlock::capi
 
@@ -92,25 +114,17 @@ OarlockStatus oarlock_stream_launch(OarlockStream* stream, OarlockKernel* kernel
                                     const OarlockLaunchShape* shape,
                                     const OarlockKernelArgument* arguments, size_t argument_count,
                                     const OarlockAccess* also, size_t also_count) {
-  return guarded([&] {
-    const OarlockLaunchShape given = read(OARLOCK_NEED(shape));
-    base::SmallVector<Access, 8> memory;
-    base::SmallVector<KernelArgument, 12> list;
-    memory.reserve(argument_count);  // the list points into it
-    for (const OarlockKernelArgument& argument : OARLOCK_SPAN(arguments, argument_count)) {
-      if (argument.access != nullptr) {
-        list.push_back({&memory.push_back(from_c(*argument.access))});
-      } else {
-        list.push_back(
-            {nullptr,
-             {static_cast<const std::byte*>(OARLOCK_NEED(argument.value)), argument.bytes}});
-      }
-    }
-    OARLOCK_OF(stream).launch_with(AccessList(OARLOCK_SPAN(also, also_count)), OARLOCK_OF(kernel),
-                                   {dim_from(given.groups), dim_from(given.group_size),
-                                    static_cast<size_t>(given.shared_bytes)},
-                                   list);
-  });
+  return guarded(
+      [&] { launch_from_c(stream, kernel, shape, arguments, argument_count, also, also_count); });
+}
+
+OarlockStatus oarlock_stream_launch_parts(OarlockStream* stream, OarlockKernel* kernel,
+                                          const OarlockLaunchShape* shape,
+                                          const OarlockPartKernelArgument* arguments,
+                                          size_t argument_count, const OarlockPartAccess* also,
+                                          size_t also_count) {
+  return guarded(
+      [&] { launch_from_c(stream, kernel, shape, arguments, argument_count, also, also_count); });
 }
 
 OarlockStatus oarlock_gemm(OarlockStream* stream, const OarlockMatrix* c, const OarlockMatrix* a,

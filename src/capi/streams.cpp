@@ -109,16 +109,51 @@ OarlockStatus oarlock_stream_download(OarlockStream* stream, void* destination, 
   });
 }
 
+OarlockStatus oarlock_stream_copy_pieces(OarlockStream* stream, OarlockView destination,
+                                         OarlockView source, const OarlockPiece* pieces,
+                                         size_t count) {
+  return guarded([&] {
+    std::vector<Piece> own;
+    own.reserve(count);
+    for (const OarlockPiece& piece : OARLOCK_SPAN(pieces, count)) {
+      own.push_back({piece.destination, piece.source, piece.bytes});
+    }
+    OARLOCK_OF(stream).copy_pieces(from_c(destination), from_c(source), own, callers_line());
+  });
+}
+
+static auto task_from(OarlockTaskFunction work, UserData& owned) {
+  return [work = OARLOCK_NEED(work), owned = std::move(owned)](Task& running) {
+    OarlockTask task{{running}};
+    const CallbackScope scope;
+    scope.finish(work(&task, owned.get()));
+  };
+}
+
+static auto call_from(OarlockCallFunction callback, UserData& owned) {
+  return [callback = OARLOCK_NEED(callback), owned = std::move(owned)] {
+    const CallbackScope scope;
+    scope.finish(callback(owned.get()));
+  };
+}
+
 OarlockStatus oarlock_stream_submit(OarlockStream* stream, const OarlockAccess* accesses,
                                     size_t access_count, OarlockTaskFunction work, void* data,
                                     OarlockRelease release, const char* label) {
   UserData owned(data, release);
   return guarded([&] {
-    auto run = [work = OARLOCK_NEED(work), owned = std::move(owned)](Task& running) {
-      OarlockTask task{{running}};
-      const CallbackScope scope;
-      scope.finish(work(&task, owned.get()));
-    };
+    auto run = task_from(work, owned);
+    OARLOCK_OF(stream).submit(AccessList(OARLOCK_SPAN(accesses, access_count)), std::move(run),
+                              or_empty(label));
+  });
+}
+
+OarlockStatus oarlock_stream_submit_parts(OarlockStream* stream, const OarlockPartAccess* accesses,
+                                          size_t access_count, OarlockTaskFunction work, void* data,
+                                          OarlockRelease release, const char* label) {
+  UserData owned(data, release);
+  return guarded([&] {
+    auto run = task_from(work, owned);
     OARLOCK_OF(stream).submit(AccessList(OARLOCK_SPAN(accesses, access_count)), std::move(run),
                               or_empty(label));
   });
@@ -129,10 +164,18 @@ OarlockStatus oarlock_stream_call(OarlockStream* stream, const OarlockAccess* ac
                                   OarlockRelease release, const char* label) {
   UserData owned(data, release);
   return guarded([&] {
-    auto run = [callback = OARLOCK_NEED(callback), owned = std::move(owned)] {
-      const CallbackScope scope;
-      scope.finish(callback(owned.get()));
-    };
+    auto run = call_from(callback, owned);
+    OARLOCK_OF(stream).call(AccessList(OARLOCK_SPAN(accesses, access_count)), std::move(run),
+                            or_empty(label));
+  });
+}
+
+OarlockStatus oarlock_stream_call_parts(OarlockStream* stream, const OarlockPartAccess* accesses,
+                                        size_t access_count, OarlockCallFunction callback,
+                                        void* data, OarlockRelease release, const char* label) {
+  UserData owned(data, release);
+  return guarded([&] {
+    auto run = call_from(callback, owned);
     OARLOCK_OF(stream).call(AccessList(OARLOCK_SPAN(accesses, access_count)), std::move(run),
                             or_empty(label));
   });

@@ -47,26 +47,11 @@ struct CheckedBuffer final : BufferHistory, order::MemoryMap::Tenant {
   order::MemoryMap& map = *memory_map;  // a forked child has another
 };
 
-// Where a buffer starts, in terms that every other buffer over the same memory shares.
-std::pair<order::MemoryMap::Space, std::uint64_t> start_of(const Location& location) noexcept {
-  const auto number = [](const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); };
-  const Region& region = *location.region;
-  if (region.on_host) return {{}, number(location.address())};
-  if (region.address != nullptr) return {{number(region.session), 0}, number(location.address())};
-  const void* whole = region.native != nullptr ? region.native : region.handle;
-  std::uint64_t offset = 0;
-  const driver::OpenDevice& driver = region.session->driver;
-  if (const auto locate = driver.table().locate_memory) {
-    locate(driver.handle(), region.handle, &whole, &offset);
-  }
-  return {{number(region.session), number(whole)}, offset + location.offset};
-}
-
 // For one that is not empty.
 CheckedBuffer& checked(BufferRecord& record) {
   if (record.history == nullptr) {
     auto buffer = std::make_unique<CheckedBuffer>();
-    const auto [space, begin] = start_of(record.location);
+    const auto [space, begin] = common_address(record.location);
     buffer->map.enter(*buffer, space, begin, begin + record.size);
     record.history = buffer.release();
   }
@@ -81,16 +66,31 @@ void watch_address(BufferRecord& record) noexcept try {
   // Its first use tries again.
 }
 
-/// A claim that is not empty, as the histories see it.
+bool touches_nothing(const Claim& claim) noexcept { return claim.bytes().empty(); }
+
+/// A claim that touches something, as the histories see it. Only a claim's first can throw.
 struct Touch {
-  explicit Touch(const Claim& claim) : buffer(checked(claim.record())) {
-    const std::uint64_t begin = buffer.begin() + Internal::offset(claim.access.view);
-    bytes = {begin, begin + claim.size(), claim.row_bytes, claim.pitch};
+  explicit Touch(const Claim& claim) : buffer(checked(claim.record())), bytes(claim.bytes()) {
+    const std::uint64_t origin = buffer.begin() + Internal::offset(claim.access.view);
+    bytes.begin += origin;
+    bytes.end += origin;
+    if (const Scatter* scatter = claim.scatter()) {
+      scattered = {scatter->sorted(), origin};
+      blocks = {origin, scatter->pitch()};
+    }
+  }
+
+  /// Calls `body` with the bytes, in the form that they have.
+  template <class Body>
+  auto apply(Body body) const {
+    return scattered.size() != 0 ? body(scattered) : body(bytes);
   }
 
   const CheckedBuffer& buffer;
   order::History& history = buffer.history();
   order::Bytes bytes;
+  order::Scattered scattered;
+  order::BlockGrid blocks;
 };
 
 // What the calling task or callback comes after; null elsewhere.
@@ -99,33 +99,48 @@ const order::Moment* frame_moment() {
   return frame != nullptr ? frame->moment.get() : nullptr;
 }
 
-std::string describe_access(std::string_view who, bool write, SourceLine where) {
+std::string describe_access(std::string_view who, bool write, SourceLine where,
+                            const order::BlockGrid& blocks, std::uint64_t address) {
   return base::format(
-      "{} {} them{}", who, write ? "writes" : "reads",
+      "{} {} them{}{}", who, write ? "writes" : "reads",
+      blocks.pitch != 0 ? base::format(" in block {}", (address - blocks.origin) / blocks.pitch)
+                        : "",
       where.file != nullptr ? base::format(" ({}:{})", where.file, where.line) : "");
 }
 
 [[noreturn]] void throw_race(const Claim& claim, std::string_view who, std::string_view remedy,
-                             const order::Conflict& conflict) {
+                             order::Conflict conflict) {
   const order::Use& other = *conflict.use;
-  const CheckedBuffer& buffer = checked(claim.record());
+  const Touch touch(claim);
+  const CheckedBuffer& buffer = touch.buffer;
+  // Neighbouring blocks are one range by now, and the report is about the first.
+  for (const auto& [origin, pitch] : {touch.blocks, other.blocks}) {
+    if (pitch == 0) continue;
+    const std::uint64_t left = pitch - (conflict.begin - origin) % pitch;
+    conflict.end = conflict.begin + std::min(conflict.end - conflict.begin, left);
+  }
   const std::string earlier = base::format(
       "{} on {}{}", base::quoted(other.operation), other.place.actor->name,
       other.buffer != buffer.id() ? ", through another buffer over the same memory," : "");
-  base::fail(ErrorCode::race,
-             "race on {}, in the {} bytes from {} to {}:\n  earlier: {}\n  now:     {}\n"
-             "Nothing orders the two. {}",
-             claim.describe(), conflict.end - conflict.begin, conflict.begin - buffer.begin(),
-             conflict.end - buffer.begin(), describe_access(earlier, other.write, other.where),
-             describe_access(who, claim.access.write, claim.access.where), remedy);
+  base::fail(
+      ErrorCode::race,
+      "race on {}, in the {} bytes from {} to {}:\n  earlier: {}\n  now:     {}\n"
+      "Nothing orders the two. {}",
+      claim.describe(), conflict.end - conflict.begin, conflict.begin - buffer.begin(),
+      conflict.end - buffer.begin(),
+      describe_access(earlier, other.write, other.where, other.blocks, conflict.begin),
+      describe_access(who, claim.access.write, claim.access.where, touch.blocks, conflict.begin),
+      remedy);
 }
 
 void refuse_races(const order::Moment& moment, std::string_view operation,
                   std::span<const Claim> claims) {
   for (const Claim& claim : claims) {
-    if (claim.size() == 0) continue;
+    if (touches_nothing(claim)) continue;
     const Touch touch(claim);
-    const auto conflict = touch.history.conflict(moment, touch.bytes, claim.access.write);
+    const auto conflict = touch.apply([&](const auto& bytes) {
+      return touch.history.conflict(moment, bytes, claim.access.write);
+    });
     if (!conflict) continue;
     const order::Use& other = *conflict->use;
     throw_race(
@@ -145,11 +160,12 @@ void record_uses(const order::Moment& moment, std::string_view operation,
   std::shared_ptr<order::Use> use;
   try {
     for (const Claim& claim : claims) {
-      if (claim.size() == 0) continue;
+      if (touches_nothing(claim)) continue;
       const Touch touch(claim);
       use = make_cached<order::Use>(moment, operation, claim.access.where, claim.access.write,
                                     touch.buffer.id());
-      touch.history.add(touch.bytes, use);
+      use->blocks = touch.blocks;
+      touch.apply([&](const auto& bytes) { touch.history.add(bytes, use); });
       added.push_back(use.get());
     }
   } catch (const std::bad_alloc&) {
@@ -158,9 +174,10 @@ void record_uses(const order::Moment& moment, std::string_view operation,
     throw;
   }
   for (const Claim& claim : claims) {
-    if (claim.size() == 0) continue;
+    if (touches_nothing(claim)) continue;
     const Touch touch(claim);
-    touch.history.supersede(moment, touch.bytes, claim.access.write);
+    touch.apply(
+        [&](const auto& bytes) { touch.history.supersede(moment, bytes, claim.access.write); });
   }
 }
 

@@ -12,7 +12,8 @@ namespace detail {
 
 void read_diagnostic_settings() {
   static constinit base::PerProcess<base::Mutex<base::Rank::settings>> mutex;
-  static bool read = false;
+  static constinit std::atomic<bool> read{false};
+  if (read.load(std::memory_order_acquire)) return;
   const std::lock_guard lock(*mutex);
   if (read) return;
   RaceChecker::turn(base::read_setting("OARLOCK_CHECK", base::parse_switch).value_or(false));
@@ -44,5 +45,9 @@ void stop_trace() {
   detail::read_diagnostic_settings();
   detail::Trace::stop();
 }
+
+TraceRange::TraceRange(std::string_view name) : id_(detail::Trace::begin_range(name)) {}
+
+void TraceRange::end() const noexcept { detail::Trace::end_range(id_); }
 
 }  // namespace oarlock

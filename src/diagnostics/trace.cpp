@@ -286,6 +286,15 @@ void Trace::stop() {
   if (!problem.empty()) throw Error(ErrorCode::invalid_argument, problem);
 }
 
+std::uint64_t Trace::begin_range(std::string_view name) {
+  read_diagnostic_settings();  // no device may be open yet
+  return tracing() ? trace_output->begin_range(name) : 0;
+}
+
+void Trace::end_range(std::uint64_t id) noexcept {
+  if (id != 0) trace_output->end_range(id);
+}
+
 void Trace::catch_up(Sink& stream) noexcept {
   const std::lock_guard lock(all_tracks->mutex);
   all_tracks->catch_up(stream);

@@ -27,6 +27,10 @@ class Trace {
   static void start(const std::string& file);
   static void stop();
 
+  /// What TraceRange does. The id is 0 without a trace.
+  static std::uint64_t begin_range(std::string_view name);
+  static void end_range(std::uint64_t id) noexcept;
+
   /// Writes the stream's operations whose times are known by now.
   static void catch_up(Sink& stream) noexcept;
   /// All of the stream's work has ended.

@@ -63,6 +63,7 @@ TraceFile::~TraceFile() {
 }
 
 void TraceFile::add(std::string_view fields) {
+  buffer_.reserve(buffer_.size() + fields.size() + 4);  // all of the event, or none
   buffer_ += std::exchange(empty_, false) ? "\n{" : ",\n{";
   buffer_ += fields;
   buffer_ += '}';

@@ -1,4 +1,5 @@
 oarlock_add_layer(memory USES arena device SOURCES
+  host_pins.cpp scatter.cpp
   buffer.cpp claims.cpp location.cpp pool/allocate.cpp pool/api.cpp pool/device_memory.cpp
   pool/driver_source.cpp pool/lane.cpp pool/pool.cpp pool/raw.cpp pool/recorder.cpp pool/report.cpp
   pool/settings.cpp pool/use_meter.cpp)

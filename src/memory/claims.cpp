@@ -4,6 +4,67 @@
 #include "base/text.hpp"
 
 namespace oarlock::detail {
+namespace {
+
+Span rows_of(const Claim& claim, std::string_view use, std::uint64_t count, std::uint64_t bytes,
+             std::uint64_t pitch) {
+  if (pitch == 0) pitch = bytes;
+  if (pitch < bytes) {
+    base::fail(ErrorCode::invalid_argument,
+               "{}: rows of {} bytes cannot be {} bytes apart; use 0 for dense rows", use, bytes,
+               pitch);
+  }
+  const auto extent = checked_extent(count, bytes, pitch);
+  if (!extent || *extent > claim.size()) {
+    base::fail(ErrorCode::invalid_argument,
+               "{}: {} rows of {} bytes, {} apart, need {} bytes, but the view of {} has {}", use,
+               count, bytes, pitch, extent ? std::to_string(*extent) : "over 2^64",
+               claim.describe(), claim.size());
+  }
+  return {claim.location, bytes, count, pitch};
+}
+
+void check_blocks(const Claim& claim, std::string_view use, const Scatter& blocks) {
+  const std::uint64_t bytes = blocks.block_bytes(), pitch = blocks.pitch();
+  if (pitch < bytes) {
+    base::fail(ErrorCode::invalid_argument,
+               "{}: blocks of {} bytes cannot be {} bytes apart; use 0 for dense blocks", use,
+               bytes, pitch);
+  }
+  const auto outside = blocks.index_outside(claim.size());
+  if (!outside) return;
+  const std::uint64_t room = blocks.blocks_in(claim.size());
+  base::fail(
+      ErrorCode::invalid_argument,
+      "{}: block {} is outside the view of {}, whose {} bytes hold {} blocks of {} bytes, {} "
+      "apart; an index is from 0 up, and below that count",
+      use, *outside, claim.describe(), claim.size(), room, bytes, pitch);
+}
+
+[[gnu::noinline]] void check_part(const Claim& claim, std::string_view use) {
+  if (const auto* rows = std::get_if<Strided>(&claim.access.part)) {
+    rows_of(claim, use, rows->count, rows->bytes, rows->pitch);
+  } else {
+    check_blocks(claim, use, *claim.scatter());
+  }
+}
+
+}  // namespace
+
+order::Bytes Claim::bytes() const noexcept {
+  if (const Scatter* many = scatter()) return {many->hull().begin, many->hull().end};
+  const auto* rows = std::get_if<Strided>(&access.part);
+  if (rows == nullptr) return {0, size()};
+  const Span span{location, rows->bytes, rows->count, rows->pitch != 0 ? rows->pitch : rows->bytes};
+  if (span.dense()) return {0, span.extent()};
+  return {0, span.extent(), span.bytes, span.pitch};
+}
+
+std::uint64_t Claim::touched_bytes() const noexcept {
+  if (const Scatter* many = scatter()) return many->total_bytes();
+  const auto* rows = std::get_if<Strided>(&access.part);
+  return rows != nullptr ? rows->count * rows->bytes : size();
+}
 
 std::string Claim::describe() const {
   const BufferRecord& buffer = record();
@@ -29,7 +90,7 @@ Claim& Claims::add(const Access& access, std::string_view use) {
         "Buffer until the work is enqueued",
         use, access.view.size(), Internal::offset(access.view));
   }
-  Claim& claim = items_.push_back({access, record->location + Internal::offset(access.view)});
+  Claim& claim = items_.emplace_back(access, record->location + Internal::offset(access.view));
   claim.location.owner().check_process();
   if (record->pins() > BufferRecord::most_pins) {
     base::fail(ErrorCode::invalid_argument,
@@ -41,32 +102,22 @@ Claim& Claims::add(const Access& access, std::string_view use) {
                "{}: {} was adopted through a const pointer, so it can only be read", use,
                claim.describe());
   }
+  if (access.part.index() != 0) check_part(claim, use);
   return claim;
 }
 
 Span Claims::add_rows(const Access& access, std::string_view use, std::uint64_t count,
                       std::uint64_t bytes, std::uint64_t pitch) {
   Claim& claim = add(access, use);
-  if (pitch == 0) pitch = bytes;
-  if (pitch < bytes) {
-    base::fail(ErrorCode::invalid_argument,
-               "{}: rows of {} bytes cannot be {} bytes apart; use 0 for dense rows", use, bytes,
-               pitch);
-  }
-  const auto extent = checked_extent(count, bytes, pitch);
-  if (!extent || *extent > claim.size()) {
-    base::fail(ErrorCode::invalid_argument,
-               "{}: {} rows of {} bytes, {} apart, need {} bytes, but the view of {} has {}", use,
-               count, bytes, pitch, extent ? std::to_string(*extent) : "over 2^64",
-               claim.describe(), claim.size());
-  }
-  claim.access.view = claim.access.view.slice(0, *extent);
-  const Span span{claim.location, bytes, count, pitch};
-  if (!span.dense()) {
-    claim.row_bytes = bytes;
-    claim.pitch = pitch;
-  }
+  const Span span = rows_of(claim, use, count, bytes, pitch);
+  claim.access.view = claim.access.view.slice(0, span.extent());
+  if (!span.dense()) claim.access.part = Strided{count, bytes, span.pitch};
   return span;
+}
+
+void Claims::narrow(std::size_t index, std::vector<order::Range> ranges) {
+  items_[index].access.part =
+      Internal::wrap<Blocks>(std::make_shared<const Scatter>(std::move(ranges)));
 }
 
 void Claims::follow_previous_owners(Progress& stream) const {

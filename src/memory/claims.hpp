@@ -4,17 +4,41 @@
 
 #include "base/small_vector.hpp"
 #include "memory/buffer_record.hpp"
+#include "memory/scatter.hpp"
+#include "order/bytes.hpp"
 
 namespace oarlock::detail {
 
-/// Memory that an operation declares, checked and resolved.
+/// Memory that an operation declares, checked and resolved. Its access says all that it touches, so
+/// adding that again gives the same claim.
 struct Claim {
   Access access;
-  Location location;
-  std::uint64_t row_bytes = 0, pitch = 0;  ///< Set when only rows of the view are touched.
+  Location location;  ///< Of the whole view.
 
   [[nodiscard]] BufferRecord& record() const noexcept { return *Internal::record(access.view); }
   [[nodiscard]] std::size_t size() const noexcept { return access.view.size(); }
+  /// Null unless it touches blocks or pieces.
+  [[nodiscard]] const Scatter* scatter() const noexcept {
+    const Blocks* blocks = std::get_if<Blocks>(&access.part);
+    return blocks != nullptr ? Internal::state(*blocks).get() : nullptr;
+  }
+  /// What it touches, from the start of the view. For a scatter, the hull of that.
+  [[nodiscard]] order::Bytes bytes() const noexcept;
+  /// How many that is; repeated blocks may count again.
+  [[nodiscard]] std::uint64_t touched_bytes() const noexcept;
+  /// Calls visit(begin, end) for each run of bytes that it touches, from the start of the view.
+  /// None is empty. They come in no order and may repeat, so this neither sorts nor allocates.
+  template <class Visit>
+  void for_each_run(Visit visit) const {
+    if (const Scatter* many = scatter()) return many->for_each_run(visit);
+    const order::Bytes rows = bytes();
+    if (rows.empty()) return;
+    if (rows.pitch == 0) return visit(rows.begin, rows.end);
+    for (std::uint64_t row = 0;; row += rows.pitch) {
+      visit(row, row + rows.row_bytes);
+      if (row + rows.row_bytes == rows.end) return;
+    }
+  }
   /// `buffer "weights" (4 KiB on cuda:0)`.
   [[nodiscard]] std::string describe() const;
 };
@@ -28,12 +52,15 @@ class Claims {
   Claims& operator=(const Claims&) = delete;
   ~Claims() { release(); }
 
-  /// Throws for a stale or default view, and for a write to read-only memory. `use` names the view
-  /// in the message. The reference lasts until the next add.
+  /// Throws for a stale or default view, for a write to read-only memory, and for a part that does
+  /// not fit. `use` names the view in the message. The reference lasts until the next add.
   Claim& add(const Access& access, std::string_view use);
   /// As add, for `count` rows from the start of the view, which must hold them.
   Span add_rows(const Access& access, std::string_view use, std::uint64_t count,
                 std::uint64_t bytes, std::uint64_t pitch);
+
+  /// Says that the claim at `index` touches only these of its view's bytes, which all lie in it.
+  void narrow(std::size_t index, std::vector<order::Range> ranges);
 
   void remove_last() noexcept {
     items().back().record().unpin();

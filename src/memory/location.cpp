@@ -28,6 +28,20 @@ OarlockMemory Location::for_backend(const driver::Backend& backend) const noexce
   return memory;
 }
 
+CommonAddress common_address(const Location& location) noexcept {
+  const auto number = [](const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); };
+  const Region& region = *location.region;
+  if (region.on_host) return {{}, number(location.address())};
+  if (region.address != nullptr) return {{number(region.session), 0}, number(location.address())};
+  const void* whole = region.native != nullptr ? region.native : region.handle;
+  std::uint64_t offset = 0;
+  const driver::OpenDevice& driver = region.session->driver;
+  if (const auto locate = driver.table().locate_memory) {
+    locate(driver.handle(), region.handle, &whole, &offset);
+  }
+  return {{number(region.session), number(whole)}, offset + location.offset};
+}
+
 std::optional<std::uint64_t> checked_extent(std::uint64_t count, std::uint64_t bytes,
                                             std::uint64_t pitch) noexcept {
   std::uint64_t extent = 0;
@@ -44,19 +58,12 @@ bool overlap(const Span& left, const Span& right) noexcept {
   const Region& one = *left.start.region;
   const Region& other = *right.start.region;
   if (one.on_host != other.on_host || (!one.on_host && one.session != other.session)) return false;
-  const bool addressed = one.on_host || (one.address != nullptr && other.address != nullptr);
-  if (!addressed && &one != &other && (one.native == nullptr || one.native != other.native)) {
-    return false;
-  }
-  const auto first_byte = [&](const Span& span) -> std::uint64_t {
-    return addressed ? reinterpret_cast<std::uintptr_t>(span.start.address()) : span.start.offset;
-  };
+  if (left.extent() == 0 || right.extent() == 0) return false;
   const Span& few = left.count <= right.count ? left : right;
   const Span& many = left.count <= right.count ? right : left;
-  const std::uint64_t base = first_byte(many);
-  const std::uint64_t first = first_byte(few);
-  if (few.extent() == 0 || many.extent() == 0 || first >= base + many.extent() ||
-      base >= first + few.extent()) {
+  const auto [space, base] = common_address(many.start);
+  const auto [other_space, first] = common_address(few.start);
+  if (space != other_space || first >= base + many.extent() || base >= first + few.extent()) {
     return false;
   }
   for (std::uint64_t row = 0; row < few.count; ++row) {

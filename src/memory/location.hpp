@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
+#include <utility>
 
 #include <oarlock/backend.h>
 #include <oarlock/device.hpp>
@@ -21,6 +23,9 @@ struct Region {
   void* native = nullptr;
   MemoryKind kind = MemoryKind::host;
   bool on_host = true;  ///< The host can touch it: MemoryKind::host, or a cpu device's memory.
+  /// For adopted memory that several of the vendor's pins hold between them: the rising offsets at
+  /// which one ends and the next begins. No copy of the vendor's may cross one.
+  std::span<const std::uint64_t> seams{};
 };
 
 /// Where a range of memory starts.
@@ -50,6 +55,15 @@ struct Location {
   [[nodiscard]] bool visible_to(const driver::Backend& backend) const noexcept;
   [[nodiscard]] OarlockMemory for_backend(const driver::Backend& backend) const noexcept;
 };
+
+/// A place in terms that every buffer over the same memory shares.
+struct CommonAddress {
+  /// The host's addresses, a device's, or the offsets in one allocation of a device.
+  std::pair<std::uintptr_t, std::uintptr_t> space;
+  std::uint64_t offset = 0;
+};
+/// For memory that is not empty.
+CommonAddress common_address(const Location& location) noexcept;
 
 /// `count` rows of `bytes` each, `pitch` apart. A plain range is one row.
 struct Span {

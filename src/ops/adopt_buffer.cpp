@@ -1,5 +1,6 @@
 #include <oarlock/buffer.hpp>
 
+#include "memory/host_pins.hpp"
 #include "stream/live_stream.hpp"
 
 namespace oarlock {
@@ -14,10 +15,18 @@ class AdoptedMemory {
   AdoptedMemory& operator=(const AdoptedMemory&) = delete;
   ~AdoptedMemory() {
     if (history != nullptr) history->forget(/*freed=*/false);
+    if (pin) pin->release();
     if (release) run_and_log("the release of an adopted buffer", release);
   }
 
+  /// On a worker. Unpinning may block, so it is not left to whichever thread lets go last.
+  void note_use_ended() noexcept {
+    if (--uses_left == 0 && pin) pin->release();
+  }
+
   Region region;
+  std::shared_ptr<HostPin> pin;
+  std::atomic<std::size_t> uses_left{0};
   Function<void()> release;
   /// It outlasts the Buffer: until its work has ended, its address cannot mean other memory.
   BufferHistory* history = nullptr;
@@ -45,6 +54,14 @@ class Adoption final : public MemorySource, public Job {
     }
   }
 
+  void pin(std::size_t bytes, bool read_only) {
+    Region& region = memory->region;
+    memory->pin = HostPin::make(*session_, region.address, bytes, read_only);
+    if (!memory->pin) return;
+    region.handle = region.address;
+    region.seams = memory->pin->seams();
+  }
+
   void dispose_of(BufferHistory& history) noexcept override { memory->history = &history; }
 
   void release(BufferRecord& record, order::Tick tick) noexcept override {
@@ -52,10 +69,13 @@ class Adoption final : public MemorySource, public Job {
     record.recycle();
     uses_.push_back({stream_, tick});  // there is room, for the Buffer's own pin
     std::erase_if(uses_, [](const order::Point& use) { return use.complete(); });
+    if (memory->pin && uses_.empty()) uses_.push_back({stream_, tick});
+    memory->uses_left = uses_.size();
     try {
       // As callbacks, so that synchronizing these streams also waits for the release.
       for (const order::Point& use : uses_) {
-        LiveStream::of(use).callbacks.add(use.tick, nullptr, [held = memory](const Error*) {});
+        LiveStream::of(use).callbacks.add(
+            use.tick, nullptr, [held = memory](const Error*) { held->note_use_ended(); });
       }
     } catch (const std::bad_alloc&) {
       return post(std::shared_ptr<Job>(self));
@@ -77,6 +97,10 @@ class Adoption final : public MemorySource, public Job {
  private:
   void finish() noexcept {
     const auto last = std::move(self);
+    if (memory
+            ->pin) {  // so that a reset of the device waits for it, whichever streams have used it
+      return session_->reaper.add(std::move(uses_), [pin = memory->pin] { pin->release(); });
+    }
     void* handle = memory->region.handle;
     if (handle == nullptr || session_->driver.table().forget_memory == nullptr) return;
     session_->reaper.add(std::move(uses_), [driver = &session_->driver, handle] {
@@ -107,6 +131,8 @@ Buffer adopt_memory(const Stream& stream, void* data, std::size_t bytes, AdoptOp
   std::unique_ptr<BufferRecord, decltype(recycle)> taken(&BufferRecord::take(), recycle);
   order::make_room(taken->uses, 1);
   const auto adoption = std::make_shared<Adoption>(state, data, bytes, options.kind);
+  if (options.pin && options.kind == MemoryKind::host && bytes != 0)
+    adoption->pin(bytes, read_only);
   BufferRecord& record = *taken.release();
   adoption->self = adoption;
   adoption->memory->release = std::move(options.release);

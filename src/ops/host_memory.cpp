@@ -66,6 +66,24 @@ void copy_on_host(const Sink& stream, const Span& destination, const Span& sourc
   });
 }
 
+void copy_pieces_on_host(const Sink& stream, std::byte* destination, const std::byte* source,
+                         std::span<const OarlockBackendPiece> pieces) {
+  std::uint64_t total = 0;
+  for (const OarlockBackendPiece& piece : pieces) total += piece.bytes;
+  // Each thread takes a share of the bytes, as if the pieces lay end to end.
+  in_pieces(stream, total, 1, [&](std::uint64_t begin, std::uint64_t end) {
+    std::uint64_t passed = 0;
+    for (const OarlockBackendPiece& piece : pieces) {
+      const std::uint64_t start = std::exchange(passed, passed + piece.bytes);
+      if (passed <= begin) continue;
+      if (start >= end) break;
+      const std::uint64_t skipped = std::max(begin, start) - start;
+      std::memcpy(destination + piece.destination + skipped, source + piece.source + skipped,
+                  std::min(end, passed) - start - skipped);
+    }
+  });
+}
+
 void fill_on_host(const Sink& stream, std::byte* destination, std::uint64_t bytes,
                   const Pattern& pattern) {
   in_pieces(stream, bytes, 1, [&](std::uint64_t begin, std::uint64_t end) {

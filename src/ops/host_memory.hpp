@@ -21,6 +21,8 @@ struct Pattern {
 
 /// The spans have the same rows.
 void copy_on_host(const Sink& stream, const Span& destination, const Span& source);
+void copy_pieces_on_host(const Sink& stream, std::byte* destination, const std::byte* source,
+                         std::span<const OarlockBackendPiece> pieces);
 void fill_on_host(const Sink& stream, std::byte* destination, std::uint64_t bytes,
                   const Pattern& pattern);
 

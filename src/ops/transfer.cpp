@@ -4,6 +4,7 @@
 
 #include "command/work.hpp"
 #include "device/workers.hpp"
+#include "memory/host_pins.hpp"
 #include "memory/pools.hpp"
 #include "ops/host_memory.hpp"
 
@@ -13,14 +14,15 @@ namespace {
 // Offers the copy to a vendor whole, then row by row. False if any part is declined.
 bool copy_by_vendor(Work& work, Session& session, const Span& destination, const Span& source) {
   const driver::Backend& backend = session.device.backend;
-  if (backend.table().copy == nullptr || !destination.start.visible_to(backend) ||
-      !source.start.visible_to(backend)) {
+  if (backend.table().copy == nullptr ||
+      !prepare_vendor_copy(session, destination.start, source.start)) {
     return false;
   }
-  for (const Location side : {destination.start, source.start}) {
-    if (!side.on_host()) session.reach(side.owner());  // a vendor may copy without access, too
-  }
   const auto offer = [&](Location to, Location from, std::uint64_t bytes, std::uint64_t rows) {
+    if (must_bypass_vendor(backend, to, (rows - 1) * destination.pitch + bytes) ||
+        must_bypass_vendor(backend, from, (rows - 1) * source.pitch + bytes)) {
+      return false;
+    }
     const OarlockMemory target = to.for_backend(backend);
     const OarlockMemory origin = from.for_backend(backend);
     const OarlockCopy copy{sizeof copy,
@@ -47,8 +49,9 @@ bool copy_by_vendor(Work& work, Session& session, const Span& destination, const
   if (packable(destination, source) || packable(source, destination)) return false;
   for (std::uint64_t row = 0; row < source.count; ++row) {
     for (std::uint64_t done = 0, bytes = 0; done < source.bytes; done += bytes) {
-      bytes = std::min(limit, source.bytes - done);
-      if (!offer(destination.row(row) + done, source.row(row) + done, bytes, 1)) return false;
+      const Location to = destination.row(row) + done, from = source.row(row) + done;
+      bytes = before_next_seam(to, before_next_seam(from, std::min(limit, source.bytes - done)));
+      if (!offer(to, from, bytes, 1)) return false;
     }
   }
   return true;
@@ -153,6 +156,22 @@ std::uint64_t transfer_limit(const Session& session) noexcept {
   return base::round_down(limit == 0 ? UINT64_MAX : std::max<std::uint64_t>(limit, 8), 8);
 }
 
+bool may_queue_copy(const Work& work, Location destination, Location source) {
+  Session& session = work.stream.session();
+  const auto is_own = [&](Location side) { return !side.on_host() && &side.owner() == &session; };
+  return work.queue() != nullptr && (is_own(destination) || is_own(source)) &&
+         session.device.has(Feature::async_copy);
+}
+
+bool prepare_vendor_copy(Session& session, Location destination, Location source) {
+  const driver::Backend& backend = session.device.backend;
+  if (!destination.visible_to(backend) || !source.visible_to(backend)) return false;
+  for (const Location side : {destination, source}) {
+    if (!side.on_host()) session.reach(side.owner());  // a vendor may copy without access, too
+  }
+  return true;
+}
+
 void write_to_device(Location destination, const std::byte* source, std::uint64_t bytes) {
   Session& session = destination.owner();
   for (std::uint64_t done = 0, part = 0; done < bytes; done += part) {
@@ -194,11 +213,8 @@ Step CopyCommand::issue(Work& work) const {
     copy_on_host(work.stream, destination_, source_);
     return Step::finished;
   }
-  Session& session = work.stream.session();
-  const auto is_own = [&](Location side) { return !side.on_host() && &side.owner() == &session; };
-  const bool queued = work.queue() != nullptr && (is_own(to) || is_own(from)) &&
-                      session.device.has(Feature::async_copy) &&
-                      copy_by_vendor(work, session, destination_, source_);
+  const bool queued = may_queue_copy(work, to, from) &&
+                      copy_by_vendor(work, work.stream.session(), destination_, source_);
   return queued ? Step::queued : Step::needs_host;
 }
 
@@ -209,7 +225,9 @@ void CopyCommand::run(Work& work) const {
   if (copy_by_vendor(work, (from.on_host() ? to : from).owner(), destination_, source_)) return;
   const Span& on_device = from.on_host() ? destination_ : source_;
   const bool packs = source_.count > 1 && on_device.dense() && source_.bytes < 64 * base::kib;
-  if ((to.on_host() || from.on_host()) && !packs) {
+  const Span& other = from.on_host() ? source_ : destination_;
+  if (other.start.on_host() && !packs &&
+      !must_bypass_vendor(on_device.start.owner().device.backend, other.start, other.extent())) {
     return copy_directly(work.stream, destination_, source_);
   }
   copy_staged(work, destination_, source_);

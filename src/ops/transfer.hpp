@@ -29,6 +29,11 @@ class CopyCommand final : public Command {
 /// The most that the device takes in one copy or fill; a multiple of every pattern.
 std::uint64_t transfer_limit(const Session& session) noexcept;
 
+/// Whether the stream's own vendor may be offered a copy for its queue.
+bool may_queue_copy(const Work& work, Location destination, Location source);
+/// False if the session's backend cannot be told of both sides. Enables what peer access there is.
+bool prepare_vendor_copy(Session& session, Location destination, Location source);
+
 /// One blocking write to a device, from any host memory.
 void write_to_device(Location destination, const std::byte* source, std::uint64_t bytes);
 

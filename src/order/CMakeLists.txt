@@ -1,2 +1,3 @@
 oarlock_add_layer(order USES base SOURCES
-  bytes.cpp clock.cpp history.cpp memory_map.cpp moment.cpp)
+  bytes.cpp clock.cpp history.cpp history_of_ranges.cpp memory_map.cpp moment.cpp ranges.cpp
+  sheet.cpp)

@@ -48,20 +48,12 @@ class History::Search {
     return node.value.summary && follows_all(moment_, *node.value.summary);
   }
 
-  [[nodiscard]] bool races_with(const Use& use) const noexcept {
-    if (moment_.follows(use.place)) return false;
-    if (running_ == nullptr) return true;
-    const Place* awaited = use.knowledge.find(running_->actor->id);
-    return use.place.actor != running_->actor &&
-           (awaited == nullptr || awaited->number < running_->number);
-  }
-
   const Tree::Node* find(const Tree::Node* node) noexcept {
     if (node == nullptr) return nullptr;
     ++steps;
     if (!node->bounds().touches(bytes_) || follows_subtree(*node)) return nullptr;
     if (const Tree::Node* found = find(node->left.get())) return found;
-    if (node->bytes.touches(bytes_) && races_with(*node->value.use)) return node;
+    if (node->bytes.touches(bytes_) && node->value.use->races_with(moment_, running_)) return node;
     return find(node->right.get());
   }
 
@@ -128,8 +120,24 @@ std::size_t History::Uses::size() const noexcept {
   return count;
 }
 
+std::size_t History::size() const noexcept {
+  std::size_t count = uses_[0].size() + uses_[1].size();
+  for (const Sheet& sheet : sheets_) count += sheet.size();
+  return count;
+}
+
 std::optional<Conflict> History::conflict(const Moment& moment, const Bytes& bytes, bool write,
                                           const Moment* running) const {
+  if (const auto found = conflict_in_trees(moment, bytes, write, running)) return found;
+  for (const Sheet& sheet : sheets_) {
+    if (!write && !sheet.latest().write) continue;
+    if (const auto found = sheet.conflict(moment, bytes, running)) return found;
+  }
+  return std::nullopt;
+}
+
+std::optional<Conflict> History::conflict_in_trees(const Moment& moment, const Bytes& bytes,
+                                                   bool write, const Moment* running) const {
   std::optional<Conflict> found;
   const auto look_in = [&](const Tree& tree) {
     if (found) return;
@@ -179,12 +187,20 @@ bool History::keep_outside(Tree& tree, const Tree::Node& node, const Bytes& rang
 }
 
 void History::supersede(const Moment& moment, const Bytes& bytes, bool write) noexcept {
+  thin_out_trees(moment, bytes, write);
+  if (sheets_.empty()) return;
+  sheets_.remove_if([&](const Sheet& sheet) {
+    const Use& latest = sheet.latest();
+    return latest.awaited() || ((write || !latest.write) && bytes.covers(sheet.hull()) &&
+                                moment.is_after(latest.place));
+  });
+}
+
+void History::thin_out_trees(const Moment& moment, const Bytes& bytes, bool write) noexcept {
   const auto thin_out = [&](Tree& tree) {
     int misses_left = 16;  // many streams may be reading these bytes in no order
     const auto choose = [&](const Tree::Node& old) {
-      const Place& place = old.value.use->place;
-      const bool earlier =
-          place.actor == moment.actor ? place.number < moment.number : moment.follows(place);
+      const bool earlier = moment.is_after(old.value.use->place);
       if (earlier && ((bytes.pitch | old.bytes.pitch) == 0 || bytes.covers(old.bytes))) {
         return Tree::Choice::take;
       }
@@ -202,20 +218,23 @@ void History::supersede(const Moment& moment, const Bytes& bytes, bool write) no
       for_each_tree(uses, sweep);
       uses.strided.remove_if([](const Uses::Strided& one) { return one.tree.size() == 0; });
     }
-    accesses_before_sweep_ = size() + 64;
+    accesses_before_sweep_ = uses_[0].size() + uses_[1].size() + 64;
   }
 }
 
 std::vector<Moment> History::last_uses(std::uint64_t buffer, const Bytes& bytes) const {
   std::map<std::uint64_t, const Use*> latest;  // by actor
-  const auto note = [&](const Tree::Node& node) {
-    const Use& use = *node.value.use;
+  const auto note = [&](const Use& use) {
     if (use.buffer != buffer) return;
     const Use*& known = latest[use.place.key()];
     if (known == nullptr || known->place.number < use.place.number) known = &use;
   };
+  const auto note_node = [&](const Tree::Node& node) { note(*node.value.use); };
   for (const Uses& uses : uses_) {
-    for_each_tree(uses, [&](const Tree& tree) { tree.visit(bytes, note); });
+    for_each_tree(uses, [&](const Tree& tree) { tree.visit(bytes, note_node); });
+  }
+  for (const Sheet& sheet : sheets_) {
+    for (const auto& use : sheet.uses()) note(*use);
   }
   std::vector<Moment> moments;
   moments.reserve(latest.size());
@@ -227,6 +246,8 @@ std::vector<Moment> History::last_uses(std::uint64_t buffer, const Bytes& bytes)
 
 void History::forget(std::uint64_t begin, std::uint64_t end) noexcept {
   const Bytes range{begin, end};
+  for (Sheet& sheet : sheets_) sheet.forget({begin, end});
+  sheets_.remove_if([](const Sheet& sheet) { return sheet.size() == 0; });
   for (Uses& uses : uses_) {
     for_each_tree(uses, [&](Tree& tree) {
       // Short of memory, it had better forget too much than report a race that is none.
@@ -238,6 +259,7 @@ void History::forget(std::uint64_t begin, std::uint64_t end) noexcept {
 }
 
 void History::absorb(History& other) noexcept {
+  sheets_.splice(sheets_.end(), other.sheets_);
   const auto move_all = [](Tree& from, Tree& to) {
     from.take_all([&](Tree::Owned node) { to.insert(std::move(node)); });
   };

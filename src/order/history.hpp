@@ -1,40 +1,14 @@
 #pragma once
 
 #include <forward_list>
+#include <list>
 #include <optional>
-#include <string>
 #include <vector>
 
-#include <oarlock/types.hpp>
-
 #include "order/bytes_tree.hpp"
-#include "order/moment.hpp"
+#include "order/sheet.hpp"
 
 namespace oarlock::order {
-
-/// One access by the operation at a moment.
-struct Use {
-  Use(const Moment& moment, std::string_view operation, SourceLine where, bool write,
-      std::uint64_t buffer);
-  Use(const Use&) = delete;
-  Use& operator=(const Use&) = delete;
-  ~Use() { --place.actor->uses; }
-
-  /// The operation was not enqueued after all.
-  void cancel() noexcept { place.number = 0; }
-
-  Place place;
-  const Knowledge knowledge;
-  const bool write;
-  const std::uint64_t buffer;  ///< Tells apart the buffers over the same memory.
-  const SourceLine where;
-  const std::string operation;
-};
-
-struct Conflict {
-  const Use* use = nullptr;  ///< It lasts until the history changes.
-  std::uint64_t begin = 0, end = 0;
-};
 
 /// The uses of some memory that later work could still race with.
 ///
@@ -57,16 +31,25 @@ class History {
   /// Once the operation at `moment` has added all of its accesses: drops what one stands for.
   void supersede(const Moment& moment, const Bytes& bytes, bool write) noexcept;
 
+  /// The same three, for an access to many ranges. There is at least one.
+  [[nodiscard]] std::optional<Conflict> conflict(const Moment& moment, const Scattered& bytes,
+                                                 bool write) const;
+  void add(const Scattered& bytes, const std::shared_ptr<const Use>& use);
+  void supersede(const Moment& moment, const Scattered& bytes, bool write) noexcept;
+
   /// Moments that between them come after every use through that buffer, which spans `bytes`.
   [[nodiscard]] std::vector<Moment> last_uses(std::uint64_t buffer, const Bytes& bytes) const;
 
   /// Drops the uses of a range, whose memory has been freed.
   void forget(std::uint64_t begin, std::uint64_t end) noexcept;
-  void clear() noexcept { uses_ = {}; }
+  void clear() noexcept {
+    uses_ = {};
+    sheets_.clear();
+  }
   /// Moves all of the other's uses here.
   void absorb(History& other) noexcept;
 
-  [[nodiscard]] std::size_t size() const noexcept { return uses_[0].size() + uses_[1].size(); }
+  [[nodiscard]] std::size_t size() const noexcept;
   /// How many nodes conflict() has looked at so far.
   [[nodiscard]] std::uint64_t steps() const noexcept { return steps_; }
 
@@ -98,7 +81,18 @@ class History {
   /// Every access looks in each pitch's tree, so further pitches go into the plain one, row by row.
   static constexpr std::ptrdiff_t most_pitches = 8;
 
+  /// An access to fewer ranges than this goes into the plain tree, one by one.
+  static constexpr std::size_t least_for_sheet = 16;
+  /// Every access looks at each sheet, so beyond these the oldest goes into the plain tree too.
+  static constexpr std::size_t most_sheets = 128;
+
   class Search;
+
+  [[nodiscard]] std::optional<Conflict> conflict_in_trees(const Moment& moment, const Bytes& bytes,
+                                                          bool write, const Moment* running) const;
+  void thin_out_trees(const Moment& moment, const Bytes& bytes, bool write) noexcept;
+  void merge_sheets(const Actor& actor, bool write);
+  void dissolve_oldest_sheet();
 
   template <class AnyUses, class Visit>
   static void for_each_tree(AnyUses& uses, Visit visit);
@@ -106,6 +100,7 @@ class History {
   static void sweep(Tree& tree) noexcept;
 
   std::array<Uses, 2> uses_;  // by whether they write
+  std::list<Sheet> sheets_;   // oldest first
   std::size_t accesses_before_sweep_ = 16;
   mutable std::uint64_t steps_ = 0;
 };

@@ -34,6 +34,10 @@ struct Moment {
   static Moment now(const std::shared_ptr<Actor>& actor) noexcept;
   /// Whether that step comes before this moment or is this moment, the host's waits included.
   [[nodiscard]] bool follows(const Place& place) const noexcept;
+  /// As follows, but not for this moment's own step.
+  [[nodiscard]] bool is_after(const Place& place) const noexcept {
+    return place.actor == actor ? place.number < number : follows(place);
+  }
 };
 
 /// A stream, as the detector sees it. Its steps, which are its operations and its waits, are

@@ -65,7 +65,7 @@ order::Tick LiveStream::append(EntryPtr& entry, Claims* claims, MarkerPtr* marke
     if (marker != nullptr) after = RaceChecker::now(*this);
   }
   if (tracing() && claims != nullptr) {
-    for (const Claim& claim : claims->items()) entry->run.declared_bytes += claim.size();
+    for (const Claim& claim : claims->items()) entry->run.declared_bytes += claim.touched_bytes();
   }
   const order::Tick tick = entry->run.tick = foreign.next_tick();
   if (claims != nullptr) claims->note_uses(*this, tick);

@@ -38,6 +38,7 @@ COUNTERPART(CUmemLocation, ours::Location)
 COUNTERPART(CUmemAccessDesc, ours::Grant)
 COUNTERPART(CUmemAllocationProp, ours::PhysicalMemory)
 COUNTERPART(CUDA_MEMCPY2D, ours::StridedCopy)
+COUNTERPART(CUmemcpyAttributes, ours::CopyAttributes)
 COUNTERPART(cublasHandle_t, void*)
 COUNTERPART(cublasLtHandle_t, void*)
 COUNTERPART(nvrtcProgram, void*)
@@ -64,6 +65,11 @@ SAME_FIELD(CUmemAllocationProp, requestedHandleTypes, PhysicalMemory, shareable_
 SAME_FIELD(CUmemAllocationProp, location, PhysicalMemory, location);
 SAME_FIELD(CUmemAllocationProp, win32HandleMetaData, PhysicalMemory, windows_only);
 SAME_FIELD(CUmemAllocationProp, allocFlags, PhysicalMemory, flags);
+SAME_SIZE(CUmemcpyAttributes, CopyAttributes);
+SAME_FIELD(CUmemcpyAttributes, srcAccessOrder, CopyAttributes, source_order);
+SAME_FIELD(CUmemcpyAttributes, srcLocHint, CopyAttributes, source_hint);
+SAME_FIELD(CUmemcpyAttributes, dstLocHint, CopyAttributes, destination_hint);
+SAME_FIELD(CUmemcpyAttributes, flags, CopyAttributes, flags);
 SAME_SIZE(CUDA_MEMCPY2D, StridedCopy);
 #define SAME_SIDE(theirs, mine)                                                 \
   SAME_FIELD(CUDA_MEMCPY2D, theirs##XInBytes, StridedCopy, mine.x_bytes);       \
@@ -124,5 +130,6 @@ static_assert(same_abi<decltype(&cudnnGetErrorString), GetStatusText>);
 #define QUOTED(text) #text
 static_assert(std::string_view(TEXT_OF(CU_STREAM_PER_THREAD)).ends_with(")0x2)") &&
               per_thread_stream == 2);
+static_assert(std::string_view(TEXT_OF(CU_STREAM_LEGACY)).ends_with(")0x1)") && legacy_stream == 1);
 
 }  // namespace oarlock::backend::cuda
