@@ -17,6 +17,7 @@ add_library(oarlock_conformance_suite OBJECT
   gemm_batches.cpp
   gemm_types.cpp
   harness.cpp
+  parts.cpp
   pools.cpp
   products.cpp
   programs.cpp

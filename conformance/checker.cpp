@@ -3,17 +3,6 @@
 namespace oarlock::conformance {
 namespace {
 
-class Checking {
- public:
-  Checking() { set_race_checking(true); }
-  Checking(const Checking&) = delete;
-  Checking& operator=(const Checking&) = delete;
-  ~Checking() { set_race_checking(was_on_); }
-
- private:
-  const bool was_on_ = race_checking();
-};
-
 /// The end of an adoption of `owner`, which is `owner`'s own bytes.
 View same_bytes(const Buffer& adopted, View owner) {
   return adopted.slice(adopted.size() - owner.size(), owner.size());

@@ -64,7 +64,40 @@ void check_copies(Device runner, Side to, Side from, std::span<const Shape> shap
   }
 }
 
+/// Pieces in slots of `slot` bytes, in no order, of which some are neighbours. Even slots are
+/// aligned as every vendor likes, and odd ones have ragged pieces.
+void check_pieces(Device runner, Side to, Side from, std::size_t count, std::size_t slot) {
+  const Stream stream(runner), to_stream(to.device), from_stream(from.device);
+  Bytes expected = noise(count * slot + 64, 1);
+  const Bytes original = noise(count * slot + 128, 2);
+  const Buffer destination = buffer_of(to_stream, expected, to.kind);
+  const Buffer source = buffer_of(from_stream, original, from.kind);
+  stream.wait(to_stream);
+  stream.wait(from_stream);
+  Random random(slot);
+  std::vector<Piece> pieces;
+  for (std::size_t index = 0; index < count; ++index) {
+    const std::size_t bytes = slot % 2 == 0 ? slot : random.below(slot + 1);
+    const std::size_t origin = index % 4 < 2 ? index : random.below(count);
+    if (index % 8 != 7) pieces.push_back({index * slot, origin * slot, bytes});
+    std::swap(pieces.back(), pieces[random.below(pieces.size())]);
+  }
+  stream.copy_pieces(destination.slice(64, count * slot), source.slice(128, count * slot), pieces);
+  for (const auto& [to_at, from_at, bytes] : pieces) {
+    std::memcpy(&expected[64 + to_at], &original[128 + from_at], bytes);
+  }
+  pieces.assign(pieces.size(), {});  // the call has copied them
+  to_stream.wait(stream);
+  check_holds(to_stream, destination, expected);
+}
+
+void check_small_pieces(Device runner, Side to, Side from) {
+  check_pieces(runner, to, from, 90, 128);
+  check_pieces(runner, to, from, 12, 37);
+}
+
 void check_small_copies(Device runner, Side to, Side from) {
+  check_small_pieces(runner, to, from);
   check_copies(runner, to, from, odd_shapes);
   check_copies(runner, to, from, strided_shapes);
 }
@@ -105,6 +138,16 @@ PROMISE("copy: to and from host memory, in rows") {
 
 PROMISE("copy: from host memory to host memory") {
   check_small_copies(device, {device, MemoryKind::host}, {device, MemoryKind::host});
+}
+
+PROMISE("pieces: on the device, and to and from host memory") {
+  check_small_pieces(device, {device}, {device});
+  check_small_pieces(device, {device}, {device, MemoryKind::host});
+  check_small_pieces(device, {device, MemoryKind::host}, {device});
+}
+
+PROMISE("pieces: so many bytes that threads share them") {
+  check_pieces(device, {device}, {device}, 12, 600 * kib + 1);
 }
 
 PROMISE("copy: to and from a second device, on either's stream") {

@@ -94,6 +94,12 @@ void check_saxpy(Device device, const Kernel& saxpy) {
   const Buffer x = floats_of(stream, 3), y = floats_of(stream, 1);
   stream.launch(saxpy, shape_for(saxpy), saxpy_count, 2.F, reads(x), writes(y));
   check_floats(stream, y, 7);
+  const std::int32_t halves[] = {1, 0};
+  stream.launch(saxpy, shape_for(saxpy), saxpy_count, 1.F, reads(x, Strided{saxpy_count, 4, 4}),
+                writes(y, Blocks(saxpy_bytes / 2, halves)));
+  CHECK_FAILS(invalid_argument, stream.launch(saxpy, shape_for(saxpy), saxpy_count, 1.F, reads(x),
+                                              writes(y, Blocks(saxpy_bytes, halves))));
+  check_floats(stream, y, 10);
 }
 
 }  // namespace

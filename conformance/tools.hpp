@@ -69,6 +69,18 @@ using Place = std::pair<void*, std::uintptr_t>;
 
 // ---- Order ----
 
+/// Turns the race checker on for a scope.
+class Checking {
+ public:
+  Checking() { set_race_checking(true); }
+  Checking(const Checking&) = delete;
+  Checking& operator=(const Checking&) = delete;
+  ~Checking() { set_race_checking(was_on_); }
+
+ private:
+  const bool was_on_ = race_checking();
+};
+
 class Gate {
  public:
   Gate();

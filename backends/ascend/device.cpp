@@ -183,7 +183,7 @@ bool Npu::pin_host(void* address, std::uint64_t bytes, std::int32_t) const {
 
 void Npu::unpin_host(void* address) const {
   const Bound bound(this);
-  if (!succeeded(acl().aclrtHostUnregister(address))) must(acl().aclrtHostUnregister, address);
+  must(acl().aclrtHostUnregister, address);
 }
 
 bool Npu::reserve(std::uint64_t bytes, OarlockAllocation* allocation) const {

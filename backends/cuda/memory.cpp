@@ -80,7 +80,7 @@ bool pin_host(Device* device, void* address, std::uint64_t bytes, std::int32_t r
   try {
     if (PointerFacts(address).device_address == to_address(address)) return true;
   } catch (...) {
-    insist(driver.cuMemHostUnregister, address);
+    driver.cuMemHostUnregister.unchecked(address);
     throw;
   }
   driver.cuMemHostUnregister(address);
@@ -89,10 +89,7 @@ bool pin_host(Device* device, void* address, std::uint64_t bytes, std::int32_t r
 
 void unpin_host(Device* device, void* address) {
   const RelaxedScope scope(*device, std::nothrow);
-  // A pin that outlived its pages would serve them to copies of whatever came to lie there.
-  if (driver.cuMemHostUnregister.unchecked(address) != CUDA_SUCCESS) {
-    driver.cuMemHostUnregister(address);
-  }
+  driver.cuMemHostUnregister(address);
 }
 
 /// How far, up to `wanted`, the device's memory goes on without a gap. A pointer's range is its

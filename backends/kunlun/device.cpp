@@ -148,7 +148,7 @@ bool Xpu::pin_host(void* address, std::uint64_t bytes, std::int32_t) const {
 
 void Xpu::unpin_host(void* address) const {
   const Bound bound(this);
-  if (xre().xpu_host_unregister(address) != 0) must(xre().xpu_host_unregister, address);
+  must(xre().xpu_host_unregister, address);
 }
 
 void* Xpu::create_queue(OarlockPriority) const {

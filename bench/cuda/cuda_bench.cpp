@@ -102,6 +102,43 @@ class Measurements {
     });
   }
 
+  void pieces() const {
+    const std::size_t count = small_ ? 64 : 4096, bytes = 16 << 10;
+    const Buffer memory = stream_.allocate(count * bytes);
+    const Buffer pinned = stream_.allocate_host(count * bytes);
+    std::vector<Piece> scattered;
+    for (std::size_t index = 0; index < count; ++index) {
+      scattered.push_back({index * bytes, index * 37 % count * bytes, bytes});
+    }
+    const auto to = reinterpret_cast<CUdeviceptr>(memory.data());
+    const char* from = pinned.data<char>();
+    const auto pairing =
+        compare([&] { stream_.copy_pieces(memory, pinned, scattered); },
+                [&] {
+                  for (const Piece& piece : scattered) {
+                    cuda_.cuMemcpyHtoDAsync(to + piece.destination, from + piece.source, bytes,
+                                            raw_stream_);
+                  }
+                });
+    bench::print_rate("pieces, beside a call for each", pairing,
+                      1e-9 * static_cast<double>(count * bytes), "GB/s", 0.97);
+  }
+
+  void pinning() const {
+    const std::size_t bytes = std::size_t{small_ ? 16U : 1024U} << 20;
+    const auto ordinary = std::make_shared<const std::vector<char>>(bytes, 1);
+    const Buffer memory = stream_.allocate(bytes), pinned = stream_.allocate_host(bytes);
+    const Buffer in_place =
+        Buffer::adopt(stream_, ordinary->data(), bytes,
+                      {.kind = MemoryKind::host, .release = [ordinary] {}, .pin = true});
+    const auto to = reinterpret_cast<CUdeviceptr>(memory.data());
+    const auto pairing =
+        compare([&] { stream_.copy(memory, in_place); },
+                [&] { cuda_.cuMemcpyHtoDAsync(to, pinned.data(), bytes, raw_stream_); });
+    bench::print_rate("copy from memory pinned in place", pairing, static_cast<double>(bytes) / 1e9,
+                      "GB/s", 0.9);
+  }
+
   void product() const {
     const auto version = device_.library_version("cublas");
     if (!version || device_.supports(Feature::bf16) == Support::none) {
@@ -196,6 +233,8 @@ int main(int count, char** words) {
     measure.launches();
     measure.allocation();
     measure.copies();
+    measure.pieces();
+    measure.pinning();
     measure.product();
   });
 }

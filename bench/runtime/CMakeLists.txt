@@ -1,5 +1,6 @@
 find_package(OpenCL REQUIRED)
 oarlock_add_benchmark(stream_bench SOURCES stream_bench.cpp LIBRARIES oarlock OpenCL::OpenCL)
+oarlock_add_benchmark(parts_bench SOURCES parts_bench.cpp LIBRARIES oarlock)
 oarlock_add_benchmark(diagnostics_bench SOURCES diagnostics_bench.cpp LIBRARIES oarlock)
 add_dependencies(diagnostics_bench oarlock_cli)
 target_compile_definitions(diagnostics_bench PRIVATE OARLOCK_COMMAND="$<TARGET_FILE:oarlock_cli>")

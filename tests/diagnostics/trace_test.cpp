@@ -1,7 +1,9 @@
 #include <unistd.h>
 
 #include <fstream>
+#include <thread>
 
+#include <oarlock/oarlock.h>
 #include <nlohmann/json.hpp>
 #include <oarlock/oarlock.hpp>
 
@@ -61,6 +63,38 @@ TEST_F(Timeline, HasATrackPerStreamAndEachOperationWithItsSizeAndDeviceTime) {
   EXPECT_EQ(task.at("args"), Json({{"bytes", 100}, {"time", "host"}}));
   EXPECT_GE(task.at("ts").get<double>() + 1e-4,
             fill.at("ts").get<double>() + fill.at("dur").get<double>());
+}
+
+TEST_F(Timeline, DrawsRangesOnTheTracksOfTheirThreads) {
+  const TraceRange untraced("untraced");
+  start_trace(file);
+  const TraceRange outer("outer");
+  { const TraceRange inner(std::string("in\"ner\n")); }
+  std::thread([] {
+    std::uint64_t range = 0;
+    EXPECT_EQ(oarlock_trace_range_begin("elsewhere", &range), OARLOCK_OK);
+    oarlock_trace_range_end(range);
+    oarlock_trace_range_end(range);
+  }).join();
+  stop_trace();
+
+  EXPECT_EQ(events("X").size(), 3U);
+  const Json whole = only("X", "outer"), part = only("X", "in\"ner\n");
+  EXPECT_EQ(part.at("tid"), whole.at("tid"));
+  EXPECT_NE(only("X", "elsewhere").at("tid"), whole.at("tid"));
+  EXPECT_GE(part.at("ts"), whole.at("ts"));
+  EXPECT_LT(part.at("dur"), whole.at("dur"));
+}
+
+TEST_F(Timeline, CountsOnlyTheBytesOfAPart) {
+  const Stream stream(Device("sim"));
+  const Buffer buffer = stream.allocate(4096);
+  const std::int32_t indices[] = {9, 2};
+  start_trace(file);
+  stream.call({reads(buffer, Blocks(100, indices)), reads(buffer, Strided{3, 10, 1000})}, [] {});
+  stream.synchronize();
+  stop_trace();
+  EXPECT_EQ(only("X", "call").at("args").at("bytes"), 230);
 }
 
 TEST_F(Timeline, DrawsAnArrowForwardInTimeForEachWait) {

@@ -126,6 +126,20 @@ void opencl_1() {
   CHECK(sums == std::vector(64, 512.0F));
 }
 
+void serving_1() {
+  const Device device = sim::add_device();
+  const Stream compute(device), transfer(device);
+  const std::size_t page_bytes = 256;
+  const Bytes pages_before = noise(64 * page_bytes);
+  const Buffer cache = buffer_of(compute, pages_before);
+  const Buffer swap_space = transfer.allocate_host(2 * page_bytes);
+  compute.synchronize();
+  const auto attend = [](Task&) {};
+#include "serving_1.inc"
+  check_holds(transfer, swap_space.slice(page_bytes, page_bytes),
+              {&pages_before[9 * page_bytes], &pages_before[10 * page_bytes]});
+}
+
 void simulator_1() {
 #include "simulator_1.inc"
   std::array<float, 1> first{};
@@ -161,7 +175,7 @@ int main(int count, char** words) {
   const std::map<std::string, void (*)()> scenes{
       SCENE(cambricon_1), SCENE(collectives_1), SCENE(concepts_1), SCENE(cpu_1),
       SCENE(cuda_1),      SCENE(gemm_1),        SCENE(memory_1),   SCENE(opencl_1),
-      SCENE(simulator_1), SCENE(sophgo_1),      SCENE(sophgo_2)};
+      SCENE(simulator_1), SCENE(sophgo_1),      SCENE(sophgo_2),   SCENE(serving_1)};
   if (count != 2 || !scenes.contains(words[1])) {
     std::fputs("This block of the manual has no scene; add one to tests/manual/scenes.cpp\n",
                stderr);

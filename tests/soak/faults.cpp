@@ -34,7 +34,12 @@ void representative_program(Device device, Device peer) {
   second.copy(wide, source, {.count = 4, .bytes = 256, .destination_pitch = 512});
   second.copy(host, wide, {.count = 4, .bytes = 256, .source_pitch = 512});
   second.call({writes(host)}, [byte = host.data<std::uint8_t>()] { ++*byte; });
-  second.copy(source, host);
+  alignas(4 * kib) static std::array<std::uint8_t, 4 * kib> ordinary;
+  const Buffer pinned =
+      Buffer::adopt(second, ordinary.data(), kib, {.kind = MemoryKind::host, .pin = true});
+  const Piece swapping_halves[] = {{0, 512, 512}, {512, 0, 512}};
+  second.copy_pieces(pinned, host, swapping_halves);
+  second.copy_pieces(source, pinned, swapping_halves);
   beside.wait(second);
   beside.copy(away, source);
   first.wait(beside);
@@ -85,7 +90,7 @@ bool contains_any(std::string_view name, std::initializer_list<std::string_view>
 /// Whether the vendor's function only gives or puts something back, with nobody left to be told.
 bool gives_back(std::string_view function) {
   return contains_any(function, {"Destroy", "destroy", "Free", "free", "Release", "Unmap", "Unload",
-                                 "unload", "ResetDevice", "cublasSetMathMode"});
+                                 "unload", "nregister", "ResetDevice", "cublasSetMathMode"});
 }
 
 /// Whether a backend or the pool has a sound way round that function's failure.
@@ -96,10 +101,11 @@ bool has_way_round(std::string_view function, ErrorCode code) {
   const bool optional = contains_any(
       function, {"Attribute", "get_attr", "bm_get_", "xpuml", "Granularity", "PeerAccess",
                  "AccessPeer", "Reserve", "NotifierCreate", "CreateEvent", "bm_memcpy_c2c",
-                 "bm_memcpy_d2d", "bm_memset", "cnrtMemcpy2D"});
+                 "bm_memcpy_d2d", "bm_memset", "aclrtHostRegister", "cnrtMemcpy2D"});
   const bool looks_full = function == "cnrtMalloc";  // its general failure also means no memory
-  const bool grows_pool = contains_any(function, {"a call", "alloc", "Alloc", "MemCreate", "Map",
-                                                  "Reserve", "Access", "MemGetInfo", "GetMemInfo"});
+  const bool grows_pool =
+      contains_any(function, {"a call", "alloc", "Alloc", "MemCreate", "Map", "Reserve", "Access",
+                              "egister", "MemGetInfo", "GetMemInfo"});
   return binds || optional || looks_full || (grows_pool && code == ErrorCode::out_of_memory);
 }
 

@@ -28,8 +28,8 @@ void move_bytes(Possessions& own) {
   const Buffer wide = pool.allocate(second, 2 * kib), large = first.allocate(3 * mib);
   const Buffer host = second.allocate_host(kib), away = beside.allocate(kib);
   static std::array<std::uint8_t, kib> ordinary;
-  const Buffer adopted =
-      Buffer::adopt(first, ordinary.data(), kib, {.kind = MemoryKind::host, .release = [] {}});
+  const Buffer adopted = Buffer::adopt(first, ordinary.data(), kib,
+                                       {.kind = MemoryKind::host, .release = [] {}, .pin = true});
 
   const Event start = first.record({.timing = true});
   first.call({}, [] {});
@@ -39,9 +39,18 @@ void move_bytes(Possessions& own) {
   second.fill(wide, std::uint32_t{0x01020304});
   second.copy(wide, own.source, {.count = 4, .bytes = 256, .destination_pitch = 512});
   second.copy(host, wide, {.count = 4, .bytes = 256, .source_pitch = 512});
-  second.copy(adopted, host);
+  std::array<Piece, 16> reversing;
+  std::array<std::int32_t, 16> even_blocks{};
+  for (std::size_t index = 0; index < reversing.size(); ++index) {
+    reversing[index] = {64 * index, 64 * (15 - index), 64};
+    even_blocks[index] = static_cast<std::int32_t>(2 * index);
+  }
+  const TraceRange range("a name too long to be stored in place");
+  for (int twice = 0; twice < 2; ++twice)
+    second.call({reads(host, Blocks(32, even_blocks))}, [] {});
+  second.copy_pieces(adopted, host, reversing);
   beside.wait(second);
-  beside.copy(away, adopted);
+  beside.copy_pieces(away, adopted, reversing);
   second.wait(beside);
   second.copy(own.target, away);
   const Event end = second.record({.timing = true});

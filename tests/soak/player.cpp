@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 #include <stdexcept>
 #include <thread>
 
@@ -67,6 +68,20 @@ Player::Part Player::any_part() {
   return {whole, offset, 1 + dice_.below(whole.model.size() - offset)};
 }
 
+Access Player::declare(Part part, bool write) {
+  Access access{part.view(), write};
+  std::size_t bytes = (part.size + 23) / 24;
+  while (part.size % bytes != 0) bytes = std::min(2 * bytes, part.size);
+  if (dice_.one_in(4)) {
+    std::vector<std::int32_t> indices(part.size / bytes);
+    std::iota(indices.rbegin(), indices.rend(), 0);
+    access.part = Blocks(bytes, indices);
+  } else if (dice_.one_in(4)) {
+    access.part = Strided{part.size / bytes, bytes};
+  }
+  return access;
+}
+
 Modelled Player::take_any() {
   Modelled& chosen = dice_.among(buffers_);
   if (&chosen != &buffers_.back()) std::swap(chosen, buffers_.back());
@@ -89,10 +104,12 @@ std::optional<Buffer> Player::new_buffer(std::size_t size) {
   if (dice_.one_in(16)) {
     auto* memory = new std::uint8_t[size];
     return Buffer::adopt(stream, memory, size,
-                         {.kind = MemoryKind::host, .release = counted([memory, size] {
-                                                      std::memset(memory, 0xdd, size);
-                                                      delete[] memory;
-                                                    })});
+                         {.kind = MemoryKind::host,
+                          .release = counted([memory, size] {
+                            std::memset(memory, 0xdd, size);
+                            delete[] memory;
+                          }),
+                          .pin = dice_.one_in(2)});
   }
   if (dice_.one_in(5)) return stream.allocate_host(size);
   const bool own = pool_ && pool_->device() == stream.device();
@@ -167,6 +184,7 @@ void Player::copy(Part part) {
   if (&target.whole == &part.whole) return fill(part);
   part.size = target.size = std::min(part.size, target.size);
   if (dice_.one_in(4)) return copy_rows(target, part);
+  if (dice_.one_in(4)) return copy_pieces(target, part);
   const std::size_t stream = any_stream();
   order_.before(stream, part.whole.uses, false);
   order_.before(stream, target.whole.uses, true);
@@ -192,6 +210,23 @@ void Player::copy_rows(Part target, Part source) {
   }
 }
 
+void Player::copy_pieces(Part target, Part source) {
+  const std::size_t count = 1 + dice_.below(std::min(source.size, dice_.one_in(8) ? 40UL : 6UL));
+  const std::size_t slot = source.size / count;
+  std::vector<Piece> pieces;
+  for (std::size_t index = count; index-- > 0;) {
+    const std::size_t origin = dice_.one_in(2) ? index : dice_.below(count);
+    pieces.push_back({index * slot, origin * slot, dice_.one_in(2) ? slot : 1 + dice_.below(slot)});
+  }
+  const std::size_t stream = any_stream();
+  order_.before(stream, source.whole.uses, false);
+  order_.before(stream, target.whole.uses, true);
+  order_.streams[stream].copy_pieces(target.view(), source.view(), pieces);
+  for (const auto& [to, from, bytes] : pieces) {
+    std::memcpy(target.model() + to, source.model() + from, bytes);
+  }
+}
+
 void Player::task(Part part) {
   const auto stream = stream_for(part.whole.buffer);
   if (!stream) return download(part);
@@ -199,11 +234,12 @@ void Player::task(Part part) {
   const bool write = dice_.one_in(2);
   order_.before(*stream, part.whole.uses, write);
   const Stream& chosen = order_.streams[*stream];
+  const Access access = declare(part, write);
   if (is_fake(chosen.device())) {  // its tasks cannot touch memory
-    return chosen.submit({Access{view, write}}, counted([](Task& /*task*/) {}));
+    return chosen.submit({access}, counted([](Task& /*task*/) {}));
   }
   const bool scratch = dice_.one_in(4), limited = stage_.limited;
-  chosen.submit({Access{view, write}},
+  chosen.submit({access},
                 counted([=, visit = Visit(dice_, part.model(), part.size, write)](Task& task) {
                   if (scratch) scribble_on_workspace(task, view.size(), limited);
                   visit(task.data<std::uint8_t>(view), "a task");
@@ -215,8 +251,9 @@ void Player::call(Part part) {
   const std::size_t stream = any_stream();
   const bool write = dice_.one_in(2);
   order_.before(stream, part.whole.uses, write);
+  const Access access = declare(part, write);
   order_.streams[stream].call(
-      {Access{part.view(), write}},
+      {access},
       counted([bytes = part.view().data<std::uint8_t>(),
                visit = Visit(dice_, part.model(), part.size, write)] { visit(bytes, "a call"); }));
 }

@@ -62,6 +62,8 @@ class Player {
   /// A stream whose own work can reach the buffer; nullopt if the thread has none.
   std::optional<std::size_t> stream_for(const Buffer& buffer);
   Part any_part();
+  /// Of the part's bytes, sometimes spelled as blocks or rows.
+  Access declare(Part part, bool write);
   Modelled take_any();
   /// Wraps user code, so that the program can tell that it ran exactly once.
   template <class Body>
@@ -75,6 +77,7 @@ class Player {
   void fill(Part part);
   void copy(Part part);
   void copy_rows(Part target, Part source);
+  void copy_pieces(Part target, Part source);
   void task(Part part);
   void call(Part part);
   void touch_on_host(Part part);

@@ -23,7 +23,8 @@ class Histories : public ::testing::Test {
     actor->wait_for(Moment::now(other));
   }
   /// Whether it was free of races.
-  static bool use(History& history, const SharedActor& actor, Bytes bytes, bool write) {
+  template <class Shape = Bytes>
+  static bool use(History& history, const SharedActor& actor, const Shape& bytes, bool write) {
     const Moment moment{actor, actor->steps + 1, actor->knowledge};
     if (history.conflict(moment, bytes, write)) return false;
     history.add(bytes, std::make_shared<Use>(moment, "", SourceLine{}, write, 0));
@@ -71,6 +72,30 @@ TEST_F(Histories, StayBoundedWithManyReadersInNoOrder) {
   History history;
   for (int step = 0; step < 5000; ++step) use(history, actors[step % 50], {0, 100}, false);
   EXPECT_LE(history.size(), 200U);
+}
+
+TEST_F(Histories, StayBoundedWithManyRangesAtOnce) {
+  constexpr std::uint64_t blocks = 400;
+  for (const bool one_stream : {true, false}) {
+    History history;
+    SharedActor last = new_actor();
+    for (int step = 0; step < 1000; ++step) {
+      std::vector<Range> ranges(20);
+      for (Range& range : ranges) {
+        range.begin = 2 * pick(blocks);
+        range.end = range.begin + 1;
+      }
+      sort_and_join(ranges);
+      if (!one_stream) {
+        const SharedActor next = new_actor();
+        wait_for(next, std::exchange(last, next));
+      }
+      ASSERT_TRUE(use(history, last, Scattered{ranges}, true));
+    }
+    EXPECT_LE(history.size(), one_stream ? 2 * blocks : 8 * blocks);
+    EXPECT_TRUE(history.conflict({}, {0, 1}, /*write=*/false));
+    EXPECT_FALSE(history.conflict({}, {1, 2}, /*write=*/true));
+  }
 }
 
 TEST_F(Histories, ForgetAChainOfShortLivedStreams) {
@@ -202,12 +227,24 @@ TEST_F(Histories, AgreeWithBruteForceAsBuffersComeAndGo) {
         if (wide) bytes.end = buffer->end - buffer->begin - pick(100);
         bytes.begin = buffer->begin + pick(buffer->end - buffer->begin - bytes.end + 1);
         bytes.end += bytes.begin;
-        const Touch now{set_of(bytes), !wide && pick(4) != 0, step};
+        Touch now{set_of(bytes), !wide && pick(4) != 0, step};
+        std::vector<Range> ranges(choice >= 560 ? 1 + pick(40) : 0);
+        if (!ranges.empty()) now = {{}, pick(8) == 0, step};
+        for (Range& range : ranges) {
+          range.begin = pick(buffer->end - buffer->begin - 4);
+          range.end = range.begin + 1 + pick(4);
+          now.bytes |= set_of({buffer->begin + range.begin, buffer->begin + range.end});
+        }
+        sort_and_join(ranges);
         const bool races = std::ranges::any_of(touches, [&](const Touch& old) {
           return !before[line][old.step] && !awaited[old.step] && (old.write || now.write) &&
                  (old.bytes & now.bytes).any();
         });
-        ASSERT_EQ(use(buffer->tenant.history(), lines[line], bytes, now.write), !races)
+        History& history = buffer->tenant.history();
+        ASSERT_EQ(ranges.empty()
+                      ? use(history, lines[line], bytes, now.write)
+                      : use(history, lines[line], Scattered{ranges, buffer->begin}, now.write),
+                  !races)
             << "program " << program << ", step " << step;
         ++verdicts[races ? 1 : 0];
         if (races) continue;
