@@ -22,6 +22,7 @@ inline constexpr int warp_attribute = 202, shared_memory_attribute = 204;
 inline constexpr int cann_package = 0, driver_package = 7;
 inline constexpr int float32_type = 0, float16_type = 1, uint8_type = 4, bfloat16_type = 27;
 inline constexpr int host_location = 0, mapped_host_memory = 0;
+inline constexpr std::uint32_t pin_mapped = 0x2, pin_read_only = 0x8, pin_locked = 0x1000'0000;
 inline constexpr std::uint64_t pin_alignment = 4096;
 inline constexpr int plain_format = 2;
 
@@ -85,6 +86,7 @@ struct Uuid {
   X(aclrtMallocHost, required, int(void**, size_t)) \
   X(aclrtFreeHost, required, int(void*)) \
   X(aclrtHostRegister, optional, int(void*, uint64_t, int, void**)) \
+  X(aclrtHostRegisterV2, optional, int(void*, uint64_t, uint32_t)) \
   X(aclrtHostUnregister, optional, int(void*)) \
   X(aclrtMemcpy, required, int(void*, size_t, const void*, size_t, int)) \
   X(aclrtMemcpyAsync, required, int(void*, size_t, const void*, size_t, int, void*)) \

@@ -173,11 +173,16 @@ void Npu::deallocate_host(void* allocation, std::uint64_t) const {
   must(acl().aclrtFreeHost, allocation);
 }
 
-bool Npu::pin_host(void* address, std::uint64_t bytes, std::int32_t) const {
+bool Npu::pin_host(void* address, std::uint64_t bytes, std::int32_t read_only) const {
   if (!acl().aclrtHostRegister || !acl().aclrtHostUnregister) return false;
   const Bound bound(this);
-  void* on_device = nullptr;
   // It refuses older chips, and pages that the kernel will not pin, with no one status for that.
+  if (const auto& pin = acl().aclrtHostRegisterV2) {
+    constexpr std::uint32_t flags = pin_mapped | pin_locked;
+    return (read_only != 0 && succeeded(pin(address, bytes, flags | pin_read_only))) ||
+           succeeded(pin(address, bytes, flags));
+  }
+  void* on_device = nullptr;
   return succeeded(acl().aclrtHostRegister(address, bytes, mapped_host_memory, &on_device));
 }
 

@@ -9,12 +9,12 @@ class SheetReader {
   static constexpr std::uint64_t past_all = UINT64_MAX;
 
   explicit SheetReader(const Sheet& sheet) : sheet_(sheet), new_index_(sheet.uses().size(), unset) {
-    numbers_.reserve(sheet.uses().size());
-    for (const auto& use : sheet.uses()) numbers_.push_back(use->awaited() ? 0 : use->place.number);
+    for (std::size_t use = 0; use < new_index_.size(); ++use) {
+      if (sheet.uses()[use]->awaited()) new_index_[use] = dropped;
+    }
     next_run();
   }
 
-  [[nodiscard]] std::uint64_t number() const noexcept { return numbers_[run.use]; }
   void skip_to(std::uint64_t offset) noexcept {
     while (run.end <= offset && run.begin != past_all) next_run();
     run.begin = std::max(run.begin, offset);
@@ -31,17 +31,16 @@ class SheetReader {
   Sheet::Run run{};  ///< What is left of the current one.
 
  private:
-  static constexpr std::size_t unset = SIZE_MAX;
+  static constexpr std::size_t unset = SIZE_MAX, dropped = SIZE_MAX - 1;
 
   void next_run() noexcept {
     const std::vector<Sheet::Run>& runs = sheet_.runs();
-    while (next_ < runs.size() && numbers_[runs[next_].use] == 0) ++next_;
+    while (next_ < runs.size() && new_index_[runs[next_].use] == dropped) ++next_;
     run = next_ < runs.size() ? runs[next_++] : Sheet::Run{past_all, past_all, 0};
   }
 
   const Sheet& sheet_;
   std::vector<std::size_t> new_index_;
-  std::vector<std::uint64_t> numbers_;
   std::size_t next_ = 0;
 };
 
@@ -54,21 +53,20 @@ Sheet::Sheet(const Scattered& bytes, std::shared_ptr<const Use> use)
   }
 }
 
-Sheet::Sheet(const Sheet& one, const Sheet& other)
-    : latest_(one.latest().place.number > other.latest().place.number ? one.latest_
-                                                                      : other.latest_) {
-  runs_.reserve(one.size() + other.size());
-  SheetReader left(one), right(other);
-  while (std::min(left.run.begin, right.run.begin) != SheetReader::past_all) {
-    const bool from_left = left.run.begin != right.run.begin ? left.run.begin < right.run.begin
-                                                             : left.number() > right.number();
-    SheetReader& first = from_left ? left : right;
-    SheetReader& second = from_left ? right : left;
-    Run run{first.run.begin, first.run.end, first.use_in(uses_)};
-    if (second.run.begin < run.end && second.number() > first.number()) run.end = second.run.begin;
-    runs_.push_back(run);
-    first.skip_to(run.end);
-    second.skip_to(run.end);
+Sheet::Sheet(const Sheet& older, const Sheet& newer)
+    : latest_(older.latest().place.number > newer.latest().place.number ? older.latest_
+                                                                        : newer.latest_) {
+  runs_.reserve(older.size() + newer.size());
+  SheetReader below(older), above(newer);
+  while (std::min(below.run.begin, above.run.begin) != SheetReader::past_all) {
+    Run& run = runs_.emplace_back();
+    if (below.run.begin < above.run.begin) {
+      run = {below.run.begin, std::min(below.run.end, above.run.begin), below.use_in(uses_)};
+    } else {
+      run = {above.run.begin, above.run.end, above.use_in(uses_)};
+      above.skip_to(run.end);
+    }
+    below.skip_to(run.end);
   }
 }
 

@@ -20,8 +20,9 @@ class Sheet {
 
   /// There is at least one range.
   Sheet(const Scattered& bytes, std::shared_ptr<const Use> use);
-  /// Of two of the same stream and kind, without the uses that the host has waited for.
-  Sheet(const Sheet& one, const Sheet& other);
+  /// Of two of the same stream and kind, without the uses that the host has waited for. Where they
+  /// overlap, `newer` has the later use.
+  Sheet(const Sheet& older, const Sheet& newer);
 
   [[nodiscard]] std::size_t size() const noexcept { return runs_.size(); }
   [[nodiscard]] const std::vector<Run>& runs() const noexcept { return runs_; }

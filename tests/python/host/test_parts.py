@@ -1,5 +1,7 @@
 import json
 import mmap
+import pathlib
+import re
 
 import numpy as np
 import pytest
@@ -61,3 +63,11 @@ def test_a_range_is_in_the_trace(tmp_path):
         pass
     events = json.loads((tmp_path / "run.json").read_text())["traceEvents"]
     assert [event["name"] for event in events if event["ph"] == "X"] == ['step "1"']
+
+
+def test_the_manual_runs():
+    page = (pathlib.Path(__file__).parents[3] / "docs" / "serving.md").read_text()
+    examples = re.findall(r"^```python\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
+    assert examples
+    for example in examples:
+        exec(example, {})
