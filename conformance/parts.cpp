@@ -46,12 +46,13 @@ PROMISE("parts: a task gets the whole view, whatever part it declares") {
   const Trail trail;
   const Buffer buffer = stream.allocate(4 * kib);
   const View view = buffer.slice(kib, 3 * kib);
-  const Place expected = place_of(view);
+  const auto whole = std::make_shared<Place>();
+  stream.submit({reads(view)}, [=](Task& task) { *whole = place_of(task, view); });
   for (const Access& access :
        {reads(view, blocks_of(256, {7, 3, 7})), writes(view, blocks_of(1, {})),
         writes(view, Strided{2, 16, kib}), reads(view, Strided{})}) {
     stream.submit({access}, [=](Task& task) {
-      CHECK(place_of(task, view) == expected);
+      CHECK(place_of(task, view) == *whole);
       trail.add("+");
     });
   }
