@@ -61,7 +61,7 @@ void TraceOutput::draw(const OpenRange& range, std::int64_t end) noexcept try {
         base::format(R"("ph":"X","name":{},"dur":{})", range.name,
                      TraceFile::time(std::max<std::int64_t>(end - range.begin, 1))));
 } catch (const std::bad_alloc&) {
-  // The trace must not fail the program that it watches.
+  file_->note_gap();
 }
 
 void TraceOutput::write(const DeviceState* device, std::uint64_t track, std::int64_t time,

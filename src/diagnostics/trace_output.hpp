@@ -30,6 +30,17 @@ class TraceOutput {
   std::uint64_t begin_range(std::string_view name);
   /// Does nothing for one that is not open.
   void end_range(std::uint64_t id) noexcept;
+  /// Runs `write`, which adds events. The trace must not fail the work that it watches, so if the
+  /// host has no memory for them they are left out, and close() says so.
+  template <class Write>
+  void attempt(Write write) noexcept {
+    try {
+      write();
+    } catch (const std::bad_alloc&) {
+      const std::lock_guard lock(mutex_);
+      if (file_) file_->note_gap();
+    }
+  }
 
  private:
   struct OpenRange {

@@ -80,8 +80,13 @@ class PiecesCommand final : public Command {
     const OarlockCopyPieces request{sizeof request,    &to,           &from,
                                     destination_bytes, source_bytes_, pieces_.data(),
                                     pieces_.size()};
-    return session.driver.try_call(&OarlockBackend::copy_pieces, work.for_backend(session),
-                                   &request);
+    try {
+      return session.driver.try_call(&OarlockBackend::copy_pieces, work.for_backend(session),
+                                     &request);
+    } catch (...) {
+      work.note_queued();  // a vendor may keep the pieces before the one that it failed on
+      throw;
+    }
   }
 
   Location destination_, source_;
