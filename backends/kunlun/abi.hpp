@@ -7,7 +7,7 @@ namespace oarlock::backend::kunlun {
 
 // Statuses, which usually arrive negated.
 inline constexpr int not_ready = 600, no_memory = 705, not_supported = 712, unknown_request = 807;
-inline constexpr int already_pinned = 816;
+inline constexpr int bad_argument = 707, already_pinned = 816;
 
 inline constexpr int device_to_host = 0, host_to_device = 1, device_to_device = 2;
 inline constexpr int main_memory = 0, huge_memory = 17;

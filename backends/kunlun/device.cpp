@@ -139,7 +139,7 @@ bool Xpu::pin_host(void* address, std::uint64_t bytes, std::int32_t) const {
   const int status = xre().xpu_host_register(address, bytes, 0);
   if (status == 0) return true;
   // The call has no flag for read-only pages, and what it says of them is unknown.
-  for (const int refusal : {already_pinned, EINVAL, EFAULT, EPERM, EACCES}) {
+  for (const int refusal : {bad_argument, already_pinned, EINVAL, EFAULT, EPERM, EACCES}) {
     if (std::abs(status) == refusal) return false;
   }
   if (!is_refusal(status)) raise("xpu_host_register", status);

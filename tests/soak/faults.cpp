@@ -98,14 +98,14 @@ bool has_way_round(std::string_view function, ErrorCode code) {
   const bool binds = contains_any(function, {"Current", "GetDevice", "SetDevice", "current_device",
                                              "set_device", "CaptureMode"});
   // Questions about what the device has, and quicker ways to do what the runtime can do itself.
-  const bool optional = contains_any(
-      function, {"Attribute", "get_attr", "bm_get_", "xpuml", "Granularity", "PeerAccess",
-                 "AccessPeer", "Reserve", "NotifierCreate", "CreateEvent", "bm_memcpy_c2c",
-                 "bm_memcpy_d2d", "bm_memset", "aclrtHostRegister", "cnrtMemcpy2D"});
+  const bool optional =
+      contains_any(function, {"Attribute", "get_attr", "bm_get_", "xpuml", "Granularity",
+                              "PeerAccess", "AccessPeer", "Reserve", "NotifierCreate",
+                              "CreateEvent", "bm_memcpy_c2c", "bm_memcpy_d2d", "bm_memset",
+                              "HostRegister", "host_register", "CaptureGetInfo", "cnrtMemcpy2D"});
   const bool looks_full = function == "cnrtMalloc";  // its general failure also means no memory
-  const bool grows_pool =
-      contains_any(function, {"a call", "alloc", "Alloc", "MemCreate", "Map", "Reserve", "Access",
-                              "egister", "MemGetInfo", "GetMemInfo"});
+  const bool grows_pool = contains_any(function, {"a call", "alloc", "Alloc", "MemCreate", "Map",
+                                                  "Reserve", "Access", "MemGetInfo", "GetMemInfo"});
   return binds || optional || looks_full || (grows_pool && code == ErrorCode::out_of_memory);
 }
 
