@@ -304,7 +304,7 @@ class Kernel(_Handle):
         stream: Stream,
         extents: Sequence[int],
         shared_bytes: int,
-        arguments: list[tuple[Memory, bool, object] | tuple[object, None]],
+        arguments: Sequence[tuple[Memory, bool, object] | tuple[object, None]],
         reads: _Buffers,
         writes: _Buffers,
         /,

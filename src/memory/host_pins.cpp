@@ -126,6 +126,7 @@ bool HostPin::pin_gap(Session& session, std::uint64_t begin, std::uint64_t end, 
 }
 
 void HostPin::release() noexcept {
+  if (released_) return;  // without waiting for another thread's pinning
   std::vector<Lease> leases;
   const std::lock_guard lock(list().changing);
   leases.swap(other_devices_);
@@ -141,6 +142,7 @@ void HostPin::release() noexcept {
     }
     list().erase(found);
   }
+  released_ = true;
 }
 
 std::uint64_t before_next_seam(Location start, std::uint64_t bytes) noexcept {

@@ -42,6 +42,7 @@ class HostPin {
   const driver::Backend* backend_;
   std::uint64_t data_, begin_, end_;  // the last two are aligned as the vendor wants
   std::vector<std::uint64_t> seams_;
+  std::atomic<bool> released_{false};
   std::vector<Lease> other_devices_;  // whose pins it shares: closing one would undo them
 };
 
