@@ -1,7 +1,7 @@
 oarlock_find_zlib(zlib)
 
 # A library, because the memory tests and benchmarks replay traces too.
-add_library(oarlock_replay STATIC csv.cpp lines.cpp plot.cpp replayer.cpp trace.cpp)
+add_library(oarlock_replay STATIC csv.cpp lag.cpp lines.cpp plot.cpp replayer.cpp trace.cpp)
 target_sources(oarlock_replay PRIVATE input.cpp profiler_json.cpp profiler_trace.cpp recording.cpp
   rmm_log.cpp sheet.cpp snapshot.cpp verdict.cpp)
 target_link_libraries(oarlock_replay PUBLIC oarlock::oarlock PRIVATE ${zlib})

@@ -36,7 +36,8 @@ struct Demand {
 /// An estimate of how much more a heap could take now.
 struct Headroom {
   std::uint64_t bytes = 0;
-  bool set_by_user = false;  // a limit is what bounds it, and not the device
+  bool set_by_user = false;                 // a limit is what bounds it, and not the device
+  std::uint64_t address_limit = unbounded;  // of the whole process
 };
 
 /// The numbers behind a heap's choices: how much to grow by, and when to give memory back first.
@@ -62,6 +63,7 @@ class Policy {
   void set_headroom(Headroom headroom);
   void gained(SizeClass size_class, std::uint64_t bytes);
   void lost(SizeClass size_class, std::uint64_t bytes);
+  void made_piece() { ++pieces_made_; }
   /// After a trim the past says nothing about what is needed.
   void start_over();
 
@@ -73,8 +75,13 @@ class Policy {
   std::uint64_t exact_segment(Request request) const;
   std::uint64_t preferred_segment(Request request) const;
   std::uint64_t whole_granules(std::uint64_t bytes) const;
-  /// How many addresses to reserve at a time.
-  std::uint64_t reservation(SizeClass size_class) const;
+  /// How many addresses to reserve beyond the `bytes` that are needed now.
+  std::uint64_t spare_addresses(SizeClass size_class, std::uint64_t bytes) const;
+  /// The size of new pieces. Large ones cost fewer calls to the driver.
+  std::uint64_t piece_bytes(Request request) const;
+  /// A block pins each piece that it touches. So once live bytes have come near the capacity, the
+  /// heap replaces the pieces that are larger than this as it finds them idle.
+  std::uint64_t largest_piece() const;
 
   /// How much idle memory to give back, with no need to, before growing by `bytes`.
   std::uint64_t surplus(std::uint64_t bytes) const;
@@ -94,6 +101,9 @@ class Policy {
   std::uint64_t peak_live_ = 0;
   std::uint64_t capacity_ = unbounded;
   bool limited_ = false;
+  bool loading_ = true;  // little has been freed yet, as while a model's weights come in
+  std::uint64_t pieces_made_ = 0;
+  std::uint64_t address_limit_ = unbounded;
   std::unordered_set<std::uint64_t> situations_;  // a hash of size and live bytes at each growth
   std::uint64_t repeats_ = 0;  // growths in a known situation since the last record
 };

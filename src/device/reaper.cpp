@@ -1,71 +1,99 @@
 #include "device/reaper.hpp"
 
-#include "base/log.hpp"
 #include "device/progress.hpp"
 #include "device/stranded.hpp"
 #include "device/workers.hpp"
 
 namespace oarlock::detail {
 
-class Reaper::Trigger final : public Listener {
+class Reaper::Trigger final : public Listener,
+                              public Job,
+                              public std::enable_shared_from_this<Trigger> {
  public:
   explicit Trigger(Session& session) : session_(session.shared_from_this()) {}
 
   void wake() noexcept override {
-    post([session = session_] { session->reaper.destroy_finished(); });
+    Reaper& reaper = session_->reaper;
+    std::unique_lock lock(reaper.mutex_);
+    const auto entry = reaper.waiting_.find(number);
+    if (entry == reaper.waiting_.end() || !reaper.promote(entry)) return;
+    if (std::exchange(reaper.posted_, true)) return;
+    lock.unlock();
+    post(std::shared_ptr<Job>(shared_from_this()));
   }
 
+  std::uint64_t number = 0;  // guarded by the reaper's mutex
+
  private:
+  void run_job() noexcept override {
+    Reaper& reaper = session_->reaper;
+    for (bool more = true; more;) {
+      reaper.destroy_ready();
+      const std::lock_guard lock(reaper.mutex_);
+      more = reaper.posted_ = !reaper.ready_.empty() && !base::exiting();
+    }
+  }
+
   std::shared_ptr<Session> session_;
 };
 
 void Reaper::add(std::vector<order::Point> after, Function<void()> destroy) noexcept {
+  const base::MustNotFail in_a_destructor;
   if (session_.inherited()) {
     static std::atomic<Entry*> abandoned;  // the parent's objects are not ours to destroy
-    abandoned = new (std::nothrow) Entry{std::move(after), std::move(destroy)};
+    abandoned = new (base::allocate(sizeof(Entry))) Entry{std::move(after), std::move(destroy)};
     return;
   }
+  const auto trigger = std::allocate_shared<Trigger>(base::Allocator<Trigger>(), session_);
+  try {
+    for (const order::Point& point : after) Progress::of(point).notify(point.tick, trigger);
+  } catch (const std::bad_alloc&) {  // the next drain finds the entry
+  }
+  Entries fresh;
+  auto entry = fresh.extract(fresh.emplace(0, Entry{std::move(after), std::move(destroy)}).first);
   {
     const std::lock_guard lock(mutex_);
-    entries_.push_back({after, std::move(destroy)});
+    trigger->number = entry.key() = ++added_;
+    waiting_.insert(std::move(entry));
   }
-  const auto trigger = std::make_shared<Trigger>(session_);
-  bool pending = false;
-  for (const order::Point& point : after) {
-    pending |= Progress::of(point).notify(point.tick, trigger);
-  }
-  if (!pending) trigger->wake();
+  trigger->wake();
 }
 
 std::vector<order::Point> Reaper::awaited() {
   std::vector<order::Point> points;
   const std::lock_guard lock(mutex_);
-  for (const Entry& entry : entries_) {
+  for (const auto& [number, entry] : waiting_) {
     points.insert(points.end(), entry.after.begin(), entry.after.end());
   }
   return points;
 }
 
-void Reaper::destroy_finished() {
-  const base::HeldLog held_log;
+bool Reaper::promote(Entries::iterator entry) noexcept {
+  std::vector<order::Point>& after = entry->second.after;
+  if (!std::ranges::all_of(after, &order::Point::complete)) return false;
+  ready_.insert(waiting_.extract(entry));
+  return true;
+}
+
+void Reaper::destroy_ready() noexcept {
   const std::lock_guard one_at_a_time(destroying_);
-  std::vector<Entry> finished;
+  Entries finished;
   {
     const std::lock_guard lock(mutex_);
-    const auto first = std::stable_partition(entries_.begin(), entries_.end(), [](Entry& entry) {
-      return !std::ranges::all_of(entry.after, &order::Point::complete);
-    });
-    std::move(first, entries_.end(), std::back_inserter(finished));
-    entries_.erase(first, entries_.end());
+    finished.swap(ready_);
   }
-  for (Entry& entry : finished) entry.destroy();
+  for (auto& [number, entry] : finished) entry.destroy();
 }
 
 void Reaper::drain_finished() {
   if (stranded::any(&session_.device.backend)) return;  // destroying may wait for that work
   for (const auto& stream : session_.dropped_streams()) stream->finish_retiring();
   for (const order::Point& point : awaited()) Progress::of(point).poll(point.tick);
-  destroy_finished();
+  {
+    const std::lock_guard lock(mutex_);
+    for (auto entry = waiting_.begin(); entry != waiting_.end();) promote(entry++);
+  }
+  destroy_ready();
 }
 
 void Reaper::drain() {
