@@ -78,7 +78,7 @@ class Adoption final : public MemorySource, public Job {
             use.tick, nullptr, [held = memory](const Error*) { held->note_use_ended(); });
       }
     } catch (const std::bad_alloc&) {
-      return post(std::shared_ptr<Job>(self));
+      return memory->pin ? leave_to_reaper() : post(std::shared_ptr<Job>(self));
     }
     finish();
   }
@@ -88,17 +88,27 @@ class Adoption final : public MemorySource, public Job {
     for (const order::Point& use : uses_) {
       while (Progress::of(use).wait({use.tick}) == WaitResult::capturing) ForeignQueue::pause();
     }
-    if (!base::exiting()) finish();
+    if (self && !base::exiting()) finish();
   }
 
   const std::shared_ptr<AdoptedMemory> memory = std::make_shared<AdoptedMemory>();
   std::shared_ptr<Adoption> self;  ///< Until it has finished.
 
  private:
+  // Stands in for the callbacks of pinned memory. It gives up its lease at once, so that a reset
+  // does not depend on a worker. The job only lets go, since the reaper runs no user code.
+  void leave_to_reaper() noexcept {
+    const Lease lease = std::move(session_);
+    lease->reaper.add(std::move(uses_), [last = std::move(self)]() mutable {
+      last->memory->pin->release();
+      post(std::shared_ptr<Job>(std::move(last)));
+    });
+  }
+
   void finish() noexcept {
     const auto last = std::move(self);
-    if (memory
-            ->pin) {  // so that a reset of the device waits for it, whichever streams have used it
+    // So that a reset of the device waits for the unpinning, whichever streams have used it.
+    if (memory->pin) {
       return session_->reaper.add(std::move(uses_), [pin = memory->pin] { pin->release(); });
     }
     void* handle = memory->region.handle;
