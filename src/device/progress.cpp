@@ -1,6 +1,26 @@
 #include "device/progress.hpp"
 
+#include <thread>
+
 namespace oarlock::detail {
+
+Progress::Loan::Loan(Progress& stream) noexcept : stream_(stream) {
+  ++stream.loans_begun_;
+  handle_ = stream.handle();
+}
+
+Progress::Loan::~Loan() {
+  handle_.reset();
+  ++stream_.loans_ended_;
+}
+
+long Progress::program_handles() const noexcept {
+  for (;; std::this_thread::yield()) {
+    const std::uint64_t ended = loans_ended_;
+    const long count = handle_count();
+    if (loans_begun_ == ended || base::exiting()) return count;
+  }
+}
 
 order::Clock::Shared Progress::clock() noexcept {
   const std::lock_guard lock(clock_lock_);

@@ -71,6 +71,25 @@ class Progress : public order::Timeline, public std::enable_shared_from_this<Pro
   [[nodiscard]] std::shared_ptr<Progress> handle() const noexcept { return handles_.lock(); }
   [[nodiscard]] long handle_count() const noexcept { return handles_.use_count(); }
 
+  /// A handle that the library holds for a moment, so that the queue is not given back meanwhile.
+  class Loan {
+   public:
+    explicit Loan(Progress& stream) noexcept;
+    Loan(const Loan&) = delete;
+    Loan& operator=(const Loan&) = delete;
+    ~Loan();
+
+    /// False if the last handle had gone.
+    explicit operator bool() const noexcept { return handle_ != nullptr; }
+
+   private:
+    const base::HeldLog held_log_;  // a handler that reset the device would wait for this loan
+    Progress& stream_;
+    std::shared_ptr<Progress> handle_;
+  };
+  /// The count at a moment when there is no Loan, which it waits for.
+  [[nodiscard]] long program_handles() const noexcept;
+
   /// The tick that covers all work so far, whoever put it in the queue. Makes no driver call.
   order::Tick frontier() noexcept { return exposed() ? tick_for_foreign_work() : enqueued(); }
   order::Clock::Shared clock() noexcept;
@@ -123,6 +142,7 @@ class Progress : public order::Timeline, public std::enable_shared_from_this<Pro
   std::weak_ptr<Progress> handles_;
 
  private:
+  std::atomic<std::uint64_t> loans_begun_{0}, loans_ended_{0};
   base::SpinMutex<base::Rank::fields> clock_lock_;
   order::Clock::Shared clock_;
 };

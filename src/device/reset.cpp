@@ -10,9 +10,10 @@ namespace detail {
 namespace {
 
 bool program_holds(Session& session, const Progress& stream) {
+  const long handles = stream.program_handles();
   const std::lock_guard lock(session.context_mutex);
   const DefaultContext* context = session.default_context.get();
-  return stream.handle_count() > (context != nullptr ? context->private_handles(stream) : 0);
+  return handles > (context != nullptr ? context->private_handles(stream) : 0);
 }
 
 // Their work may hold the last handle to anything, another stream included.
@@ -49,7 +50,7 @@ std::vector<std::string> held_objects(const Lease& session) {
 void wait_for_work(Progress& stream) {
   stream.wait_if_possible(
       {.tick = stream.frontier(), .stage = Goal::Stage::called_back, .interruptible = true});
-  if (stream.handle_count() > 0) return;
+  if (stream.program_handles() > 0) return;
   stream.wait_if_possible({.stage = Goal::Stage::retired, .interruptible = true});
 }
 

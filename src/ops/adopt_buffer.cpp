@@ -32,7 +32,7 @@ class AdoptedMemory {
   BufferHistory* history = nullptr;
 };
 
-class Adoption final : public MemorySource, public Job {
+class Adoption final : public MemorySource {
  public:
   Adoption(LiveStream& stream, void* data, std::size_t bytes, MemoryKind kind)
       : session_(stream.session().device.open()), stream_(share(stream)) {
@@ -71,40 +71,19 @@ class Adoption final : public MemorySource, public Job {
     std::erase_if(uses_, [](const order::Point& use) { return use.complete(); });
     if (memory->pin && uses_.empty()) uses_.push_back({stream_, tick});
     memory->uses_left = uses_.size();
-    try {
-      // As callbacks, so that synchronizing these streams also waits for the release.
-      for (const order::Point& use : uses_) {
-        LiveStream::of(use).callbacks.add(
-            use.tick, nullptr, [held = memory](const Error*) { held->note_use_ended(); });
-      }
-    } catch (const std::bad_alloc&) {
-      return memory->pin ? leave_to_reaper() : post(std::shared_ptr<Job>(self));
+    const base::MustNotFail in_a_destructor;
+    // As callbacks, so that synchronizing these streams also waits for the release.
+    for (const order::Point& use : uses_) {
+      LiveStream::of(use).callbacks.add(use.tick, nullptr,
+                                        [held = memory](const Error*) { held->note_use_ended(); });
     }
     finish();
-  }
-
-  /// Stands in for the callbacks, where the host had no memory for them.
-  void run_job() noexcept override {
-    for (const order::Point& use : uses_) {
-      while (Progress::of(use).wait({use.tick}) == WaitResult::capturing) ForeignQueue::pause();
-    }
-    if (self && !base::exiting()) finish();
   }
 
   const std::shared_ptr<AdoptedMemory> memory = std::make_shared<AdoptedMemory>();
   std::shared_ptr<Adoption> self;  ///< Until it has finished.
 
  private:
-  // Stands in for the callbacks of pinned memory. It gives up its lease at once, so that a reset
-  // does not depend on a worker. The job only lets go, since the reaper runs no user code.
-  void leave_to_reaper() noexcept {
-    const Lease lease = std::move(session_);
-    lease->reaper.add(std::move(uses_), [last = std::move(self)]() mutable {
-      last->memory->pin->release();
-      post(std::shared_ptr<Job>(std::move(last)));
-    });
-  }
-
   void finish() noexcept {
     const auto last = std::move(self);
     // So that a reset of the device waits for the unpinning, whichever streams have used it.

@@ -104,10 +104,10 @@ bool ForeignQueue::all_done() {
   return finished;
 }
 
-std::optional<std::shared_ptr<Progress>> ForeignQueue::borrow() {
-  std::shared_ptr<Progress> handle = stream_.handle();
-  if (!handle || capturing()) return std::nullopt;
-  return handle;
+bool ForeignQueue::capturing_if_held() noexcept {
+  if (!stream_.exposed()) return false;
+  const Progress::Loan loan(stream_);
+  return loan && capturing();
 }
 
 bool ForeignQueue::capturing() noexcept try {

@@ -34,14 +34,12 @@ class ForeignQueue {
   /// Stream::done() of an exposed stream.
   bool all_done();
 
-  /// For a marker that no call of the program asked for: empty if none may be placed now. An
-  /// exposed queue is ours only while a handle lasts, so keep the result until the marker has its
-  /// tick.
-  std::optional<std::shared_ptr<Progress>> borrow();
-
   // These do nothing unless the stream is exposed.
 
   [[nodiscard]] bool capturing() noexcept;
+  /// For a caller with no handle. The queue is ours only while one lasts, so after that it is
+  /// false.
+  [[nodiscard]] bool capturing_if_held() noexcept;
   /// Throws ErrorCode::unsupported during a capture.
   void check_not_capturing();
   [[noreturn]] void throw_capturing() const;

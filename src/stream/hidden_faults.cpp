@@ -127,8 +127,7 @@ std::shared_ptr<LiveStream> HiddenFaults::captured_before(order::Tick tick) noex
   if (!possible_) return nullptr;
   const auto is_captured = [](LiveStream& stream, order::Tick wanted) {
     const bool needs_queue = stream.exposed() && stream.hidden_faults.may_precede(wanted);
-    const auto handle = needs_queue ? stream.handle() : nullptr;
-    return handle && stream.foreign.capturing();
+    return needs_queue && stream.foreign.capturing_if_held();
   };
   if (is_captured(stream_, tick)) return share(stream_);
   for (Wait wait; (wait = first_wait_between(wait.tick, tick)).marker;) {

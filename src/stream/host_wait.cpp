@@ -161,7 +161,7 @@ class HostWait {
     }
     base::yield_to_exit();
     Turn turn = exiting ? Turn::no_vendor : Turn::idle;
-    if (captured && stream_.handle_count() > 0 && !stream_.foreign.borrow()) {
+    if (captured && stream_.foreign.capturing_if_held()) {
       turn = Turn::captured;
     } else if (stand_in_for_workers(stream_, awaited, goal_.deadline.unlimited())) {
       stream_.session().check_process();  // user code may have forked

@@ -105,7 +105,7 @@ class LiveStream final : public Sink {
     const StreamLock lock = monitor.lock();
     return fifo.may_ask_for_workspace();
   }
-  bool is_captured() noexcept override { return !foreign.borrow() && handle_count() > 0; }
+  bool is_captured() noexcept override { return foreign.capturing_if_held(); }
   order::Tick tick_for_foreign_work() noexcept override {
     const StreamLock lock = monitor.lock();
     return foreign.frontier();

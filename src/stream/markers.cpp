@@ -99,11 +99,12 @@ MarkerPtr Markers::first_from(order::Tick tick) noexcept {
 }
 
 MarkerPtr Markers::covering(order::Tick tick) noexcept {
-  std::optional<std::shared_ptr<Progress>> may_record{std::in_place};
+  std::optional<Progress::Loan> loan;  // an exposed queue is ours only while a handle lasts
+  bool may_record = true;
   StreamLock lock = stream_.monitor.lock();
   if (stream_.exposed() && is_uncovered(tick)) {
     lock.unlock();
-    may_record = stream_.foreign.borrow();
+    may_record = loan.emplace(stream_) && !stream_.foreign.capturing();
     lock.lock();
   }
   if (stream_.completed() >= tick) return nullptr;

@@ -15,7 +15,7 @@ namespace {
 Failure wait_for_streams(Session& session, base::Deadline deadline) {
   struct Awaited {
     explicit Awaited(LiveStream& stream)
-        : dropped(stream.handle_count() == 0), work(stream, /*holds_handle=*/false) {}
+        : dropped(stream.program_handles() == 0), work(stream, /*holds_handle=*/false) {}
     bool dropped;
     AwaitedWork work;
   };
