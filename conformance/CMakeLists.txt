@@ -16,6 +16,7 @@ add_library(oarlock_conformance_suite OBJECT
   gemm.cpp
   gemm_batches.cpp
   gemm_types.cpp
+  graphs.cpp
   harness.cpp
   pools.cpp
   products.cpp

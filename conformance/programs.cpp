@@ -224,4 +224,23 @@ PROMISE("programs: arguments that do not fit the kernel are refused at the call"
   check_floats(stream, y, 1);
 }
 
+PROMISE("programs: a graph keeps its kernel and its values, and gives it temporaries") {
+  for (const bool native : {true, false}) {
+    Recording recording(device, {.native = native});
+    const Stream stream(device), inside = recording.stream();
+    const Buffer y = floats_of(stream, 1);
+    {
+      const Kernel saxpy = saxpy_program(device).kernel("saxpy");
+      const Buffer x = floats_of(inside, 2);
+      CHECK_FAILS(invalid_argument,
+                  inside.launch(saxpy, groups_of(1 << 20), saxpy_count, 3.F, reads(x), writes(y)));
+      inside.launch(saxpy, shape_for(saxpy), saxpy_count, 3.F, reads(x), writes(y));
+    }
+    const Graph graph = recording.finish();
+    stream.replay(graph);
+    stream.replay(graph);
+    check_floats(stream, y, 13);
+  }
+}
+
 }  // namespace oarlock::conformance

@@ -16,8 +16,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(oarlock_python NB_DOMAIN oarlock NB_SUPPRESS_WARNINGS
-  core/cpu.cpp core/declared.cpp core/devices.cpp core/dlpack.cpp core/interpreter.cpp
-  core/memory.cpp core/module.cpp core/operations.cpp core/packages.cpp core/streams.cpp)
+  core/cpu.cpp core/declared.cpp core/devices.cpp core/dlpack.cpp core/graphs.cpp
+  core/interpreter.cpp core/memory.cpp core/module.cpp core/operations.cpp core/packages.cpp core/streams.cpp)
 target_link_libraries(oarlock_python PRIVATE oarlock::oarlock)
 target_include_directories(oarlock_python PRIVATE ${PROJECT_SOURCE_DIR}/src)  # base/packages.hpp
 add_dependencies(oarlock_python oarlock_torch_hooks)

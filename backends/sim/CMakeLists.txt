@@ -1,4 +1,4 @@
-oarlock_add_layer(sim_backend SOURCES device.cpp memory.cpp multiply.cpp options.cpp public.cpp
+oarlock_add_layer(sim_backend SOURCES device.cpp graphs.cpp memory.cpp multiply.cpp options.cpp public.cpp
   queues.cpp region.cpp roster.cpp scheduler.cpp table.cpp work.cpp USES base)
 # Unoptimised, it would dominate every test that multiplies.
 set_source_files_properties(multiply.cpp PROPERTIES COMPILE_OPTIONS -O2)

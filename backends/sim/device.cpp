@@ -39,6 +39,9 @@ void Device::close() {
   scheduler::drain(engine_);
   const std::size_t allocations = allocations_.clear(), queues = queues_.clear();
   const std::size_t events = events_.clear(), handles = handles_.clear();
+  if (const std::size_t graphs = graphs_.clear() + captures_.clear(); graphs != 0) {
+    complain(base::format("closed with {} graphs or captures left", graphs));
+  }
   open_ = lost_ = false;
   used_bytes_ = 0;
   if (allocations + queues + events + handles != 0) {

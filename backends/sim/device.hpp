@@ -9,6 +9,7 @@
 
 #include <oarlock/backend.h>
 
+#include "capture.hpp"
 #include "common/host_product.hpp"
 #include "library.hpp"
 #include "objects.hpp"
@@ -76,6 +77,16 @@ class Device {
   void prepare_handle(const OarlockWork* work, void* queue, const char* library, void* handle,
                       std::int32_t lent);
 
+  // graphs.cpp
+  bool can_capture(OarlockWorkKind kind);
+  void begin_capture(void* const* queues, std::int32_t count, void** capture);
+  void mark_capture(void* capture, void* queue, void** mark);
+  void wait_in_capture(void* capture, void* queue, void* mark);
+  void end_capture(void* capture, void** graph);
+  void discard_capture(void* capture);
+  void launch_graph(void* graph, void* queue);
+  void destroy_graph(void* graph);
+
  private:
   struct Allocation {
     enum class Kind { plain, reservation, pinned, adopted } kind;
@@ -111,7 +122,10 @@ class Device {
 
   Mark recorded(void* event) const;
   void wait_for(const char* entry, const Mark& goal);
-  void run(const OarlockWork& work, Function<void()> body);
+  void run(const OarlockWork& work, Recipe recipe);
+  /// Throws if it is being captured.
+  std::shared_ptr<Queue> running_queue(void* queue) const;
+  std::shared_ptr<Capture> close_capture(void* capture);
 
   const int index_;
   const DeviceOptions options_;
@@ -123,6 +137,8 @@ class Device {
   Objects<std::shared_ptr<Queue>> queues_{"queue"};
   Objects<std::shared_ptr<Event>> events_{"event"};
   Objects<std::shared_ptr<LibraryHandle>> handles_{"library handle"};
+  Objects<std::shared_ptr<Capture>> captures_{"capture"};
+  Objects<std::shared_ptr<std::vector<Recipe>>> graphs_{"graph"};
 
   std::mutex mutex_;
   std::optional<Fault> fault_;

@@ -73,6 +73,7 @@ bool has(const DeviceOptions& options, Feature feature) {
     case Feature::async_copy:
     case Feature::event_timing:
     case Feature::stream_priority:
+    case Feature::graphs:
       return kept(feature) && kept(Feature::streams);
     case Feature::matrix_fp16:
       return kept(feature) && kept(Feature::fp16);

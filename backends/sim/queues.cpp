@@ -34,7 +34,7 @@ void Device::wait_for(const char* entry, const Mark& goal) {
 }
 
 void Device::synchronize_queue(void* queue) {
-  wait_for("synchronize_queue", scheduler::end_of(queues_.get(queue)));
+  wait_for("synchronize_queue", scheduler::end_of(running_queue(queue)));
 }
 
 bool Device::create_event(std::int32_t timing, void** event) {
@@ -52,7 +52,7 @@ void Device::record_event(void* event, void* queue) {
   if (!scheduler::reached(target->mark)) {
     base::fail(ErrorCode::invalid_argument, "an event was recorded again before it had completed");
   }
-  const std::shared_ptr<Queue> line = queues_.get(queue);
+  const std::shared_ptr<Queue> line = running_queue(queue);
   target->mark = target->timing ? scheduler::add(line, {[target] { target->time = Clock::now(); }})
                                 : scheduler::end_of(line);
 }
@@ -75,7 +75,7 @@ bool Device::wait_event(void* queue, Device* event_device, void* event) {
   // A seeded device's order must not hang on what another device does.
   if (event_device != this && (options_.seed || event_device->options_.seed)) return false;
   driver_call("wait_event");
-  scheduler::add(queues_.get(queue), {.after = event_device->recorded(event)});
+  scheduler::add(running_queue(queue), {.after = event_device->recorded(event)});
   return true;
 }
 

@@ -13,6 +13,7 @@
 // work itself runs outside it.
 namespace oarlock::backend::sim {
 
+struct Capture;
 struct Queue;
 using Clock = std::chrono::steady_clock;
 
@@ -41,6 +42,7 @@ struct Queue {
   std::list<Step> steps{};
   std::uint64_t added = 0, finished = 0;
   bool running = false;
+  Capture* capture = nullptr;  ///< That takes its work. Only the capturing thread has the queue.
 };
 
 namespace scheduler {

@@ -91,6 +91,15 @@ constexpr OarlockBackend make_table() {
   table.create_handle = entry<&Device::create_handle>;
   table.destroy_handle = entry<&Device::destroy_handle>;
   table.prepare_handle = entry<&Device::prepare_handle>;
+
+  table.can_capture = entry<&Device::can_capture>;
+  table.begin_capture = entry<&Device::begin_capture>;
+  table.mark_capture = entry<&Device::mark_capture>;
+  table.wait_in_capture = entry<&Device::wait_in_capture>;
+  table.end_capture = entry<&Device::end_capture>;
+  table.discard_capture = entry<&Device::discard_capture>;
+  table.launch_graph = entry<&Device::launch_graph>;
+  table.destroy_graph = entry<&Device::destroy_graph>;
   return table;
 }
 

@@ -46,11 +46,14 @@ Feature feature_for(DataType input) {
 
 }  // namespace
 
-void Device::run(const OarlockWork& work, Function<void()> body) {
-  if (work.queue != nullptr) {
-    scheduler::add(queues_.get(work.queue), {std::move(body)});
+void Device::run(const OarlockWork& work, Recipe recipe) {
+  Function<void()> body = recipe();
+  if (work.queue == nullptr) return body();
+  const std::shared_ptr<Queue> queue = queues_.get(work.queue);
+  if (Capture* capture = queue->capture) {
+    capture->branches[capture->branch_of(*queue)].nodes.push_back({std::move(recipe)});
   } else {
-    body();
+    scheduler::add(queue, {std::move(body)});
   }
 }
 
@@ -61,13 +64,17 @@ bool Device::copy(const OarlockWork* work, const OarlockCopy* copy) {
   };
   if (!has(Feature::async_copy) || !takes(copy->destination) || !takes(copy->source)) return false;
   driver_call("copy");
-  const auto span = [&](std::uint64_t pitch) { return (copy->rows - 1) * pitch + copy->row_bytes; };
-  run(*work, [shape = *copy, to = claim(*copy->destination, span(copy->destination_pitch)),
-              from = claim(*copy->source, span(copy->source_pitch))] {
-    for (std::uint64_t row = 0; row < shape.rows; ++row) {
-      std::memcpy(to.data() + row * shape.destination_pitch, from.data() + row * shape.source_pitch,
-                  shape.row_bytes);
-    }
+  run(*work, [shape = *copy, destination = *copy->destination, source = *copy->source] {
+    const auto span = [&](std::uint64_t pitch) {
+      return (shape.rows - 1) * pitch + shape.row_bytes;
+    };
+    return [shape, to = claim(destination, span(shape.destination_pitch)),
+            from = claim(source, span(shape.source_pitch))] {
+      for (std::uint64_t row = 0; row < shape.rows; ++row) {
+        std::memcpy(to.data() + row * shape.destination_pitch,
+                    from.data() + row * shape.source_pitch, shape.row_bytes);
+      }
+    };
   });
   return true;
 }
@@ -83,8 +90,10 @@ bool Device::fill(const OarlockWork* work, const OarlockMemory* destination, std
                bytes);
   }
   std::memcpy(&value, pattern, pattern_bytes);
-  run(*work, [=, to = claim(destination->allocation, destination->offset, bytes)] {
-    repeat_pattern(to.data(), bytes, &value, pattern_bytes);
+  run(*work, [=, this, memory = *destination] {
+    return [=, to = claim(memory.allocation, memory.offset, bytes)] {
+      repeat_pattern(to.data(), bytes, &value, pattern_bytes);
+    };
   });
   return true;
 }
@@ -121,15 +130,24 @@ Claim Device::claim_matrix(const OarlockBackendMatrix& matrix, std::int64_t rows
 void Device::gemm(const OarlockWork* work, const OarlockBackendGemm* gemm) {
   driver_call("gemm");
   check_gemm(gemm);
-  Claim c = claim_matrix(*gemm->c, gemm->m, gemm->n);
-  Claim a = claim_matrix(*gemm->a, gemm->m, gemm->k);
-  Claim b = claim_matrix(*gemm->b, gemm->k, gemm->n);
-  const HostProduct product = host_product(*gemm, c.data(), a.data(), b.data());
-  run(*work, [product, mode = base::FloatMode::current(), c = std::move(c), a = std::move(a),
-              b = std::move(b)] {
-    const base::FloatModeScope callers(mode);
-    multiply(product);
-  });
+  run(*work,
+      [this, request = *gemm, mode = base::FloatMode::current(),
+       matrices = std::array{*gemm->c, *gemm->a, *gemm->b},
+       memories = std::array{*gemm->c->memory, *gemm->a->memory, *gemm->b->memory}]() mutable {
+        for (std::size_t side = 0; side < matrices.size(); ++side)
+          matrices[side].memory = &memories[side];
+        request.c = &matrices[0];
+        request.a = &matrices[1];
+        request.b = &matrices[2];
+        Claim c = claim_matrix(*request.c, request.m, request.n);
+        Claim a = claim_matrix(*request.a, request.m, request.k);
+        Claim b = claim_matrix(*request.b, request.k, request.n);
+        const HostProduct product = host_product(request, c.data(), a.data(), b.data());
+        return [product, mode, c = std::move(c), a = std::move(a), b = std::move(b)] {
+          const base::FloatModeScope callers(mode);
+          multiply(product);
+        };
+      });
 }
 
 void Device::create_handle(void* queue, const char* library, void** handle) {

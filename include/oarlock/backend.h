@@ -204,6 +204,16 @@ typedef struct OarlockBackendCollective {
   uint64_t destination_count, source_count; /* in elements */
 } OarlockBackendCollective;
 
+/* What a capture may be given. */
+typedef int32_t OarlockWorkKind;
+enum {
+  OARLOCK_WORK_COPY = 0,
+  OARLOCK_WORK_FILL = 1,
+  OARLOCK_WORK_GEMM = 2,
+  OARLOCK_WORK_LAUNCH = 3,
+  OARLOCK_WORK_TASK = 4 /* the program's own calls of the vendor, on `native_queue` */
+};
+
 enum {
   /* Devices can be opened afresh in a forked child. */
   OARLOCK_BACKEND_FORK_SAFE = 1 << 0,
@@ -397,6 +407,37 @@ typedef struct OarlockBackend {
    * same bytes. Sets `whole` to something that all of those share, and `offset` to where this one
    * starts in it. It runs under the runtime's locks, so it must not call the vendor or the host. */
   void (*locate_memory)(void* device, void* allocation, const void** whole, uint64_t* offset);
+
+  /* ---- The vendor's graphs: all eight or none. Without them the runtime replays each operation.
+   *
+   * One thread makes all the calls of a capture, in one go. Its queues come from `create_queue`,
+   * never run anything, and are in one capture at a time; they, their library handles and their
+   * workspaces outlive the graphs. Between `begin_capture` and its end, a work entry that is given
+   * one of them adds to the graph instead of running, with addresses and values as they are then.
+   * It may decline, having added nothing: the runtime then ends the graph there, and does that
+   * operation between graphs. After any failure it discards the capture, and replays its operations
+   * one by one. Meanwhile other threads use the device, and this one may allocate memory and make
+   * handles, but nothing waits for these queues or records an event in them. ---- */
+
+  /* Declines a kind that is never worth offering, and any that it does not know. */
+  OarlockStatus (*can_capture)(void* device, OarlockWorkKind kind);
+  /* Each of the `count` queues, at least one, is a branch: its work is in order, and only marks
+   * order it with the others'. A branch may stay empty. Forking them here, and joining them at the
+   * end, is the backend's job. */
+  OarlockStatus (*begin_capture)(void* device, void* const* queues, int32_t count, void** capture);
+  /* `mark` stands for the queue's work so far, and belongs to the capture. */
+  OarlockStatus (*mark_capture)(void* device, void* capture, void* queue, void** mark);
+  /* The queue's later work follows the mark, which is of another queue of the capture. */
+  OarlockStatus (*wait_in_capture)(void* device, void* capture, void* queue, void* mark);
+  /* Exactly one of these two ends a capture, even if it fails, and leaves the queues fit for
+   * another. `graph` is not null, and is ready to launch. */
+  OarlockStatus (*end_capture)(void* device, void* capture, void** graph);
+  void (*discard_capture)(void* device, void* capture);
+  /* Adds the graph's work to any queue of the device, as one operation. It is ordered after the
+   * graph's last launch, which may still be pending, on this queue or another. */
+  OarlockStatus (*launch_graph)(void* device, void* graph, void* queue);
+  /* Its launches have ended. The memory and the programs that it names may have gone already. */
+  void (*destroy_graph)(void* device, void* graph);
 } OarlockBackend;
 
 /* What a plugin exports. It starts no driver; `host` and the table last for ever. */

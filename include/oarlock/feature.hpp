@@ -30,6 +30,7 @@ enum class Feature : int {
   programs,
   gemm,
   collectives,
+  graphs,  ///< Native or emulated, never none.
 };
 
 enum class DataType : int { f32, f64, f16, bf16, i8, u8, i32, i64 };

@@ -33,10 +33,12 @@ typedef struct OarlockCommunicator OarlockCommunicator;
 typedef struct OarlockContext OarlockContext;
 typedef struct OarlockDevice OarlockDevice;
 typedef struct OarlockEvent OarlockEvent;
+typedef struct OarlockGraph OarlockGraph;
 typedef struct OarlockGuard OarlockGuard;
 typedef struct OarlockKernel OarlockKernel;
 typedef struct OarlockPool OarlockPool;
 typedef struct OarlockProgram OarlockProgram;
+typedef struct OarlockRecording OarlockRecording;
 typedef struct OarlockStream OarlockStream;
 typedef struct OarlockTask OarlockTask;
 typedef struct OarlockThreadPool OarlockThreadPool;
@@ -66,7 +68,8 @@ OARLOCK_API OarlockStatus oarlock_interrupt_guard(OarlockInterruptFunction check
                                                   OarlockRelease release, OarlockGuard** guard);
 
 /* Names the caller's line, for race reports, in the thread's next copy, fill, zero, upload,
- * download, gemm, collective or oarlock_view_host. `file` is null, or text that lasts for ever. */
+ * download, gemm, collective, submit, call, replay or oarlock_view_host. `file` is null, or text
+ * that lasts for ever. */
 OARLOCK_API void oarlock_set_source_line(const char* file, int32_t line);
 /* OARLOCK_HERE(oarlock_stream_zero(stream, view)) */
 #define OARLOCK_HERE(call) (oarlock_set_source_line(__FILE__, __LINE__), (call))
@@ -438,6 +441,55 @@ OARLOCK_API OarlockStatus oarlock_gemm_support(OarlockDevice* device, OarlockDat
 OARLOCK_API OarlockStatus oarlock_gemm_provider(OarlockDevice* device, OarlockDataType c,
                                                 OarlockDataType a, OarlockDataType b,
                                                 const char** provider);
+
+typedef struct OarlockHostLaunch {
+  size_t struct_size;
+  uint64_t groups[3], group_size[3], shared_bytes;
+  void* const* arguments; /* for memory, its address; for a value, the address of a copy */
+  size_t argument_count;
+  OarlockThreadPool* threads; /* lent, as is all of this, until the function returns */
+} OarlockHostLaunch;
+
+typedef OarlockStatus (*OarlockHostKernelFunction)(const OarlockHostLaunch* launch, void* data);
+OARLOCK_API OarlockStatus oarlock_kernel_host(const char* name, OarlockHostKernelFunction body,
+                                              void* data, OarlockRelease release,
+                                              OarlockKernel** kernel);
+
+/* ---- Graphs ---- */
+
+typedef struct OarlockGraphOptions {
+  size_t struct_size;
+  const char* name;
+  OarlockGraph* share_memory;
+  int64_t emulated; /* the opposite of GraphOptions::native, so that zero is the default */
+  OarlockPool* pool;
+  int64_t free_after_last_use;
+} OarlockGraphOptions;
+
+typedef struct OarlockGraphInfo {
+  size_t struct_size;
+  uint64_t operations, vendor_graphs, memory_bytes;
+} OarlockGraphInfo;
+
+OARLOCK_API OarlockStatus oarlock_recording_create(OarlockDevice* device,
+                                                   const OarlockGraphOptions* options,
+                                                   OarlockRecording** recording);
+/* Needed after oarlock_recording_finish too. */
+OARLOCK_API void oarlock_recording_destroy(OarlockRecording* recording);
+OARLOCK_API OarlockStatus oarlock_recording_stream(OarlockRecording* recording, int32_t index,
+                                                   OarlockStream** stream);
+OARLOCK_API OarlockStatus oarlock_recording_finish(OarlockRecording* recording,
+                                                   OarlockGraph** graph);
+OARLOCK_API OarlockStatus oarlock_graph_share(OarlockGraph* graph, OarlockGraph** same);
+OARLOCK_API OarlockStatus oarlock_graph_identity(OarlockGraph* graph, size_t* identity);
+OARLOCK_API void oarlock_graph_destroy(OarlockGraph* graph);
+OARLOCK_API OarlockStatus oarlock_graph_device(OarlockGraph* graph, OarlockDevice** device);
+OARLOCK_API OarlockStatus oarlock_graph_info(OarlockGraph* graph, OarlockGraphInfo* info);
+/* A list of characters, of which the last is a null. */
+OARLOCK_API OarlockStatus oarlock_graph_dot(OarlockGraph* graph, char* items, size_t capacity,
+                                            size_t* count);
+OARLOCK_API OarlockStatus oarlock_stream_replay(OarlockStream* stream, OarlockGraph* graph,
+                                                const OarlockAccess* only, size_t only_count);
 
 /* ---- Communicators ---- */
 

@@ -11,6 +11,7 @@
 #include <oarlock/feature.hpp>
 #include <oarlock/function.hpp>
 #include <oarlock/gemm.hpp>
+#include <oarlock/graph.hpp>
 #include <oarlock/interrupt.hpp>
 #include <oarlock/lending.hpp>
 #include <oarlock/log.hpp>

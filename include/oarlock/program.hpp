@@ -10,7 +10,9 @@
 #include <vector>
 
 #include <oarlock/buffer.hpp>
+#include <oarlock/cpu.hpp>
 #include <oarlock/device.hpp>
+#include <oarlock/function.hpp>
 #include <oarlock/handle.hpp>
 
 namespace oarlock {
@@ -54,10 +56,23 @@ struct KernelArgument {
   }
 };
 
-/// An entry point of a Program, which it keeps alive. A default one cannot be launched.
+/// What the body of a Kernel::host receives. Valid until the body returns.
+struct HostLaunch {
+  LaunchShape shape;
+  /// For memory, its address, as Task::data gives it. For a value, the address of a copy.
+  std::span<void* const> arguments;
+  const cpu::ThreadPool& threads;
+};
+
+/// An entry point of a Program, which it keeps alive, or host code. A default one cannot be
+/// launched.
 class OARLOCK_API Kernel : public detail::Handle<detail::KernelState> {
  public:
   Kernel() noexcept : Handle(nullptr) {}
+  /// A kernel for the devices whose tasks do the work themselves, so that one `launch` serves cpu,
+  /// sim and a GPU. `body` runs once for each launch, and several streams may run it at once. On
+  /// other devices the launch throws ErrorCode::unsupported.
+  [[nodiscard]] static Kernel host(std::string name, Function<void(const HostLaunch&)> body);
 
   [[nodiscard]] std::string_view name() const;
   /// The most threads in a group that this kernel can be launched with, which may be fewer than

@@ -21,6 +21,8 @@
 
 namespace oarlock {
 
+class Graph;
+
 namespace detail {
 class Sink;
 
@@ -106,7 +108,8 @@ class OARLOCK_API Stream : public detail::Handle<detail::Sink> {
   /// itself. An exception from it fails the stream with ErrorCode::task_failed; an oarlock::Error
   /// keeps its own code. Declared memory must be the device's own, an accessible peer's, or host
   /// memory that the device can reach.
-  void submit(Accesses accesses, Function<void(Task&)> work, std::string_view label = {}) const;
+  void submit(Accesses accesses, Function<void(Task&)> work, std::string_view label = {},
+              SourceLine where = SourceLine::here()) const;
   /// Each argument is reads(view), writes(view) or a plain value. A bare View or pointer does not
   /// compile. `also` declares memory that the kernel reaches indirectly.
   template <detail::LaunchArgument... Arguments>
@@ -124,7 +127,21 @@ class OARLOCK_API Stream : public detail::Handle<detail::Sink> {
                    std::span<const KernelArgument> arguments) const;
   /// Runs host code once earlier work has finished; later work on the stream waits for it. It may
   /// declare any memory, and may call oarlock.
-  void call(Accesses accesses, Function<void()> callback, std::string_view label = {}) const;
+  void call(Accesses accesses, Function<void()> callback, std::string_view label = {},
+            SourceLine where = SourceLine::here()) const;
+  /// One operation of this stream, which reads and writes all that the graph's work declared.
+  /// Replays of one graph, or of graphs that share memory, never overlap: the library orders them,
+  /// as it does any reuse. Throws ErrorCode::invalid_argument, with the label, if a buffer that the
+  /// graph names has gone.
+  ///
+  /// `only` promises that the graph's tasks, launches and calls touch less this time, as with the
+  /// pages of a cache. It replaces just those of their accesses that its views overlap; oarlock's
+  /// own operations keep theirs, and nothing is bound anew. An entry outside what was recorded, or
+  /// a write where that only reads, is ErrorCode::invalid_argument.
+  ///
+  /// On a recording's stream, the graph's work becomes part of the new one, with temporaries of its
+  /// own. Replays of the two never overlap, since they share tasks.
+  void replay(const Graph& graph, Accesses only = {}, SourceLine where = SourceLine::here()) const;
 
   [[nodiscard]] Event record(EventOptions options = {}) const;
   /// Later work waits for the event, of any device. The caller does not.

@@ -76,6 +76,7 @@ void synchronize(const Waitable& waitable, Seconds seconds) {
 void bind_cpu(nb::module_& module);
 void bind_devices(nb::module_& module);
 void bind_dlpack(nb::module_& module);
+void bind_graphs(nb::module_& module);
 void bind_memory(nb::module_& module);
 void bind_operations(nb::module_& module);
 void bind_packages(nb::module_& module);

@@ -152,7 +152,7 @@ void Held::run(Function<nb::object()> arguments, bool fails_work) const {
 }
 
 SourceLine caller() {
-  if (!race_checking()) return {};
+  if (!race_checking() && open_recordings == 0) return {};
   nb::object frame = nb::borrow(reinterpret_cast<PyObject*>(PyEval_GetFrame()));
   for (; frame.is_valid() && !frame.is_none(); frame = frame.attr("f_back")) {
     const nb::object file = frame.attr("f_code").attr("co_filename");

@@ -3,6 +3,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include <atomic>
 #include <memory>
 #include <utility>
 
@@ -55,7 +56,10 @@ class Held {
   PyObject* object_;
 };
 
-/// The line of Python that called the package, while race checking is on. Needs the lock.
+inline std::atomic<int> open_recordings{0};
+
+/// The line of Python that called the package, while race checking is on or a recording is open.
+/// Needs the lock.
 SourceLine caller();
 
 /// The Python exception for `error`.

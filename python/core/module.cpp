@@ -45,4 +45,5 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_dlpack(module);
   bind_streams(module);
   bind_operations(module);
+  bind_graphs(module);
 }

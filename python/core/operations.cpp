@@ -28,8 +28,22 @@ void launch(const Kernel& kernel, const Stream& stream, const std::vector<std::u
   without_lock([&] { stream.launch_with(also.accesses(), kernel, shape, list); });
 }
 
+Kernel host_kernel(std::string name, nb::handle body) {
+  return Kernel::host(std::move(name), [held = Held(body)](const HostLaunch& launch) {
+    held.call([&] {
+      const auto& [groups, size, shared_bytes] = launch.shape;
+      nb::list addresses;
+      for (void* argument : launch.arguments) addresses.append(address_of(argument));
+      return nb::make_tuple(nb::make_tuple(groups.x, groups.y, groups.z),
+                            nb::make_tuple(size.x, size.y, size.z), shared_bytes, addresses,
+                            cpu::ThreadPool(launch.threads));
+    });
+  });
+}
+
 void bind_programs(nb::module_& module) {
   bind_handle<Kernel>(module, "Kernel")
+      .def_static("host", host_kernel)
       .def("name", &Kernel::name)
       .def("max_group_size", &Kernel::max_group_size, unlocked)
       .def("launch", launch);

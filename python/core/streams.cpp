@@ -107,7 +107,9 @@ void bind_user_code(nb::module_& module, nb::class_<Stream>& type) {
              Function<void(Task&)> body = [held = Held(work), declared](Task& task) {
                run_task(held, declared, task);
              };
-             without_lock([&] { stream.submit(declared->accesses(), std::move(body), label); });
+             without_lock([&, where = caller()] {
+               stream.submit(declared->accesses(), std::move(body), label, where);
+             });
            })
       .def("call", [](const Stream& stream, nb::handle callback, nb::handle reads,
                       nb::handle writes, std::string_view label) {
@@ -116,7 +118,9 @@ void bind_user_code(nb::module_& module, nb::class_<Stream>& type) {
           const Running running(declared.get(), Running::As::task);
           held.call();
         };
-        without_lock([&] { stream.call(declared->accesses(), std::move(body), label); });
+        without_lock([&, where = caller()] {
+          stream.call(declared->accesses(), std::move(body), label, where);
+        });
       });
 }
 

@@ -58,8 +58,10 @@ from ._errors import (
     VendorError,
 )
 from ._gemm import Matrix, gemm, gemm_provider, gemm_support
+from ._graph import Graph, GraphInfo
 from ._pool import Pool, PoolStats
-from ._program import Access, Kernel, Program, reads, writes
+from ._program import Access, HostLaunch, Kernel, Program, reads, writes
+from ._recording import Recording
 from ._stream import Event, Rows, Stream, Task
 from ._support import format_bytes, parse_bytes
 
@@ -77,6 +79,9 @@ __all__ = [
     "Error",
     "Event",
     "ForkedError",
+    "Graph",
+    "GraphInfo",
+    "HostLaunch",
     "InterruptedError",
     "InvalidArgumentError",
     "Kernel",
@@ -88,6 +93,7 @@ __all__ = [
     "PoolStats",
     "Program",
     "RaceError",
+    "Recording",
     "Rows",
     "Stream",
     "Task",

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from . import _core
 from ._buffer import Buffer, Shape, extents_of
-from ._device import Device, DeviceLike, device_handle
-from ._errors import InvalidArgumentError
+from ._callbacks import runnable
+from ._device import Device, DeviceLike, current_device, device_handle
+from ._errors import InvalidArgumentError, UnsupportedError
 from ._support import BytesLike, Handle, interruptibly
+from .cpu import ThreadPool
 
 Dim = Shape
 """One to three extents."""
@@ -36,17 +38,46 @@ def writes(buffer: Buffer) -> Access:
     return Access(buffer, True)
 
 
+class HostLaunch(NamedTuple):
+    """What the body of a `Kernel.host` receives. Its addresses are valid until the body returns."""
+
+    groups: tuple[int, int, int]
+    group_size: tuple[int, int, int]
+    shared_bytes: int
+    arguments: list[int]
+    """For memory, its address. For a value, the address of a copy."""
+    threads: ThreadPool
+
+    def memory(self, index: int, size: int, *, write: bool = False) -> memoryview:
+        """The first `size` bytes of an argument, on cpu and sim."""
+        if (device := current_device()).backend not in ("cpu", "sim"):
+            raise UnsupportedError(f"a kernel of {device} cannot touch memory; use arguments")
+        return _core.bytes_at(self.arguments[index], size, write)
+
+
 class Kernel(Handle[_core.Kernel]):
-    """An entry point of a `Program`, which it keeps alive. See `Stream.launch`."""
+    """An entry point of a `Program`, which it keeps alive, or host code. See `Stream.launch`."""
 
     __slots__ = ()
 
     def __init__(self) -> None:
-        raise TypeError("get a Kernel from Program.kernel")
+        raise TypeError("get a Kernel from Program.kernel or Kernel.host")
+
+    @classmethod
+    def host(cls, name: str, body: Callable[[HostLaunch], object]) -> Kernel:
+        """For the devices whose tasks do the work themselves. `body` runs once for each launch."""
+        runnable(body)
+
+        def run(*fields: Any) -> object:
+            groups, group_size, shared_bytes, arguments, threads = fields
+            pool = ThreadPool._wrap(threads)
+            return body(HostLaunch(groups, group_size, shared_bytes, arguments, pool))
+
+        return cls._wrap(_core.Kernel.host(name, run))
 
     @property
     def name(self) -> str:
-        """As given to `Program.kernel`."""
+        """As given to `Program.kernel` or `host`."""
         return self._handle.name()
 
     @property

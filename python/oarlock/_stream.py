@@ -14,7 +14,8 @@ from ._callbacks import runnable
 from ._device import Device, DeviceLike, device_handle
 from ._dtypes import BYTE, PACKERS, DTypeLike, check_same, dtype_of
 from ._errors import Error, InvalidArgumentError, UnsupportedError
-from ._program import Dim, Kernel, KernelArgument, launch_argument, three_extents
+from ._graph import Graph
+from ._program import Access, Dim, Kernel, KernelArgument, launch_argument, three_extents
 from ._support import MEMORY_KINDS, ArrayLike, Handle, MemoryKind, Size, choose, parse_bytes, unwrap
 from ._transfer import transfer
 from .cpu import ThreadPool
@@ -387,6 +388,21 @@ class Stream(Handle[_core.Stream]):
         values = [launch_argument(argument) for argument in arguments]
         unwrap(kernel, Kernel).launch(
             self._handle, extents, shared_bytes, values, _listed(reads), _listed(writes)
+        )
+
+    def replay(self, graph: Graph, only: Iterable[Access] = ()) -> None:
+        """Enqueues the graph's work as one operation. Its replays never overlap.
+
+        `only` lists `reads(buffer)` and `writes(buffer)`, and promises that the graph's tasks,
+        launches and calls touch just those parts of the buffers that they overlap.
+        """
+        entries = list(only)
+        if not all(isinstance(entry, Access) for entry in entries):
+            raise TypeError("only lists oarlock.reads(buffer) and oarlock.writes(buffer)")
+        unwrap(graph, Graph).replay(
+            self._handle,
+            [entry.buffer for entry in entries if not entry.write],
+            [entry.buffer for entry in entries if entry.write],
         )
 
     @blames_itself

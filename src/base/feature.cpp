@@ -10,8 +10,8 @@ namespace {
 constexpr std::array feature_names{
     "fp16",           "bf16",          "fp64",       "int8", "matrix_fp16",  "matrix_int8",
     "pointers",       "streams",       "async_copy", "fill", "event_timing", "stream_priority",
-    "virtual_memory", "pinned_memory", "programs",   "gemm", "collectives"};
-static_assert(feature_names.size() == static_cast<std::size_t>(Feature::collectives) + 1);
+    "virtual_memory", "pinned_memory", "programs",   "gemm", "collectives",  "graphs"};
+static_assert(feature_names.size() == static_cast<std::size_t>(Feature::graphs) + 1);
 
 template <class Names, class Enum>
 std::string_view name_in(const Names& names, Enum value) {

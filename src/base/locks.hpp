@@ -33,6 +33,7 @@ enum class Rank : int {
   mpi,
   // These may not: a driver call that finds its device lost takes every stream's lock.
   stream,
+  graph,
   pool_attach,
   heap,
   lane,

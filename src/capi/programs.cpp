@@ -70,6 +70,24 @@ OarlockStatus oarlock_program_kernel(OarlockProgram* program, const char* name,
   return guarded([&] { OARLOCK_GIVE(kernel, OARLOCK_OF(program).kernel(OARLOCK_NEED(name))); });
 }
 
+OarlockStatus oarlock_kernel_host(const char* name, OarlockHostKernelFunction body, void* data,
+                                  OarlockRelease release, OarlockKernel** kernel) {
+  UserData owned(data, release);
+  return guarded([&] {
+    auto run = [body = OARLOCK_NEED(body), owned = std::move(owned)](const HostLaunch& launch) {
+      OarlockThreadPool threads{{launch.threads}};
+      const auto& [groups, size, shared_bytes] = launch.shape;
+      const OarlockHostLaunch theirs{
+          sizeof theirs, {groups.x, groups.y, groups.z}, {size.x, size.y, size.z},
+          shared_bytes,  launch.arguments.data(),        launch.arguments.size(),
+          &threads};
+      const CallbackScope scope;
+      scope.finish(body(&theirs, owned.get()));
+    };
+    OARLOCK_GIVE(kernel, Kernel::host(OARLOCK_NEED(name), std::move(run)));
+  });
+}
+
 OarlockStatus oarlock_kernel_share(OarlockKernel* kernel, OarlockKernel** same) {
   return guarded([&] { OARLOCK_GIVE(same, OARLOCK_OF(kernel)); });
 }

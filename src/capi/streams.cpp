@@ -120,7 +120,7 @@ OarlockStatus oarlock_stream_submit(OarlockStream* stream, const OarlockAccess* 
       scope.finish(work(&task, owned.get()));
     };
     OARLOCK_OF(stream).submit(AccessList(OARLOCK_SPAN(accesses, access_count)), std::move(run),
-                              or_empty(label));
+                              or_empty(label), callers_line());
   });
 }
 
@@ -134,7 +134,7 @@ OarlockStatus oarlock_stream_call(OarlockStream* stream, const OarlockAccess* ac
       scope.finish(callback(owned.get()));
     };
     OARLOCK_OF(stream).call(AccessList(OARLOCK_SPAN(accesses, access_count)), std::move(run),
-                            or_empty(label));
+                            or_empty(label), callers_line());
   });
 }
 

@@ -5,9 +5,13 @@
 
 #include "base/float_mode.hpp"
 #include "device/marker.hpp"
+#include "memory/location.hpp"
+#include "memory/origin.hpp"
 
 namespace oarlock::detail {
 
+class Deferred;
+class Entry;
 class Work;
 
 enum class Step {
@@ -45,6 +49,23 @@ class Command {
   /// Another stream's point, if that is what it parks for.
   [[nodiscard]] virtual const order::Point* awaited() const noexcept { return nullptr; }
 
+  // What a graph asks of the commands that it keeps.
+
+  /// The same work with its temporaries elsewhere. This command outlives the new one. Only an
+  /// operation that gives its stream to its Claims can have temporaries, and needs this.
+  [[nodiscard]] virtual std::unique_ptr<Entry> relocated(const Relocation& moved) const;
+  /// What kind of work issue() would offer the device's queue; nullopt if it needs the host.
+  [[nodiscard]] virtual std::optional<OarlockWorkKind> queued_as(Session& /*session*/) const {
+    return std::nullopt;
+  }
+  /// The graph is going. What the command holds for the device must last until this point.
+  virtual void keep_until(const order::Point& /*last_replay*/) const noexcept {}
+  [[nodiscard]] virtual const Deferred* deferred() const noexcept { return nullptr; }
+  /// The line that made it, for a command that may declare nothing.
+  [[nodiscard]] virtual SourceLine where() const noexcept { return {}; }
+  /// Null unless it is part of a replay.
+  [[nodiscard]] virtual const Origin* origin() const noexcept { return nullptr; }
+
   [[nodiscard]] bool is_work() const noexcept {
     return role == Role::work || role == Role::user_code;
   }
@@ -55,8 +76,9 @@ class Command {
 
   // Set by constructors alone.
   const Role role;
-  bool host_only = false;     ///< issue() is not to be asked.
-  bool skips_itself = false;  ///< It is issued on a failed stream too, since peers wait for it.
+  bool host_only = false;      ///< issue() is not to be asked.
+  bool has_host_code = false;  ///< A part of it is user code that is host_only.
+  bool skips_itself = false;   ///< It is issued on a failed stream too, since peers wait for it.
   std::optional<base::FloatMode> float_mode;  ///< The caller's, for work that computes on the host.
   std::uint64_t bytes = 0;                    ///< What it moves; if 0, all that it declares.
 
@@ -68,10 +90,11 @@ class Command {
 /// The state of one run of a command. Once it has its tick, it is the issuer's alone.
 struct Run {
   order::Tick tick = 0;
-  bool on_host = false;        ///< What is left of it is for Command::run.
-  bool partly_queued = false;  ///< The vendor took a part before it declined the rest.
-  bool resumed = false;        ///< It has been parked.
-  bool cancelled = false;      ///< Set under the stream's lock, while it is not being issued.
+  bool on_host = false;          ///< What is left of it is for Command::run.
+  bool partly_queued = false;    ///< The vendor took a part before it declined the rest.
+  bool behind_own_work = false;  ///< Earlier steps of its replay, at the same tick, are queued.
+  bool resumed = false;          ///< It has been parked.
+  bool cancelled = false;        ///< Set under the stream's lock, while it is not being issued.
   /// The command's own count of how far it has got. A worker may raise it while the run is parked.
   std::atomic<std::int64_t> stage{0};
 

@@ -35,6 +35,10 @@ DeclaredViews::DeclaredViews(const Claims& claims) {
   while (views_.size() > last + 1) views_.pop_back();
 }
 
+DeclaredViews::DeclaredViews(const DeclaredViews& other, const Relocation& moved) {
+  for (const Resolved& one : other.views_) views_.push_back({one.view, moved(one.location)});
+}
+
 std::optional<Location> DeclaredViews::find(View view) const noexcept {
   // Of those that start no later, the last also ends last.
   const Resolved* after = std::partition_point(

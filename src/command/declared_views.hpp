@@ -11,6 +11,7 @@ namespace oarlock::detail {
 class DeclaredViews {
  public:
   explicit DeclaredViews(const Claims& claims);
+  DeclaredViews(const DeclaredViews& other, const Relocation& moved);
 
   /// Where a view starts, if it lies within one of them. Takes log n steps.
   [[nodiscard]] std::optional<Location> find(View view) const noexcept;

@@ -27,7 +27,7 @@ class Entry {
 
  private:
   // Room for a fill or a copy, for a task, and for a launch.
-  static constexpr std::size_t small = 256, medium = 576, large = 1408;
+  static constexpr std::size_t small = 256, medium = 640, large = 1536;
 };
 using EntryPtr = std::unique_ptr<Entry>;
 

@@ -16,6 +16,7 @@ struct Equipment {
   /// Kept only while more commands wait in the FIFO: the pool could not hand them out again before
   /// the work enqueued by then had ended.
   std::vector<Buffer> spare_workspaces;
+  bool captured = false;  ///< A vendor's graph has the workspaces' addresses, so none may go.
 
   LibraryHandle& handle(std::string_view library) {
     for (LibraryHandle& handle : handles) {

@@ -11,10 +11,11 @@ namespace oarlock::detail {
 /// command and gives it to the sink, so it need not know when the command runs, or how often.
 class Sink : public Progress {
  public:
-  /// Throws ErrorCode::forked for an inherited stream.
+  /// Throws for an inherited stream, and for that of a recording that has ended.
   static Sink& of(const Stream& stream) {
     Sink& sink = *Internal::state(stream);
     sink.session().check_process();
+    if (sink.stand_in() != nullptr) sink.check_open();
     return sink;
   }
 
@@ -24,6 +25,12 @@ class Sink : public Progress {
   /// The backend's queue, and the vendor's own name for it. Null where the device has no queues.
   [[nodiscard]] void* queue() const noexcept { return queue_; }
   [[nodiscard]] void* native_queue() const noexcept { return native_queue_; }
+  /// Whether its tasks do the work themselves.
+  [[nodiscard]] bool tasks_on_host() const {
+    DeviceState& device = session().device;
+    return device.host_tasks ||
+           (stand_in() != nullptr ? !device.has(Feature::streams) : queue_ == nullptr);
+  }
   /// Whether its work runs only under the seeded scheduler.
   [[nodiscard]] bool seeded() const noexcept { return seeded_; }
 
@@ -33,6 +40,12 @@ class Sink : public Progress {
   virtual void wait_for(const MarkerPtr& marker) = 0;
   /// From the device's default pool of that kind.
   virtual Buffer allocate(MemoryKind kind, std::size_t bytes, const AllocateOptions& options) = 0;
+  /// For the command with that tick, which is being issued.
+  virtual Buffer workspace(std::size_t bytes, order::Tick running);
+  virtual void check_open() const {}
+
+  /// For a recording's stream, when `call` needs a live one.
+  [[noreturn]] void refuse(std::string_view call) const;
 
  protected:
   Sink(Session& session, StreamOptions options, bool adopted);

@@ -25,8 +25,10 @@ View Work::workspace(std::size_t bytes) {
       workspaces_.push_back(std::move(*best));
       spares.erase(best);
     } else {
-      equipment.drop_spare_workspaces(tick - 1);
-      workspaces_.push_back(allocate_workspace(stream, bytes, tick));
+      if (!equipment.captured)
+        equipment.drop_spare_workspaces(run.behind_own_work ? tick : tick - 1);
+      spares.reserve(spares.size() + workspaces_.size() + 1);  // for the destructor
+      workspaces_.push_back(stream.workspace(bytes, tick));
     }
     own = workspaces_.end() - 1;
   }

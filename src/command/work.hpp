@@ -28,7 +28,9 @@ class Work {
   [[nodiscard]] void* queue() const noexcept { return queue_; }
   void block() noexcept { queue_ = nullptr; }
   /// Whether all earlier work has ended.
-  [[nodiscard]] bool drained() const noexcept { return stream.completed() + 1 >= tick; }
+  [[nodiscard]] bool drained() const noexcept {
+    return stream.completed() + 1 >= tick && !run.behind_own_work;
+  }
   /// Whether the host should do this much at once, which beats waking a worker.
   [[nodiscard]] bool is_quick(std::uint64_t bytes) const noexcept {
     return bytes <= 32 * 1024 && drained() && !stream.seeded();
@@ -55,6 +57,8 @@ class Work {
   void note_queued() noexcept { run.partly_queued |= queue_ != nullptr; }
   /// For Command::run, which has no Step to return: it is to be called again after a wake.
   void park() noexcept { outcome_ = Step::parked; }
+  /// For a Command::run that went back to the queue, and has left work there.
+  void end_in_queue() noexcept { outcome_ = Step::queued; }
   [[nodiscard]] Step outcome() const noexcept { return outcome_; }
 
   /// These two may be called from several threads.

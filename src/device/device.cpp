@@ -34,6 +34,8 @@ Support Device::supports(Feature feature) const {
       return native_or(device.host_memory || device.has(feature), Support::emulated);
     case Feature::stream_priority:
       return native_or(device.has(Feature::streams) && device.has(feature), Support::none);
+    case Feature::graphs:
+      return native_or(device.has(Feature::streams) && device.has(feature), Support::emulated);
     case Feature::collectives:
       return native_or(device.has(feature), Support::emulated);
     case Feature::pointers:

@@ -14,6 +14,7 @@ struct Actor;
 namespace oarlock::detail {
 
 class PoolLane;
+struct Region;
 
 /// Told when a stream reaches a tick. wake() is brief, may be spurious, and runs under no stream's
 /// lock.
@@ -67,6 +68,8 @@ class Progress : public order::Timeline, public std::enable_shared_from_this<Pro
   [[nodiscard]] bool adopted() const noexcept { return adopted_; }
   /// Whether another library may add work to its queue.
   [[nodiscard]] bool exposed() const noexcept { return exposed_.load(std::memory_order_relaxed); }
+  /// Null for a live stream. For a recording's, the Region::stand_in of its temporaries.
+  [[nodiscard]] const Region* stand_in() const noexcept { return stand_in_; }
   /// A Stream is a shared_ptr with a count of its own. Null once the last one has gone.
   [[nodiscard]] std::shared_ptr<Progress> handle() const noexcept { return handles_.lock(); }
   [[nodiscard]] long handle_count() const noexcept { return handles_.use_count(); }
@@ -113,6 +116,7 @@ class Progress : public order::Timeline, public std::enable_shared_from_this<Pro
   const std::shared_ptr<Session> session_;
   const bool adopted_;
   std::atomic<bool> exposed_;
+  const Region* stand_in_ = nullptr;
   std::weak_ptr<Progress> handles_;
 
  private:

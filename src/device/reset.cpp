@@ -33,7 +33,7 @@ std::vector<std::string> held_objects(const Lease& session) {
     if (program_holds(*session, *stream)) held.push_back(stream->describe());
   }
   if (held.empty() && session.use_count() > 2) {  // beyond the device's own lease, and this one
-    held.emplace_back("a pool, adopted buffer, program, communicator, timed event or guard");
+    held.emplace_back("a pool, adopted buffer, program, graph, communicator, timed event or guard");
   }
   constexpr std::size_t most_named = 8;
   if (held.size() > most_named) {

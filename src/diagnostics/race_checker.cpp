@@ -38,19 +38,22 @@ const std::shared_ptr<order::Actor>& actor_of(Sink& stream) {
 }
 
 struct CheckedBuffer final : BufferHistory, order::MemoryMap::Tenant {
+  explicit CheckedBuffer(order::MemoryMap& map) noexcept : map(map) {}
+
   void forget(bool freed) noexcept override {
     const std::lock_guard lock(*checker_lock);
     map.leave(*this, freed);
     delete this;
   }
 
-  order::MemoryMap& map = *memory_map;  // a forked child has another
+  order::MemoryMap& map;  // a forked child has another, and so has each recording
 };
 
 // Where a buffer starts, in terms that every other buffer over the same memory shares.
 std::pair<order::MemoryMap::Space, std::uint64_t> start_of(const Location& location) noexcept {
   const auto number = [](const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); };
   const Region& region = *location.region;
+  if (location.temporary()) return {{number(&region), 0}, location.offset};
   if (region.on_host) return {{}, number(location.address())};
   if (region.address != nullptr) return {{number(region.session), 0}, number(location.address())};
   const void* whole = region.native != nullptr ? region.native : region.handle;
@@ -63,9 +66,9 @@ std::pair<order::MemoryMap::Space, std::uint64_t> start_of(const Location& locat
 }
 
 // For one that is not empty.
-CheckedBuffer& checked(BufferRecord& record) {
+CheckedBuffer& checked(BufferRecord& record, order::MemoryMap* map = nullptr) {
   if (record.history == nullptr) {
-    auto buffer = std::make_unique<CheckedBuffer>();
+    auto buffer = std::make_unique<CheckedBuffer>(map != nullptr ? *map : *memory_map);
     const auto [space, begin] = start_of(record.location);
     buffer->map.enter(*buffer, space, begin, begin + record.size);
     record.history = buffer.release();
@@ -99,6 +102,15 @@ const order::Moment* frame_moment() {
   return frame != nullptr ? frame->moment.get() : nullptr;
 }
 
+std::string describe_operation(std::string_view name, const std::string* graph,
+                               SourceLine replayed) {
+  if (graph == nullptr) return base::quoted(name);
+  return base::format("{} of graph {}{}", base::quoted(name), base::quoted(*graph),
+                      replayed.file != nullptr
+                          ? base::format(" (replayed at {}:{})", replayed.file, replayed.line)
+                          : "");
+}
+
 std::string describe_access(std::string_view who, bool write, SourceLine where) {
   return base::format(
       "{} {} them{}", who, write ? "writes" : "reads",
@@ -110,7 +122,8 @@ std::string describe_access(std::string_view who, bool write, SourceLine where) 
   const order::Use& other = *conflict.use;
   const CheckedBuffer& buffer = checked(claim.record());
   const std::string earlier = base::format(
-      "{} on {}{}", base::quoted(other.operation), other.place.actor->name,
+      "{} on {}{}", describe_operation(other.operation, other.graph.get(), other.replayed_at),
+      other.place.actor->name,
       other.buffer != buffer.id() ? ", through another buffer over the same memory," : "");
   base::fail(ErrorCode::race,
              "race on {}, in the {} bytes from {} to {}:\n  earlier: {}\n  now:     {}\n"
@@ -121,15 +134,19 @@ std::string describe_access(std::string_view who, bool write, SourceLine where) 
 }
 
 void refuse_races(const order::Moment& moment, std::string_view operation,
-                  std::span<const Claim> claims) {
+                  std::span<const Claim> claims, SourceLine replayed_at) {
   for (const Claim& claim : claims) {
     if (claim.size() == 0) continue;
     const Touch touch(claim);
     const auto conflict = touch.history.conflict(moment, touch.bytes, claim.access.write);
     if (!conflict) continue;
     const order::Use& other = *conflict->use;
+    const std::string who =
+        claim.origin != nullptr
+            ? describe_operation(claim.origin->operation, claim.origin->graph.get(), replayed_at)
+            : base::quoted(operation);
     throw_race(
-        claim, base::format("{} on {}", base::quoted(operation), moment.actor->name),
+        claim, base::format("{} on {}", who, moment.actor->name),
         base::format("Before this, make {} wait for {}: Stream::wait(other), or wait for an "
                      "event recorded after {}.",
                      moment.actor->name, other.place.actor->name, base::quoted(other.operation)),
@@ -139,7 +156,7 @@ void refuse_races(const order::Moment& moment, std::string_view operation,
 
 // All of them, or none.
 void record_uses(const order::Moment& moment, std::string_view operation,
-                 std::span<const Claim> claims) {
+                 std::span<const Claim> claims, SourceLine replayed_at) {
   base::SmallVector<order::Use*, 6> added;
   added.reserve(claims.size());
   std::shared_ptr<order::Use> use;
@@ -147,8 +164,11 @@ void record_uses(const order::Moment& moment, std::string_view operation,
     for (const Claim& claim : claims) {
       if (claim.size() == 0) continue;
       const Touch touch(claim);
-      use = make_cached<order::Use>(moment, operation, claim.access.where, claim.access.write,
-                                    touch.buffer.id());
+      use = make_cached<order::Use>(moment,
+                                    claim.origin != nullptr ? claim.origin->operation : operation,
+                                    claim.access.where, claim.access.write, touch.buffer.id());
+      if (claim.origin != nullptr) use->graph = claim.origin->graph;
+      use->replayed_at = replayed_at;
       touch.history.add(touch.bytes, use);
       added.push_back(use.get());
     }
@@ -166,6 +186,43 @@ void record_uses(const order::Moment& moment, std::string_view operation,
 
 }  // namespace
 
+/// A record of its own for each buffer, since a record has room for one history.
+struct RaceChecker::Sandbox::Shadows {
+  order::MemoryMap map;
+  std::map<std::pair<const BufferRecord*, std::uint64_t>, BufferRecord> records;
+};
+
+RaceChecker::Sandbox::Sandbox() : shadows_(std::make_unique<Shadows>()) {}
+
+RaceChecker::Sandbox::~Sandbox() {
+  for (auto& [buffer, shadow] : shadows_->records) {
+    if (shadow.history != nullptr) shadow.history->forget(/*freed=*/true);
+  }
+}
+
+void RaceChecker::Sandbox::admit(const std::shared_ptr<order::Actor>& actor,
+                                 std::string_view operation, const Claims& claims) {
+  std::vector<Claim> all(claims.items().begin(), claims.items().end());
+  const std::lock_guard lock(*checker_lock);
+  for (Claim& claim : all) {
+    if (claim.size() == 0) continue;
+    const BufferRecord& real = claim.record();
+    View& view = claim.access.view;
+    BufferRecord& shadow = shadows_->records[{&real, Internal::generation(view)}];
+    if (shadow.history == nullptr) {
+      shadow.location = real.location;
+      shadow.size = real.size;
+      shadow.label = real.label;
+      checked(shadow, &shadows_->map);
+    }
+    view = Internal::view(&shadow, 0, Internal::offset(view), view.size());
+  }
+  const order::Moment moment{actor, actor->steps + 1, actor->knowledge};
+  refuse_races(moment, operation, all, claims.replayed_at);
+  record_uses(moment, operation, all, claims.replayed_at);
+  actor->steps = moment.number;
+}
+
 void RaceChecker::turn(bool on) {
   const std::lock_guard lock(*checker_lock);
   // Waits made while checking was off are unknown, so what was recorded before is void.
@@ -182,10 +239,13 @@ void RaceChecker::admit(Sink& stream, Entry& entry, const Claims* claims) {
   if (const order::Moment* caller = frame_moment()) {
     moment.knowledge = order::joined(moment.knowledge, *caller);
   }
-  refuse_races(moment, entry.command->name(), all);
+  const SourceLine replayed_at = claims != nullptr ? claims->replayed_at : SourceLine();
+  refuse_races(moment, entry.command->name(), all, replayed_at);
   // A task that only fills a vendor's queue runs before the earlier work has ended.
-  if (entry.command->runs_user_code() && entry.run.on_host) entry.run.moment = share_moment(moment);
-  record_uses(moment, entry.command->name(), all);
+  if ((entry.command->runs_user_code() && entry.run.on_host) || entry.command->has_host_code) {
+    entry.run.moment = share_moment(moment);
+  }
+  record_uses(moment, entry.command->name(), all, replayed_at);
   actor->steps = moment.number;
   actor->knowledge = std::move(moment.knowledge);
 }

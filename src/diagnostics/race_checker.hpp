@@ -8,6 +8,20 @@ namespace oarlock::detail {
 /// Feeds the program's operations and waits to the race detector. Call it only while checking().
 class RaceChecker {
  public:
+  /// Judges one recording's operations among themselves. It shares no history with live streams.
+  class Sandbox {
+   public:
+    Sandbox();
+    ~Sandbox();
+    /// As RaceChecker::admit, for the next step of an actor that no live stream has.
+    void admit(const std::shared_ptr<order::Actor>& actor, std::string_view operation,
+               const Claims& claims);
+
+   private:
+    struct Shadows;
+    std::unique_ptr<Shadows> shadows_;
+  };
+
   static void turn(bool on);
 
   // Hold the stream's mutex for these two, so that moments are in the order of the ticks.

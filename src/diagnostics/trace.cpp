@@ -20,7 +20,8 @@ constinit base::PerProcess<TraceOutput> trace_output;
 
 struct TracedOperation {
   order::Tick tick = 0;
-  std::string name;  // empty for an attempt that only left an event in the queue
+  std::string name;    // empty for an attempt that only left an event in the queue
+  std::string origin;  // further members of its "args"
   std::uint64_t bytes = 0;
   std::int64_t begin = 0, end = 0;  // on the host
   bool queued = false;
@@ -179,11 +180,12 @@ class Tracks {
     // An arrow needs a slice that has some length at each of its ends.
     track.drawn_until = end = std::max({records ? begin : end, begin + 1, awaited_at + 2});
     write(track, begin,
-          base::format(R"("ph":"X","name":{},"dur":{},"args":{{"bytes":{},"time":"{}"}})",
+          base::format(R"("ph":"X","name":{},"dur":{},"args":{{"bytes":{},"time":"{}"{}}})",
                        json_text(operation.name), TraceFile::time(end - begin), operation.bytes,
                        on_device          ? "device"
                        : operation.queued ? "issue"
-                                          : "host"));
+                                          : "host",
+                       operation.origin));
     if (records) records->traced_at = begin;
     if (awaited_at < opened_at) return;
     const std::string arrow = base::format(R"("name":"wait","cat":"wait","id":{})", ++arrows_);
@@ -219,6 +221,15 @@ void count_use(const DeviceState& device, std::string_view pool, std::uint64_t i
   trace_output->add(device, 0, trace_clock(),
                     base::format(R"("ph":"C","name":{},"args":{{"in_use":{},"reserved":{}}})",
                                  json_text(pool), in_use, reserved));
+}
+
+std::string arguments_of(const Origin& origin) {
+  std::string text = R"(,"graph":)" + json_text(*origin.graph);
+  if (origin.number != 0) text += base::format(R"(,"operation":{})", origin.number);
+  if (origin.where.file != nullptr) {
+    text += R"(,"line":)" + json_text(base::format("{}:{}", origin.where.file, origin.where.line));
+  }
+  return text;
 }
 
 std::string finish_trace() {
@@ -257,6 +268,7 @@ Step Trace::Attempt::end(Step step) noexcept {
   if (began_ && !run_.on_host && step == Step::finished) step = Step::queued;
   if (shown) {
     traced.name = command_.name().empty() ? "unnamed" : command_.name();
+    if (const Origin* origin = command_.origin()) traced.origin = arguments_of(*origin);
     traced.bytes = command_.bytes != 0 ? command_.bytes : run_.declared_bytes;
     traced.begin = run_.traced_from;
     traced.end = trace_clock();

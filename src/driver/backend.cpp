@@ -49,6 +49,12 @@ void drop_incomplete_groups(OarlockBackend& table) {
       table.make_communicator_id == nullptr || table.create_communicator == nullptr) {
     table.collective = nullptr;
   }
+  if (table.create_queue == nullptr || table.can_capture == nullptr ||
+      table.mark_capture == nullptr || table.wait_in_capture == nullptr ||
+      table.end_capture == nullptr || table.discard_capture == nullptr ||
+      table.launch_graph == nullptr || table.destroy_graph == nullptr) {
+    table.begin_capture = nullptr;
+  }
 }
 
 bool has_entries_for(const OarlockBackend& table, Feature feature) {
@@ -72,6 +78,8 @@ bool has_entries_for(const OarlockBackend& table, Feature feature) {
       return table.gemm != nullptr;
     case Feature::collectives:
       return table.collective != nullptr;
+    case Feature::graphs:
+      return table.begin_capture != nullptr;
     default:
       return true;
   }

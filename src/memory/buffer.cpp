@@ -25,12 +25,12 @@ static const Location& disclose(const Claim& claim) noexcept {
 void Buffer::disown(detail::BufferRecord& record) noexcept { record.disown(); }
 
 Device View::device() const {
-  detail::Claims claims;
+  detail::Claims claims(detail::Claims::AnyTemporary{});
   return detail::Internal::wrap(claims.add({*this}, "View::device").location.owner().device);
 }
 
 MemoryKind View::kind() const {
-  detail::Claims claims;
+  detail::Claims claims(detail::Claims::AnyTemporary{});
   return claims.add({*this}, "View::kind").location.region->kind;
 }
 

@@ -14,6 +14,13 @@ std::string Claim::describe() const {
                       location.owner().device.id);
 }
 
+std::string Origin::describe() const {
+  return base::format(
+      "{}graph {}{}", number != 0 ? base::format("operation {} of ", number) : "",
+      base::quoted(*graph),
+      where.file != nullptr ? base::format(", recorded at {}:{}", where.file, where.line) : "");
+}
+
 Claim& Claims::add(const Access& access, std::string_view use) {
   BufferRecord* record = Internal::record(access.view);
   if (record == nullptr) {
@@ -31,6 +38,14 @@ Claim& Claims::add(const Access& access, std::string_view use) {
   }
   Claim& claim = items_.push_back({access, record->location + Internal::offset(access.view)});
   claim.location.owner().check_process();
+  if (claim.location.temporary() && claim.location.region->stand_in != stand_in_ &&
+      !any_temporary_) {
+    base::fail(ErrorCode::invalid_argument,
+               "{}: {} is a temporary of {}, so it has memory only inside that graph's copies, "
+               "fills, products, launches, tasks and collectives; allocate it on a live stream "
+               "before recording, or copy it to a buffer that was",
+               use, claim.describe(), record->stream->describe());
+  }
   if (record->pins() > BufferRecord::most_pins) {
     base::fail(ErrorCode::invalid_argument,
                "{}: {} is declared {} times or more at once; declare fewer, larger views of it",

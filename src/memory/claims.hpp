@@ -4,6 +4,7 @@
 
 #include "base/small_vector.hpp"
 #include "memory/buffer_record.hpp"
+#include "memory/origin.hpp"
 
 namespace oarlock::detail {
 
@@ -12,6 +13,7 @@ struct Claim {
   Access access;
   Location location;
   std::uint64_t row_bytes = 0, pitch = 0;  ///< Set when only rows of the view are touched.
+  const Origin* origin = nullptr;          ///< In a replay, the operation that declared it.
 
   [[nodiscard]] BufferRecord& record() const noexcept { return *Internal::record(access.view); }
   [[nodiscard]] std::size_t size() const noexcept { return access.view.size(); }
@@ -23,7 +25,13 @@ struct Claim {
 /// comes either before it, and is refused, or after it, and waits for it.
 class Claims {
  public:
+  /// Refuses every temporary of a recording.
   Claims() noexcept = default;
+  /// For work whose command can be relocated: takes the temporaries of the stream's recording.
+  explicit Claims(const Progress& stream) noexcept : stand_in_(stream.stand_in()) {}
+  /// For a question that needs no memory: takes any temporary.
+  struct AnyTemporary {};
+  explicit Claims(AnyTemporary /*tag*/) noexcept : any_temporary_(true) {}
   Claims(const Claims&) = delete;
   Claims& operator=(const Claims&) = delete;
   ~Claims() { release(); }
@@ -53,7 +61,11 @@ class Claims {
     items_.clear();
   }
 
+  SourceLine replayed_at;  ///< For claims that have an origin.
+
  private:
+  const Region* stand_in_ = nullptr;
+  bool any_temporary_ = false;
   base::SmallVector<Claim, 6> items_;
 };
 

@@ -18,6 +18,7 @@ bool Location::visible_to(const driver::Backend& backend) const noexcept {
 }
 
 OarlockMemory Location::for_backend(const driver::Backend& backend) const noexcept {
+  if (temporary()) return Location{region->stand_in, offset}.for_backend(backend);
   auto memory = driver::sized<OarlockMemory>();
   if (region->handle != nullptr && &owner().device.backend == &backend) {
     memory.device = owner().driver.handle();
@@ -44,6 +45,7 @@ bool overlap(const Span& left, const Span& right) noexcept {
   const Region& one = *left.start.region;
   const Region& other = *right.start.region;
   if (one.on_host != other.on_host || (!one.on_host && one.session != other.session)) return false;
+  if (&one != &other && (left.start.temporary() || right.start.temporary())) return false;
   const bool addressed = one.on_host || (one.address != nullptr && other.address != nullptr);
   if (!addressed && &one != &other && (one.native == nullptr || one.native != other.native)) {
     return false;

@@ -21,6 +21,9 @@ struct Region {
   void* native = nullptr;
   MemoryKind kind = MemoryKind::host;
   bool on_host = true;  ///< The host can touch it: MemoryKind::host, or a cpu device's memory.
+  /// Set for a recording's temporary, which has no memory yet: what the backend's checks are shown
+  /// in its place. One recording's temporaries all have the same.
+  const Region* stand_in = nullptr;
 };
 
 /// Where a range of memory starts.
@@ -34,6 +37,7 @@ struct Location {
   }
 
   [[nodiscard]] bool on_host() const noexcept { return region->on_host; }
+  [[nodiscard]] bool temporary() const noexcept { return region->stand_in != nullptr; }
   [[nodiscard]] Session& owner() const noexcept { return *region->session; }
   /// For host memory, and for device memory that has pointers.
   [[nodiscard]] std::byte* address() const noexcept {
@@ -49,6 +53,15 @@ struct Location {
   /// Whether `backend` can be told of it: it is host memory, or that backend's own.
   [[nodiscard]] bool visible_to(const driver::Backend& backend) const noexcept;
   [[nodiscard]] OarlockMemory for_backend(const driver::Backend& backend) const noexcept;
+};
+
+/// Gives a recording's temporaries their places. Any other location stays, a default one included.
+class Relocation {
+ public:
+  virtual Location operator()(Location location) const noexcept = 0;
+
+ protected:
+  ~Relocation() = default;
 };
 
 /// `count` rows of `bytes` each, `pitch` apart. A plain range is one row.

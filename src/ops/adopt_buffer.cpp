@@ -91,7 +91,7 @@ class Adoption final : public MemorySource, public Job {
 
 Buffer adopt_memory(const Stream& stream, void* data, std::size_t bytes, AdoptOptions& options,
                     bool read_only) {
-  LiveStream& state = LiveStream::of(stream);
+  LiveStream& state = LiveStream::of(stream, "Buffer::adopt");
   if (options.kind != MemoryKind::device && options.kind != MemoryKind::host) {
     base::fail(ErrorCode::invalid_argument, "{} is not a MemoryKind; use device or host",
                static_cast<int>(options.kind));

@@ -15,6 +15,17 @@ namespace {
       pool.session->device.id, pool.describe(), address);
 }
 
+// Whichever pool is asked, a temporary's memory comes from its graph's.
+Buffer temporary_from(const PoolState& pool, Sink& recording, std::size_t bytes,
+                      const AllocateOptions& options) {
+  if (pool.options.kind == MemoryKind::device && pool.session.get() != &recording.session()) {
+    base::fail(ErrorCode::invalid_argument,
+               "{}: {} cannot allocate for {}; use a stream of the pool's own device",
+               pool.session->device.id, pool.describe(), recording.describe());
+  }
+  return recording.allocate(pool.options.kind, bytes, options);
+}
+
 }  // namespace
 
 Buffer Stream::allocate(std::size_t bytes, AllocateOptions options) const {
@@ -26,20 +37,25 @@ Buffer Stream::allocate_host(std::size_t bytes, AllocateOptions options) const {
 }
 
 Buffer Pool::allocate(const Stream& stream, std::size_t bytes, AllocateOptions options) const {
-  const Wish wish{LiveStream::of(stream).prepare_to_allocate(), bytes, options};
+  Sink& sink = Sink::of(stream);
+  if (sink.stand_in() != nullptr) return temporary_from(*state_, sink, bytes, options);
+  const Wish wish{LiveStream::of(sink).prepare_to_allocate(), bytes, options};
   if (auto* record = PoolState::allocate_cached(state_->id, wish)) return record->own();
   return allocate_or_throw(*state_, wish);
 }
 
 std::optional<Buffer> Pool::try_allocate(const Stream& stream, std::size_t bytes,
                                          AllocateOptions options) const {
-  const Wish wish{LiveStream::of(stream).prepare_to_allocate(), bytes, options};
+  Sink& sink = Sink::of(stream);
+  if (sink.stand_in() != nullptr) return temporary_from(*state_, sink, bytes, options);
+  const Wish wish{LiveStream::of(sink).prepare_to_allocate(), bytes, options};
   BufferRecord* record = PoolState::allocate_cached(state_->id, wish);
   if (record == nullptr) record = state_->allocate(wish);
   return record != nullptr ? std::optional(record->own()) : std::nullopt;
 }
 
 void* Pool::allocate_raw(const Stream& stream, std::size_t bytes, AllocateOptions options) const {
+  LiveStream::of(stream, "Pool::allocate_raw");
   Buffer buffer = allocate(stream, bytes, options);
   if (bytes == 0) return nullptr;
   void* address = buffer.data();
@@ -50,7 +66,7 @@ void* Pool::allocate_raw(const Stream& stream, std::size_t bytes, AllocateOption
 void Pool::record_stream(void* address, const Stream& stream) const {
   state_->session->check_process();
   if (address == nullptr) return;
-  ForeignQueue& foreign = LiveStream::of(stream).foreign;
+  ForeignQueue& foreign = LiveStream::of(stream, "Pool::record_stream").foreign;
   foreign.catch_up();
   if (!state_->raw.record_stream(address, Internal::state(stream)))
     throw_not_live(*state_, address);

@@ -116,7 +116,7 @@ void Context::synchronize(Timeout timeout) const {
   const base::Deadline deadline(timeout);
   std::list<detail::AwaitedWork> all;
   state_->for_each_stream([&](const Stream& stream) {
-    all.emplace_back(detail::LiveStream::of(stream), /*holds_handle=*/true);
+    all.emplace_back(detail::LiveStream::of(stream, "Context::synchronize"), /*holds_handle=*/true);
   });
   detail::Failure first;
   for (detail::AwaitedWork& work : all) {
@@ -159,7 +159,8 @@ Context current_context(Device device) {
 }
 
 void set_default_context(Context context) {  // NOLINT(performance-unnecessary-value-param)
-  detail::Session& session = detail::LiveStream::of(context.compute()).session();
+  detail::Session& session =
+      detail::LiveStream::of(context.compute(), "set_default_context").session();
   std::shared_ptr<detail::DefaultContext> other = std::make_shared<detail::DeviceContext>(context);
   const std::lock_guard lock(session.context_mutex);
   session.default_context.swap(other);

@@ -8,7 +8,7 @@ namespace oarlock {
 
 void Stream::copy(View destination, View source, Rows rows, SourceLine where) const {
   detail::Sink& stream = detail::Sink::of(*this);
-  detail::Claims claims;
+  detail::Claims claims(stream);
   const detail::Span to = claims.add_rows({destination, true, where}, "the copy's destination",
                                           rows.count, rows.bytes, rows.destination_pitch);
   const detail::Span from = claims.add_rows({source, false, where}, "the copy's source", rows.count,

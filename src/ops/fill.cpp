@@ -38,6 +38,15 @@ class FillCommand final : public Command {
     }
   }
 
+  EntryPtr relocated(const Relocation& moved) const override {
+    return one_shot<FillCommand>(moved(destination_), bytes_, pattern_);
+  }
+  std::optional<OarlockWorkKind> queued_as(Session& session) const override {
+    const bool own = !destination_.on_host() && &destination_.owner() == &session;
+    if (!own || !session.device.has(Feature::fill)) return std::nullopt;
+    return OARLOCK_WORK_FILL;
+  }
+
  private:
   bool fill_by_vendor(Work& work) const {
     Session& owner = destination_.owner();
@@ -74,7 +83,7 @@ void Stream::fill_bytes(View destination, const void* pattern, std::size_t bytes
     base::fail(ErrorCode::invalid_argument, "a fill's pattern has 1, 2, 4 or 8 bytes, not {}",
                bytes);
   }
-  detail::Claims claims;
+  detail::Claims claims(stream);
   const detail::Claim& claim = claims.add({destination, true, where}, "fill");
   if ((claim.size() & (bytes - 1)) != 0) {
     base::fail(

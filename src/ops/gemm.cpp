@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 
+#include "command/recording_sink.hpp"
 #include "command/work.hpp"
 #include "ops/gemm_operand.hpp"
 
@@ -63,7 +64,22 @@ class GemmCommand final : public Command {
     float_mode = base::FloatMode::current().without_traps();
   }
 
+  GemmCommand(const GemmCommand& other, const Relocation& moved)
+      : Command(Role::work),
+        operands_(other.operands_),
+        options_(other.options_),
+        name_(other.name()) {
+    for (GemmOperand& operand : operands_) operand.relocate(moved);
+    float_mode = other.float_mode;
+  }
+
   std::string_view name() const noexcept override { return {name_.data(), name_.size()}; }
+  EntryPtr relocated(const Relocation& moved) const override {
+    return one_shot<GemmCommand>(*this, moved);
+  }
+  std::optional<OarlockWorkKind> queued_as(Session& /*session*/) const override {
+    return OARLOCK_WORK_GEMM;
+  }
 
   void check(Session& session) const {
     const bool first_does = session.driver.table().gemm_batch != nullptr;
@@ -177,7 +193,7 @@ void gemm(const Stream& stream, Matrix c, Matrix a, Matrix b, GemmOptions option
   using namespace detail;
   Sink& state = Sink::of(stream);
   Session& session = state.session();
-  Claims claims;
+  Claims claims(state);
   std::array operands{GemmOperand(state, claims, c, "gemm's c", true, where),
                       GemmOperand(state, claims, a, "gemm's a", false, where),
                       GemmOperand(state, claims, b, "gemm's b", false, where)};
@@ -201,6 +217,7 @@ void gemm(const Stream& stream, Matrix c, Matrix a, Matrix b, GemmOptions option
   if (changes_nothing) options.alpha = 1;  // for the check alone
   stack_rows(result, left, right);
   auto entry = one_shot<GemmCommand>(operands, options);
+  if (auto* recording = RecordingSink::of(state)) recording->prepare_checks();
   entry->own.check(session);
   if (!changes_nothing) state.enqueue(std::move(entry), &claims);
 }

@@ -61,7 +61,8 @@ GemmOperand::GemmOperand(Sink& stream, Claims& claims, const Matrix& given, std:
   extent_ = *elements * element_;
   cut_into_parts();
   claims.remove_last();
-  if (!checking() && !tracing()) {  // only they look at the gaps
+  // Only they look at the gaps, and either may be on when a graph is replayed.
+  if (!checking() && !tracing() && stream.stand_in() == nullptr) {
     claims.add({matrix.data.slice(0, extent_), write, where}, name);
     return;
   }

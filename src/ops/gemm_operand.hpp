@@ -31,6 +31,8 @@ class GemmOperand {
     return part_.start + static_cast<std::uint64_t>(index * matrix.batch_stride) * element_;
   }
 
+  void relocate(const Relocation& moved) noexcept { part_.start = moved(part_.start); }
+
   /// Whether any byte is in both.
   [[nodiscard]] bool overlaps(const GemmOperand& other) const noexcept;
 

@@ -2,6 +2,7 @@
 
 #include "base/sizes.hpp"
 #include "base/text.hpp"
+#include "command/recording_sink.hpp"
 #include "command/work.hpp"
 #include "ops/program_state.hpp"
 
@@ -21,11 +22,12 @@ class LaunchCommand final : public Command {
     slots_.reserve(arguments.size());
     std::byte* value = values_.data();
     for (const KernelArgument& argument : arguments) {
-      Slot& slot = slots_.push_back({driver::sized<OarlockBackendArgument>(), {}});
+      Slot& slot = slots_.push_back({driver::sized<OarlockBackendArgument>(), {}, {}});
       pointers_.push_back(&slot.argument);
       if (argument.access != nullptr) {
         const Claim& claim = claims.add(*argument.access, "launch");
         check_reachable(stream, claim, Reach::task);
+        slot.location = claim.location;
         slot.memory = claim.location.for_backend(stream.session().device.backend);
         slot.argument = {sizeof slot.argument, &slot.memory, nullptr, claim.size(),
                          claim.access.write ? 1 : 0};
@@ -42,7 +44,31 @@ class LaunchCommand final : public Command {
                pointers_.size()};
   }
 
+  /// Its values stay in `other`.
+  LaunchCommand(const LaunchCommand& other, const Relocation& moved)
+      : Command(Role::work), request(other.request), kernel_(other.kernel_) {
+    slots_.reserve(other.slots_.size());
+    for (const Slot& theirs : other.slots_) {
+      Slot& slot = slots_.push_back(theirs);
+      pointers_.push_back(&slot.argument);
+      if (slot.argument.memory == nullptr) continue;
+      slot.location = moved(slot.location);
+      slot.memory = slot.location.for_backend(kernel_->program->session->device.backend);
+      slot.argument.memory = &slot.memory;
+    }
+    request.arguments = pointers_.data();
+  }
+
   std::string_view name() const noexcept override { return kernel_->name; }
+  EntryPtr relocated(const Relocation& moved) const override {
+    return one_shot<LaunchCommand>(*this, moved);
+  }
+  std::optional<OarlockWorkKind> queued_as(Session& /*session*/) const override {
+    return OARLOCK_WORK_LAUNCH;
+  }
+  void keep_until(const order::Point& last_replay) const noexcept override {
+    kernel_->program->note_use(Progress::of(last_replay), last_replay.tick);
+  }
   Step issue(Work& work) const override {
     kernel_->program->note_use(work.stream, work.tick);
     return work.offer(&OarlockBackend::launch, &request);
@@ -55,6 +81,7 @@ class LaunchCommand final : public Command {
   struct Slot {
     OarlockBackendArgument argument;
     OarlockMemory memory;
+    Location location;
   };
 
   static std::size_t padded(std::size_t bytes) {
@@ -91,14 +118,16 @@ void Stream::launch_with(Accesses also, const Kernel& kernel, LaunchShape shape,
     base::fail(ErrorCode::invalid_argument,
                "launch: the kernel is a default one; use Program::kernel");
   }
+  check_dim(shape.groups, 0, "number of groups", state->name);
+  check_dim(shape.group_size, 1, "group size", state->name);
+  if (state->body) return launch_on_host(stream, state, also.items(), shape, arguments);
   if (state->program->session.get() != &session) {
     base::fail(ErrorCode::invalid_argument,
                "kernel {} is of a program for {}, so {} cannot launch it; load the program there",
                base::quoted(state->name), state->program->session->device.id, stream.describe());
   }
-  check_dim(shape.groups, 0, "number of groups", state->name);
-  check_dim(shape.group_size, 1, "group size", state->name);
-  Claims claims;
+  if (auto* recording = RecordingSink::of(stream)) recording->prepare_checks();
+  Claims claims(stream);
   for (const Access& access : also.items()) {
     check_reachable(stream, claims.add(access, "launch"), Reach::task);
   }

@@ -109,9 +109,9 @@ void synchronize_uses(View view, Timeout timeout) {
 
 void hand_over(View view, const Stream& producer, const Stream& consumer) {
   using namespace detail;
-  LiveStream& stream = LiveStream::of(consumer);
+  LiveStream& stream = LiveStream::of(consumer, "hand_over");
   BufferWork work(view, "hand_over");
-  work.add_all_of(LiveStream::of(producer));
+  work.add_all_of(LiveStream::of(producer, "hand_over"));
   // A marker for work before the calling task would land behind it, and never reach the queue.
   if (stream.exposed() && inside_task()) return await(work, {});
 
@@ -132,7 +132,7 @@ void hand_over(View view, const Stream& producer, const Stream& consumer) {
 }
 
 void record_use(View view, const Stream& stream) {
-  detail::LiveStream& user = detail::LiveStream::of(stream);
+  detail::LiveStream& user = detail::LiveStream::of(stream, "record_use");
   detail::Claims claims;
   detail::BufferRecord& record = claims.add({view}, "record_use").record();
   const order::Tick tick = user.frontier();

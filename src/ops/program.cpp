@@ -100,6 +100,7 @@ std::uint64_t Kernel::max_group_size() const {
     base::fail(ErrorCode::invalid_argument,
                "max_group_size: the kernel is a default one; use Program::kernel");
   }
+  if (state_->body) return INT64_MAX;  // the body makes of the shape what it likes
   detail::Session& session = *state_->program->session;
   session.check_process();
   std::uint64_t threads = 0;

@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include <oarlock/program.hpp>
+
 #include "base/locks.hpp"
 #include "device/progress.hpp"
 
@@ -31,6 +33,13 @@ struct KernelState {
   std::shared_ptr<ProgramState> program;
   std::string name;
   void* handle = nullptr;
+  Function<void(const HostLaunch&)> body{};  ///< Of a Kernel::host, which has no program.
 };
+
+class Sink;
+
+/// The rest of Stream::launch_with, for a Kernel::host.
+void launch_on_host(Sink& stream, const std::shared_ptr<KernelState>& kernel, Accesses also,
+                    const LaunchShape& shape, std::span<const KernelArgument> arguments);
 
 }  // namespace oarlock::detail

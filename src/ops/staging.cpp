@@ -4,6 +4,7 @@
 
 #include "base/format.hpp"
 #include "base/interrupt.hpp"
+#include "command/recording_sink.hpp"
 #include "device/stranded.hpp"
 #include "memory/pools.hpp"
 #include "ops/host_memory.hpp"
@@ -17,6 +18,19 @@ namespace {
 
 constexpr std::size_t chunks_in_flight = 4;
 
+void check_host_range(const char* name, const Claim& claim, const void* ordinary,
+                      std::size_t bytes) {
+  if (bytes != claim.size()) {
+    base::fail(ErrorCode::invalid_argument,
+               "{}: the host range has {} bytes and the view {}; slice them to one size", name,
+               bytes, claim.size());
+  }
+  if (overlap({claim.location, bytes}, {Location::ordinary(ordinary), bytes})) {
+    base::fail(ErrorCode::invalid_argument, "{}: the host range of {} bytes overlaps {} itself",
+               name, bytes, claim.describe());
+  }
+}
+
 // The device's side of an upload or download.
 struct Transfer {
   LiveStream& stream;
@@ -27,18 +41,10 @@ struct Transfer {
 
   Transfer(const Stream& handle, const char* name, const Access& access, const void* ordinary,
            std::size_t bytes)
-      : stream(LiveStream::of(handle)), name(name), access(access) {
+      : stream(LiveStream::of(handle, name)), name(name), access(access) {
     const Claim& claim = pinned.add(access, name);
     location = claim.location;
-    if (bytes != claim.size()) {
-      base::fail(ErrorCode::invalid_argument,
-                 "{}: the host range has {} bytes and the view {}; slice them to one size", name,
-                 bytes, claim.size());
-    }
-    if (overlap({location, bytes}, {Location::ordinary(ordinary), bytes})) {
-      base::fail(ErrorCode::invalid_argument, "{}: the host range of {} bytes overlaps {} itself",
-                 name, bytes, claim.describe());
-    }
+    check_host_range(name, claim, ordinary, bytes);
   }
 
   // Whether the vendor can copy it in the queue, given pinned memory.
@@ -67,6 +73,47 @@ struct Transfer {
 };
 
 Location start_of(const Buffer& chunk) { return Internal::record(chunk)->location; }
+
+/// A copy from bytes of its own.
+class RecordedUpload final : public Command {
+ public:
+  RecordedUpload(Location destination, std::shared_ptr<const Buffer> kept)
+      : Command(Role::work),
+        destination_(destination),
+        kept_(std::move(kept)),
+        copy_("upload", {destination, kept_->size()}, {start_of(*kept_), kept_->size()}) {
+    Internal::record(*kept_)->make_room_for_use();
+  }
+
+  std::string_view name() const noexcept override { return copy_.name(); }
+  Step issue(Work& work) const override { return copy_.issue(work); }
+  void run(Work& work) const override { copy_.run(work); }
+  EntryPtr relocated(const Relocation& moved) const override {
+    return one_shot<RecordedUpload>(moved(destination_), kept_);
+  }
+  std::optional<OarlockWorkKind> queued_as(Session& session) const override {
+    return copy_.queued_as(session);
+  }
+  void keep_until(const order::Point& last_replay) const noexcept override {
+    Internal::record(*kept_)->note_use(Progress::of(last_replay), last_replay.tick);
+  }
+
+ private:
+  Location destination_;
+  std::shared_ptr<const Buffer> kept_;
+  CopyCommand copy_;
+};
+
+void record_upload(RecordingSink& stream, const Access& access, const void* source,
+                   std::size_t bytes) {
+  Claims claims(stream);
+  const Claim& claim = claims.add(access, "upload");
+  check_host_range("upload", claim, source, bytes);
+  if (bytes == 0) return;
+  auto kept = std::make_shared<const Buffer>(stream.allocate_kept(bytes));
+  copy_on_host(stream, {start_of(*kept), bytes}, {Location::ordinary(source), bytes});
+  stream.enqueue(one_shot<RecordedUpload>(claim.location, std::move(kept)), &claims);
+}
 
 void await_download(LiveStream& stream, const Marker& marker) {
   // Even on a lost device, the caller's memory is in use until the operation has left the FIFO.
@@ -146,6 +193,9 @@ void download_in_chunks(const Transfer& transfer, std::byte* destination, std::s
 void Stream::upload_bytes(View destination, const void* source, std::size_t bytes,
                           SourceLine where) const {
   using namespace detail;
+  if (auto* recording = RecordingSink::of(Sink::of(*this))) {
+    return record_upload(*recording, {destination, true, where}, source, bytes);
+  }
   Transfer transfer(*this, "upload", {destination, true, where}, source, bytes);
   LiveStream& stream = transfer.stream;
   if (bytes == 0) return;

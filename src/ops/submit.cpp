@@ -1,59 +1,65 @@
 // Stream::submit and Stream::call: user code as stream work.
 #include <oarlock/stream.hpp>
 
-#include "command/work.hpp"
-#include "cpu/internal.hpp"
+#include "ops/user_command.hpp"
 
 namespace oarlock {
 namespace detail {
 namespace {
 
-class UserCommand : public Command {
+class LabelledCommand : public UserCommand {
  public:
   std::string_view name() const noexcept final { return {name_.data(), name_.size()}; }
+  SourceLine where() const noexcept final { return where_; }
 
  protected:
-  UserCommand(std::string_view kind, std::string_view label)
-      : Command(Role::user_code), name_(label.empty() ? kind : label) {
-    float_mode = base::FloatMode::current();
-  }
+  LabelledCommand(std::string_view kind, std::string_view label, SourceLine where)
+      : name_(label.empty() ? kind : label), where_(where) {}
 
  private:
   base::SmallVector<char, 48> name_;
+  SourceLine where_;
 };
 
-class TaskCommand final : public UserCommand {
+class TaskCommand final : public LabelledCommand {
  public:
   TaskCommand(Function<void(Task&)>&& body, const Claims& claims, std::string_view label,
-              bool on_host)
-      : UserCommand("task", label), body_(std::move(body)), declared_(claims) {
+              SourceLine where, bool on_host)
+      : LabelledCommand("task", label, where), own_body_(std::move(body)), declared_(claims) {
     host_only = on_host;
+  }
+  TaskCommand(const TaskCommand& other, const Relocation& moved)
+      : LabelledCommand("task", other.name(), other.where()),
+        body_(other.body_),
+        declared_(other.declared_, moved) {
+    host_only = other.host_only;
+    float_mode = other.float_mode;
   }
 
   Step issue(Work& work) const override {
     work.run_task(body_, declared_);
     return Step::queued;
   }
+  void run(Work& work) const override { run_on_host(work, body_, declared_); }
 
-  void run(Work& work) const override {
-    const auto& threads = work.stream.options().threads;
-    if (!threads || !cpu::is_bound(*threads)) return work.run_task(body_, declared_);
-    Function<void()> on_cores = [&] {
-      const TaskFrame frame(work.stream, work.tick, TaskFrame::Kind::command, work.run.moment);
-      work.run_task(body_, declared_);
-    };
-    cpu::run_on_cores(*threads, on_cores);
+  EntryPtr relocated(const Relocation& moved) const override {
+    return one_shot<TaskCommand>(*this, moved);
+  }
+  std::optional<OarlockWorkKind> queued_as(Session& /*session*/) const override {
+    if (host_only) return std::nullopt;
+    return OARLOCK_WORK_TASK;
   }
 
  private:
-  mutable Function<void(Task&)> body_;  // what it does to its captures is the program's affair
+  mutable Function<void(Task&)> own_body_;  // what it does to its captures is the program's affair
+  Function<void(Task&)>& body_ = own_body_;
   DeclaredViews declared_;
 };
 
-class CallCommand final : public UserCommand {
+class CallCommand final : public LabelledCommand {
  public:
-  CallCommand(Function<void()>&& body, std::string_view label)
-      : UserCommand("call", label), body_(std::move(body)) {
+  CallCommand(Function<void()>&& body, std::string_view label, SourceLine where)
+      : LabelledCommand("call", label, where), body_(std::move(body)) {
     host_only = true;
   }
 
@@ -66,24 +72,26 @@ class CallCommand final : public UserCommand {
 }  // namespace
 }  // namespace detail
 
-void Stream::submit(Accesses accesses, Function<void(Task&)> work, std::string_view label) const {
+void Stream::submit(Accesses accesses, Function<void(Task&)> work, std::string_view label,
+                    SourceLine where) const {
   detail::Sink& stream = detail::Sink::of(*this);
   if (!work) base::fail(ErrorCode::invalid_argument, "submit: the work is empty");
-  detail::Claims claims;
+  detail::Claims claims(stream);
   for (const Access& access : accesses.items()) {
     check_reachable(stream, claims.add(access, "submit"), detail::Reach::task);
   }
-  const bool on_host = stream.queue() == nullptr || stream.session().device.host_tasks;
-  stream.enqueue(detail::one_shot<detail::TaskCommand>(std::move(work), claims, label, on_host),
+  stream.enqueue(detail::one_shot<detail::TaskCommand>(std::move(work), claims, label, where,
+                                                       stream.tasks_on_host()),
                  &claims);
 }
 
-void Stream::call(Accesses accesses, Function<void()> callback, std::string_view label) const {
+void Stream::call(Accesses accesses, Function<void()> callback, std::string_view label,
+                  SourceLine where) const {
   detail::Sink& stream = detail::Sink::of(*this);
   if (!callback) base::fail(ErrorCode::invalid_argument, "call: the callback is empty");
   detail::Claims claims;
   for (const Access& access : accesses.items()) claims.add(access, "call");
-  stream.enqueue(detail::one_shot<detail::CallCommand>(std::move(callback), label), &claims);
+  stream.enqueue(detail::one_shot<detail::CallCommand>(std::move(callback), label, where), &claims);
 }
 
 }  // namespace oarlock

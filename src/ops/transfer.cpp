@@ -195,11 +195,23 @@ Step CopyCommand::issue(Work& work) const {
     return Step::finished;
   }
   Session& session = work.stream.session();
-  const auto is_own = [&](Location side) { return !side.on_host() && &side.owner() == &session; };
-  const bool queued = work.queue() != nullptr && (is_own(to) || is_own(from)) &&
-                      session.device.has(Feature::async_copy) &&
+  const bool queued = work.queue() != nullptr && queued_as(session) &&
                       copy_by_vendor(work, session, destination_, source_);
   return queued ? Step::queued : Step::needs_host;
+}
+
+std::optional<OarlockWorkKind> CopyCommand::queued_as(Session& session) const {
+  const auto is_own = [&](Location side) { return !side.on_host() && &side.owner() == &session; };
+  if (!is_own(destination_.start) && !is_own(source_.start)) return std::nullopt;
+  if (!session.device.has(Feature::async_copy)) return std::nullopt;
+  return OARLOCK_WORK_COPY;
+}
+
+EntryPtr CopyCommand::relocated(const Relocation& moved) const {
+  Span to = destination_, from = source_;
+  to.start = moved(to.start);
+  from.start = moved(from.start);
+  return one_shot<CopyCommand>(name_, to, from);
 }
 
 void CopyCommand::run(Work& work) const {

@@ -29,6 +29,9 @@ struct Use {
   const std::uint64_t buffer;  ///< Tells apart the buffers over the same memory.
   const SourceLine where;
   const std::string operation;
+  /// For an operation of a graph: the name of that, and the line that replayed it.
+  std::shared_ptr<const std::string> graph;
+  SourceLine replayed_at;
 };
 
 struct Conflict {

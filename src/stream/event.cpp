@@ -9,7 +9,7 @@ using namespace detail;
 
 bool Event::done() const {
   if (!state_) return true;
-  LiveStream& stream = LiveStream::of(*state_->stream);
+  LiveStream& stream = LiveStream::of(*state_, "Event::done");
   if (stream.completed() < state_->tick) {
     stream.session().check_process();
     if (!stream.done(state_->tick)) return false;
@@ -20,7 +20,7 @@ bool Event::done() const {
 
 void Event::synchronize(Timeout timeout) const {
   if (!state_) return;
-  LiveStream& stream = LiveStream::of(*state_->stream);
+  LiveStream& stream = LiveStream::of(*state_, "Event::synchronize");
   if (stream.completed() < state_->tick) {
     stream.session().check_process();
     const Goal goal{
@@ -39,7 +39,7 @@ void Event::then(Function<void(const Error*)> callback) const {
     });
   }
   state_->stream->session().check_process();
-  LiveStream::of(*state_->stream)
+  LiveStream::of(*state_, "Event::then")
       .callbacks.add(state_->tick, Marker::ours(state_), std::move(callback));
 }
 

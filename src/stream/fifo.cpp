@@ -9,8 +9,10 @@ Failure failure_of(const LiveStream& stream, const Command& command) noexcept {
   const Error error = driver::current_error(
       command.role == Command::Role::user_code ? ErrorCode::task_failed : ErrorCode::vendor);
   try {
+    const Origin* origin = command.origin();
     const std::string message =
-        base::format("{}: {} failed: {}", stream.describe(), command.name(), error.what());
+        base::format("{}: {}{} failed: {}", stream.describe(), command.name(),
+                     origin != nullptr ? " (" + origin->describe() + ")" : "", error.what());
     base::log(LogLevel::debug, "{}", message);
     return make_failure({error.code(), message, error.vendor_code()});
   } catch (const std::bad_alloc&) {

@@ -25,7 +25,16 @@ class DeadlockCheck;
 class LiveStream final : public Sink {
  public:
   static LiveStream& of(Progress& stream) noexcept { return static_cast<LiveStream&>(stream); }
-  static LiveStream& of(const Stream& stream) { return of(Sink::of(stream)); }
+  /// These two refuse a recording's stream or event, in the name of `call`.
+  static LiveStream& of(const Stream& stream, std::string_view call = "this call") {
+    Sink& sink = Sink::of(stream);
+    if (sink.stand_in() != nullptr) sink.refuse(call);
+    return of(sink);
+  }
+  static LiveStream& of(const Marker& marker, std::string_view call) {
+    if (marker.stream->stand_in() != nullptr) static_cast<Sink&>(*marker.stream).refuse(call);
+    return of(*marker.stream);
+  }
   static LiveStream& of(const order::Point& point) noexcept { return of(Progress::of(point)); }
   static Stream create(Device device, StreamOptions options);
 

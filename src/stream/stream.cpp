@@ -1,6 +1,7 @@
 #include <oarlock/stream.hpp>
 
 #include "base/text.hpp"
+#include "command/recording_sink.hpp"
 #include "command/work.hpp"
 #include "stream/awaited_work.hpp"
 #include "stream/live_stream.hpp"
@@ -54,14 +55,19 @@ Stream Stream::adopt(Device device, void* native, StreamOptions options, Functio
 Device Stream::device() const { return Internal::wrap(state_->session().device); }
 std::uint64_t Stream::id() const { return state_->id(); }
 const StreamOptions& Stream::options() const { return state_->options(); }
-void* Stream::native() const { return LiveStream::of(*this).foreign.expose(); }
+void* Stream::native() const { return LiveStream::of(*this, "Stream::native").foreign.expose(); }
 
 void Stream::set_handle(std::string_view library, void* handle) const {
-  Sink::of(*this).enqueue(one_shot<LendHandle>(base::lower(library), handle), nullptr);
+  LiveStream::of(*this, "Stream::set_handle")
+      .enqueue(one_shot<LendHandle>(base::lower(library), handle), nullptr);
 }
 
 Event Stream::record(EventOptions options) const {
-  LiveStream& stream = LiveStream::of(*this);
+  if (auto* recording = RecordingSink::of(Sink::of(*this));
+      recording != nullptr && !options.timing) {
+    return Internal::wrap<Event>(recording->mark());
+  }
+  LiveStream& stream = LiveStream::of(*this, "an event with timing");
   return Internal::wrap<Event>(options.timing ? record_timed(stream) : stream.markers.record());
 }
 
@@ -72,11 +78,15 @@ void Stream::wait(const Event& event) const {
 
 void Stream::wait(const Stream& other) const {
   Sink& stream = Sink::of(*this);
-  if (other != *this) stream.wait_for(LiveStream::of(other).markers.latest());
+  if (other == *this) return;
+  Sink& source = Sink::of(other);
+  if (auto* recording = RecordingSink::of(source)) return stream.wait_for(recording->mark());
+  if (stream.stand_in() != nullptr) stream.refuse("waiting for " + source.describe());
+  stream.wait_for(LiveStream::of(source).markers.latest());
 }
 
 bool Stream::done() const {
-  LiveStream& stream = LiveStream::of(*this);
+  LiveStream& stream = LiveStream::of(*this, "Stream::done");
   const Moment moment = stream.moment();
   if (!(stream.exposed() ? stream.foreign.all_done() : stream.done(stream.enqueued())))
     return false;
@@ -86,10 +96,11 @@ bool Stream::done() const {
 
 void Stream::synchronize(Timeout timeout) const {
   const Failure failure =
-      AwaitedWork(LiveStream::of(*this), /*holds_handle=*/true).wait(base::Deadline(timeout));
+      AwaitedWork(LiveStream::of(*this, "Stream::synchronize"), /*holds_handle=*/true)
+          .wait(base::Deadline(timeout));
   if (failure) failure->raise();
 }
 
-void Stream::clear_error() const { LiveStream::of(*this).clear_error(); }
+void Stream::clear_error() const { LiveStream::of(*this, "Stream::clear_error").clear_error(); }
 
 }  // namespace oarlock

@@ -133,7 +133,7 @@ void LiveStream::append_wait(const order::Point& point, MarkerPtr marker, bool c
 }
 
 void LiveStream::wait_for(const MarkerPtr& marker) {
-  const Progress& source = *marker->stream;
+  const Progress& source = of(*marker, "a live stream's wait");
   source.session().check_process();
   const auto adds_nothing = [&] {
     if (source.completed() >= marker->tick && !marker->failure) return true;

@@ -3,7 +3,7 @@
 set(vendors cuda ascend cambricon kunlun sophgo)
 
 add_executable(oarlock_soak faults.cpp harness.cpp host_faults.cpp host_memory.cpp main.cpp
-  ordering.cpp player.cpp programs.cpp)
+  ordering.cpp player.cpp programs.cpp recorded_program.cpp)
 target_link_libraries(oarlock_soak PRIVATE oarlock Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(oarlock_soak PRIVATE $<$<CONFIG:Release>:-O1>)
 set_target_properties(oarlock_soak PROPERTIES

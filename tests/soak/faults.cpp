@@ -18,6 +18,24 @@ void multiply(const Stream& stream) {
   require(result == std::array{7.F, 10.F, 15.F, 22.F}, "the product is wrong");
 }
 
+void record_and_replay(const Stream& stream) {
+  const Bytes sent = Dice(2).bytes(kib);
+  const Buffer target = stream.allocate(2 * kib);
+  Recording recording(stream.device());
+  const Stream first = recording.stream(0), second = recording.stream(1);
+  const Buffer temporary = first.allocate(kib);
+  first.upload(temporary, sent);
+  second.wait(first);
+  first.copy(target.slice(0, kib), temporary);
+  second.zero(target.slice(kib, kib));
+  second.call({}, [] {});
+  second.copy(target.slice(kib, kib), temporary);
+  stream.replay(recording.finish());
+  Bytes result(2 * kib);
+  stream.download(result, target);
+  for (const std::size_t half : {0, 1}) require_bytes(&result[half * kib], sent, "a replay");
+}
+
 /// Takes bytes through every kind of copy and wait. If it returns, its results were right.
 void representative_program(Device device, Device peer) {
   const Stream first(device), second(device, {.priority = Priority::high}), beside(peer);
@@ -54,6 +72,7 @@ void representative_program(Device device, Device peer) {
   second.download(between_rows, wide.slice(256, sizeof between_rows));
   require(between_rows[0] == 0x01020304, "the fill is wrong");
   if (device.supports(Feature::gemm) != Support::none) multiply(first);
+  record_and_replay(second);
   static_cast<void>(device.memory());
   for (const Stream& stream : {first, second, beside}) stream.synchronize();
 }
@@ -169,18 +188,26 @@ class Sweep {
     const Fault fault(device_, kind_, nth);
     const auto error = error_of([&] { representative_program(device_, peer_); });
     const auto victim = error && !is_fake(device_) ? "a call" : fault.victim();
+    std::vector<std::string> complaints = take_complaints();
+    const auto gave_up_capture = [](const std::string& text) {
+      return contains_any(text, {"replayed one by one"});
+    };
+    const bool replayed_instead = std::erase_if(complaints, gave_up_capture) > 0;
     if (error) {
       require(victim.has_value(), error->what());
       require(contains_any(error->what(), {device_.id(), peer_.id()}),
               std::string("the error names no device: ") + error->what());
       ++reported_;
+    } else if (victim && replayed_instead) {
+      ++overcome_;
     } else if (victim) {
       judge_silence(*victim);
     }
     if (victim && kind_.on_sim != ErrorCode::device_lost) representative_program(device_, peer_);
     shutdown();
     reset_without_leaks({device_, peer_});
-    for (const std::string& complaint : take_complaints()) {
+    std::ranges::move(take_complaints(), std::back_inserter(complaints));
+    for (const std::string& complaint : complaints) {
       require(is_fake(device_) || contains_any(complaint, {"injected"}), complaint);
     }
     const bool in_reset = !victim && is_fake(device_) && fault.victim();

@@ -76,8 +76,22 @@ void compute(Possessions& own) {
   require(result == std::array{2.F, 2.F, 2.F, 2.F}, "the sum is wrong");
 }
 
+void replay_graphs(Possessions& own) {
+  Recording inner(own.device), outer(own.device);
+  const Buffer temporary = inner.stream().allocate(kib);
+  inner.stream(0).upload(temporary, own.sent);
+  inner.stream(1).call({}, [] {});
+  inner.stream(0).copy(own.target, temporary);
+  outer.stream().zero(own.target);
+  outer.stream().replay(inner.finish());
+  own.second.replay(outer.finish());
+  own.second.download(own.received, own.target);
+  require_bytes(own.received.data(), own.sent, "a replay's result");
+}
+
 void run(Possessions& own) {
   move_bytes(own);
+  replay_graphs(own);
   compute(own);
 }
 

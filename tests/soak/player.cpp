@@ -5,6 +5,8 @@
 #include <stdexcept>
 #include <thread>
 
+#include "recorded_program.hpp"
+
 namespace oarlock::soak {
 namespace {
 
@@ -235,6 +237,29 @@ void Player::callback() {
   }));
 }
 
+// Two graphs, perhaps in the same memory, which are dropped while their replays are pending.
+void Player::replay() {
+  std::optional<Graph> earlier;
+  for (int graphs = 0; graphs < 2; ++graphs) {
+    Modelled &one = dice_.among(buffers_), &other = dice_.among(buffers_);
+    const Device device = one.buffer.device();
+    if (one.buffer.kind() == MemoryKind::host || !stream_for(one.buffer)) return;
+    if (earlier && (earlier->device() != device || dice_.one_in(4))) earlier.reset();
+    RecordedProgram program(dice_, device, {.share_memory = earlier, .native = !dice_.one_in(4)});
+    std::vector<Modelled*> named{&one};
+    if (&other != &one && other.buffer.device() == device) named.push_back(&other);
+    for (Modelled* each : named) program.use(each->buffer, each->model);
+    earlier = program.record(stage_.largest_buffer / 4);
+    require(earlier || stage_.limited, "a graph found no memory on a device without a limit");
+    for (std::size_t replays = earlier ? 1 + dice_.below(2) : 0; replays > 0; --replays) {
+      const std::size_t stream = stream_for(one.buffer).value();
+      for (Modelled* each : named) order_.before(stream, each->uses, true);
+      order_.streams[stream].replay(*earlier);
+      program.apply();
+    }
+  }
+}
+
 void Player::pass_buffer() {
   const std::size_t stream = any_stream();
   Modelled given = take_any();
@@ -321,6 +346,7 @@ void Player::step() {
   const std::size_t choice = dice_.below(100);
   if (buffers_.empty() || (choice < 24 && buffers_.size() < most_buffers)) return allocate();
   if (choice < 40) return free();
+  if (choice < 41) return replay();
   if (choice < 62) return copy(any_part());
   if (choice < 68) return fill(any_part());
   if (choice < 73) return upload(any_part());

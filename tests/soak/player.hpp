@@ -79,6 +79,7 @@ class Player {
   void call(Part part);
   void touch_on_host(Part part);
   void callback();
+  void replay();
   void pass_buffer();
   void fail_beside();
   void fail_and_clear();

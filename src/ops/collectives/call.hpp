@@ -7,6 +7,7 @@
 #include <oarlock/error.hpp>
 
 #include "memory/location.hpp"
+#include "memory/origin.hpp"
 
 namespace oarlock::detail::collectives {
 
@@ -42,6 +43,7 @@ struct Call {
 /// A call and its memory. A broadcast's two sides are the same.
 struct Request : Call {
   Location destination, source;
+  std::shared_ptr<const Origin> origin{};  ///< In a replay.
 };
 
 /// How a call meets that of a peer which it needs.

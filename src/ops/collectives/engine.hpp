@@ -45,6 +45,7 @@ template <class Carrier>
 class Collective : public Command {
  public:
   std::string_view name() const noexcept final { return request_.name(); }
+  const Origin* origin() const noexcept final { return request_.origin.get(); }
 
  protected:
   Collective(Carrier& engine, const Request& request, Role role = Role::work)

@@ -1,16 +1,75 @@
 // Communicator's operations: what is checked at the call, whatever the engine.
 #include <oarlock/communicator.hpp>
 
+#include "command/recording_sink.hpp"
 #include "ops/collectives/engine.hpp"
 
 namespace oarlock {
 namespace detail::collectives {
 namespace {
 
+// Hold the engine's order_mutex for these two.
+
+void follow_last_operation(Engine& engine, LiveStream& stream) {
+  const order::Point& last = engine.last;
+  if (last.timeline && last.timeline.get() != &stream && !last.complete()) {
+    stream.wait_for_reuse(LiveStream::of(last), last.tick);
+  }
+  if (checking()) RaceChecker::begin_turn(stream, engine.turns);
+}
+
+void enqueue_as_last(Engine& engine, LiveStream& stream, const Request& request, Claims& claims) {
+  const order::Tick tick = engine.enqueue(stream, request, claims);
+  if (engine.last.timeline.get() != &stream) engine.last.timeline = stream.shared_from_this();
+  engine.last.tick = tick;
+  if (checking()) RaceChecker::end_turn(stream, engine.turns);
+}
+
+/// No vendor's graph takes it, so that timeouts, aborts and the comparing of calls work as ever.
+class RecordedCollective final : public Deferred {
+ public:
+  RecordedCollective(std::shared_ptr<CommunicatorState> rank, Request request)
+      : rank_(std::move(rank)), request_(std::move(request)) {}
+
+  std::string_view name() const noexcept override { return request_.name(); }
+  const void* turn() const noexcept override { return rank_->engine.get(); }
+
+  EntryPtr relocated(const Relocation& moved) const override {
+    Request placed = request_;
+    placed.destination = moved(placed.destination);
+    placed.source = moved(placed.source);
+    return one_shot<RecordedCollective>(rank_, std::move(placed));
+  }
+
+  void follow_turn(Sink& stream) const override {
+    const std::lock_guard lock(rank_->engine->order_mutex);
+    follow_last_operation(*rank_->engine, LiveStream::of(stream));
+  }
+
+  void enqueue_on(Sink& stream, std::shared_ptr<const Origin> origin) const override {
+    Request request = request_;
+    request.origin = std::move(origin);
+    Claims none;
+    const std::lock_guard lock(rank_->engine->order_mutex);
+    follow_last_operation(*rank_->engine, LiveStream::of(stream));
+    enqueue_as_last(*rank_->engine, LiveStream::of(stream), request, none);
+  }
+
+ private:
+  std::shared_ptr<CommunicatorState> rank_;
+  Request request_;
+};
+
 class Submission {
  public:
-  Submission(const CommunicatorState& state, const Stream& stream, Kind kind, SourceLine where)
-      : engine_(*state.engine), handle_(stream), stream_(LiveStream::of(stream)), where_(where) {
+  Submission(const std::shared_ptr<CommunicatorState>& state, const Stream& stream, Kind kind,
+             SourceLine where)
+      : rank_(state),
+        engine_(*state->engine),
+        handle_(stream),
+        stream_(Sink::of(stream)),
+        where_(where),
+        claims_(stream_) {
     request.kind = kind;
     engine_.session->check_process();
     if (&stream_.session() == engine_.session.get()) return;
@@ -88,7 +147,9 @@ class Submission {
   [[nodiscard]] Span source() const { return range(request.source, request.source_bytes); }
 
   void enqueue() {
-    stream_.foreign.check_not_capturing();
+    RecordingSink* const recording = RecordingSink::of(stream_);
+    recording != nullptr ? recording->prepare_checks()
+                         : LiveStream::of(stream_).foreign.check_not_capturing();
     Buffer outgoing;
     // In an exchange, the new bytes may arrive before the old ones have left.
     const bool copies_source = !engine_.check(request) ||
@@ -97,29 +158,23 @@ class Submission {
       outgoing = handle_.allocate(source_.size(), {.label = "the source of a collective in place"});
     }
     const std::lock_guard lock(engine_.order_mutex);
-    follow_last_operation();
+    recording != nullptr ? recording->follow_turn(&engine_)
+                         : follow_last_operation(engine_, LiveStream::of(stream_));
     if (copies_source) {  // only now, since the last operation may write the source
       handle_.copy(outgoing, source_, where_);
       read(outgoing);
     }
-    const order::Tick tick = engine_.enqueue(stream_, request, claims_);
-    if (engine_.last.timeline.get() != &stream_) engine_.last.timeline = stream_.shared_from_this();
-    engine_.last.tick = tick;
-    if (checking()) RaceChecker::end_turn(stream_, engine_.turns);
+    if (recording != nullptr) {
+      recording->enqueue(one_shot<RecordedCollective>(rank_, request), &claims_);
+    } else {
+      enqueue_as_last(engine_, LiveStream::of(stream_), request, claims_);
+    }
   }
 
   Request request;
 
  private:
   static Span range(Location start, std::uint64_t bytes) { return {start, bytes, 1, bytes}; }
-
-  void follow_last_operation() {
-    const order::Point& last = engine_.last;
-    if (last.timeline && last.timeline.get() != &stream_ && !last.complete()) {
-      stream_.wait_for_reuse(LiveStream::of(last), last.tick);
-    }
-    if (checking()) RaceChecker::begin_turn(stream_, engine_.turns);
-  }
 
   Location claim(View view, bool write) {
     const Claim& claim = claims_.add({view, write, where_}, request.name());
@@ -133,9 +188,10 @@ class Submission {
     return claim.location;
   }
 
+  const std::shared_ptr<CommunicatorState>& rank_;
   Engine& engine_;
   const Stream& handle_;
-  LiveStream& stream_;
+  Sink& stream_;
   View source_;
   SourceLine where_;
   Claims claims_;
@@ -157,7 +213,7 @@ void* Communicator::native() const { return state_->engine->native(); }
 
 void Communicator::all_reduce(const Stream& stream, View destination, View source, DataType type,
                               Reduction reduction, SourceLine where) const {
-  Submission call(*state_, stream, Kind::all_reduce, where);
+  Submission call(state_, stream, Kind::all_reduce, where);
   call.write(destination);
   call.read(source);
   call.require_parts(call.source(), call.destination(), 1);
@@ -167,7 +223,7 @@ void Communicator::all_reduce(const Stream& stream, View destination, View sourc
 
 void Communicator::reduce_scatter(const Stream& stream, View destination, View source,
                                   DataType type, Reduction reduction, SourceLine where) const {
-  Submission call(*state_, stream, Kind::reduce_scatter, where);
+  Submission call(state_, stream, Kind::reduce_scatter, where);
   call.write(destination);
   call.read(source);
   call.require_parts(call.source(), call.destination(), size());
@@ -177,7 +233,7 @@ void Communicator::reduce_scatter(const Stream& stream, View destination, View s
 
 void Communicator::all_gather(const Stream& stream, View destination, View source,
                               SourceLine where) const {
-  Submission call(*state_, stream, Kind::all_gather, where);
+  Submission call(state_, stream, Kind::all_gather, where);
   call.write(destination);
   call.read(source);
   call.require_parts(call.destination(), call.source(), size());
@@ -185,7 +241,7 @@ void Communicator::all_gather(const Stream& stream, View destination, View sourc
 }
 
 void Communicator::broadcast(const Stream& stream, View data, int root, SourceLine where) const {
-  Submission call(*state_, stream, Kind::broadcast, where);
+  Submission call(state_, stream, Kind::broadcast, where);
   detail::collectives::Request& request = call.request;
   request.root = call.rank("the root", root);
   root == rank() ? call.read(data) : call.write(data);
@@ -195,7 +251,7 @@ void Communicator::broadcast(const Stream& stream, View data, int root, SourceLi
 }
 
 void Communicator::send(const Stream& stream, View source, int peer, SourceLine where) const {
-  Submission call(*state_, stream, Kind::send, where);
+  Submission call(state_, stream, Kind::send, where);
   call.request.to = call.other_rank("the peer", peer);
   call.read(source);
   call.enqueue();
@@ -203,7 +259,7 @@ void Communicator::send(const Stream& stream, View source, int peer, SourceLine 
 
 void Communicator::receive(const Stream& stream, View destination, int peer,
                            SourceLine where) const {
-  Submission call(*state_, stream, Kind::receive, where);
+  Submission call(state_, stream, Kind::receive, where);
   call.request.from = call.other_rank("the peer", peer);
   call.write(destination);
   call.enqueue();
@@ -211,7 +267,7 @@ void Communicator::receive(const Stream& stream, View destination, int peer,
 
 void Communicator::exchange(const Stream& stream, View destination, int from, View source, int to,
                             SourceLine where) const {
-  Submission call(*state_, stream, Kind::exchange, where);
+  Submission call(state_, stream, Kind::exchange, where);
   call.write(destination);
   call.read(source);
   const bool in_place = overlap(call.destination(), call.source());

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "graph/memory.hpp"
+#include "graph/timetable.hpp"
+
+namespace oarlock::detail {
+
+/// The vendor's graphs of one graph, with the private queues, library handles and workspaces that
+/// they were captured with.
+class VendorGraphs {
+ public:
+  VendorGraphs(Session& session, std::shared_ptr<Turn> turn);
+  VendorGraphs(const VendorGraphs&) = delete;
+  VendorGraphs& operator=(const VendorGraphs&) = delete;
+  ~VendorGraphs();
+
+  /// Takes a step for each operation, and returns them with each run that the vendor takes as one.
+  /// Throws only for lack of memory, a lost device or an interruption.
+  std::vector<ReplayStep> capture(const std::vector<ReplayStep>& operations,
+                                  const Precedence& order, GraphAllocator& allocator);
+  [[nodiscard]] std::size_t count() const noexcept;
+
+ private:
+  class Branch;
+  class Piece;
+  class Cutter;
+  struct Objects;
+
+  Session& session_;
+  const std::shared_ptr<Turn> turn_;
+  std::unique_ptr<Objects> objects_;
+  std::vector<order::Point> after_;  // with room for what the destructor tells the reaper
+};
+
+}  // namespace oarlock::detail
