@@ -58,7 +58,7 @@ Buffer GraphAllocator::allocate(std::uint64_t bytes, std::uint64_t alignment,
   const std::string label = base::format("{} of graph {}", purpose, graph_);
   Buffer buffer = pool_.allocate(*stream_, bytes, {.alignment = alignment, .label = label});
   BufferRecord& record = *Internal::record(buffer);
-  record.make_room_for_use();
+  record.make_room_for_use(/*write=*/false);
   if (record.fence > own.completed()) own.synchronize({record.fence}, own.clock());
   return buffer;
 }

@@ -82,7 +82,7 @@ class RecordedUpload final : public Command {
         destination_(destination),
         kept_(std::move(kept)),
         copy_("upload", {destination, kept_->size()}, {start_of(*kept_), kept_->size()}) {
-    Internal::record(*kept_)->make_room_for_use();
+    Internal::record(*kept_)->make_room_for_use(/*write=*/false);
   }
 
   std::string_view name() const noexcept override { return copy_.name(); }
