@@ -46,14 +46,15 @@ RecordingState& state_or_throw(const std::shared_ptr<RecordingState>& state) {
 
 }  // namespace
 
-RecordingState::RecordingState(Device device, GraphOptions options)
-    : session(Internal::state(device).open()->shared_from_this()),
+RecordingState::RecordingState(Lease lease, GraphOptions options)
+    : session(lease->shared_from_this()),
       name(std::make_shared<const std::string>(name_or_number(options.name))),
       stand_in{.session = session.get(),
                .kind = MemoryKind::device,
                .on_host = session->device.host_memory},
-      lease_(session->device.open()),
+      lease_(std::move(lease)),
       options_(std::move(options)) {
+  const Device device = Internal::wrap(session->device);
   check_options(device, options_);
   alignas(256) static constexpr std::array<std::byte, stand_in_bytes> never_touched{};
   if (stand_in.on_host) stand_in.address = const_cast<std::byte*>(never_touched.data());
@@ -165,7 +166,8 @@ void RecordingState::discard() noexcept {
 }  // namespace detail
 
 Recording::Recording(Device device, GraphOptions options)
-    : state_(std::make_shared<detail::RecordingState>(device, std::move(options))) {}
+    : state_(std::make_shared<detail::RecordingState>(detail::Internal::state(device).open(),
+                                                      std::move(options))) {}
 
 Recording& Recording::operator=(Recording&& other) noexcept {
   Recording taken(std::move(other));

@@ -20,7 +20,7 @@ class RecordingState : public std::enable_shared_from_this<RecordingState> {
  public:
   using Lock = std::unique_lock<base::Mutex<base::Rank::graph>>;
 
-  RecordingState(Device device, GraphOptions options);
+  RecordingState(Lease lease, GraphOptions options);
 
   Stream stream(int index);
   Graph finish();

@@ -105,6 +105,35 @@ void gemm_1() {
   CHECK(result == std::vector<float>(result.size(), 4));
 }
 
+Kernel activation() {
+#include "graphs_2.inc"
+  return activate;
+}
+
+void graphs_1() {
+  constexpr std::int64_t n = 2;
+  constexpr std::size_t bytes = n * n * sizeof(float);
+  const Stream stream(sim::add_device());
+  const Kernel activate = activation();
+  const Buffer weights = stream.allocate(bytes);
+  stream.upload(weights, std::array{2.F, 0.F, 0.F, -1.F});
+  const std::vector<std::vector<float>> steps{{0, 0, 0, 0}, {1, 2, 3, 4}};
+#include "graphs_1.inc"
+  std::vector<float> result(2 * n * n);
+  stream.download(result, output);
+  CHECK(result == std::vector<float>{2, 0, 6, 0, 4, 2, 12, 4});
+  std::fputs(graph.dot().c_str(), stdout);  // the page's picture
+}
+
+void graphs_2() {
+  const Stream stream(Device("cpu"));
+  const Buffer values = stream.allocate(2 * sizeof(float));
+  stream.upload(values, std::array{-1.F, 1.F});
+  stream.launch(activation(), {.groups = 2}, writes(values));
+  stream.synchronize();
+  CHECK(values.host<float>()[0] == 0 && values.host<float>()[1] == 1);
+}
+
 void memory_1() {
   const Device device = sim::add_device();
   const Stream stream(device);
@@ -159,8 +188,8 @@ int main(int count, char** words) {
 #define SCENE(name) \
   { #name, name }
   const std::map<std::string, void (*)()> scenes{
-      SCENE(cambricon_1), SCENE(collectives_1), SCENE(concepts_1), SCENE(cpu_1),
-      SCENE(cuda_1),      SCENE(gemm_1),        SCENE(memory_1),   SCENE(opencl_1),
+      SCENE(cambricon_1), SCENE(collectives_1), SCENE(concepts_1), SCENE(cpu_1),    SCENE(cuda_1),
+      SCENE(gemm_1),      SCENE(graphs_1),      SCENE(graphs_2),   SCENE(memory_1), SCENE(opencl_1),
       SCENE(simulator_1), SCENE(sophgo_1),      SCENE(sophgo_2)};
   if (count != 2 || !scenes.contains(words[1])) {
     std::fputs("This block of the manual has no scene; add one to tests/manual/scenes.cpp\n",
