@@ -21,6 +21,8 @@ struct Marker {
   Moment moment;
   Purpose purpose = Purpose::event;
   bool timed = false;
+  /// Nobody else watches its stream, so a waiter must also take a fault that the vendor tells late.
+  bool unwatched = false;
   std::weak_ptr<Marker> self;  ///< Set if it is timed.
 
   // Guarded by the stream's mutex until it completes the tick. The program then reads them freely.

@@ -215,7 +215,9 @@ class ReplayCall {
   // A branch's failure goes to the replay's stream, and must not stay for the next replay.
   void join() {
     for (std::size_t branch = 1; branch < branches(); ++branch) {
-      stream_.wait_for(stream_of(branch).markers.latest());
+      const MarkerPtr end = stream_of(branch).markers.record();
+      end->unwatched = true;
+      stream_.wait_for(end);
       stream_of(branch).clear_error();
     }
   }

@@ -15,7 +15,7 @@ void HiddenFaults::note_marker(order::Tick tick) noexcept {
 }
 
 void HiddenFaults::note_wait(order::Tick tick, const MarkerPtr& marker) {
-  if (!possible_ && &marker->stream->session() == &stream_.session()) return;
+  if (!possible_ && !marker->unwatched && &marker->stream->session() == &stream_.session()) return;
   const StreamLock lock = stream_.monitor.lock();
   const base::MustNotFail the_wait_is_queued;
   waits_.push({tick, marker});

@@ -35,9 +35,10 @@ TEST_F(CheckedGraph, ARaceInsideARecordingIsRefusedAtTheCall) {
 }
 
 TEST_F(CheckedGraph, AReportNamesTheGraphTheOperationAndBothLines) {
-  const std::string recorded = ":" + std::to_string(__LINE__ + 1) + ")";
+  const Access access = writes(low);
+  const std::string recorded = ":" + std::to_string(access.where.line) + ")";
   recording.stream().call(
-      {writes(low)}, [] {}, "attend");
+      {access}, [] {}, "attend");
   const Graph graph = recording.finish();
   first.replay(graph);
   const auto names_it =

@@ -18,7 +18,7 @@ void multiply(const Stream& stream) {
   require(result == std::array{7.F, 10.F, 15.F, 22.F}, "the product is wrong");
 }
 
-void record_and_replay(const Stream& stream) {
+Graph record_and_replay(const Stream& stream) {
   const Bytes sent = Dice(2).bytes(kib);
   const Buffer target = stream.allocate(2 * kib);
   Recording recording(stream.device());
@@ -30,14 +30,17 @@ void record_and_replay(const Stream& stream) {
   second.zero(target.slice(kib, kib));
   second.call({}, [] {});
   second.copy(target.slice(kib, kib), temporary);
-  stream.replay(recording.finish());
+  const Graph graph = recording.finish();
+  stream.replay(graph);
   Bytes result(2 * kib);
   stream.download(result, target);
   for (const std::size_t half : {0, 1}) require_bytes(&result[half * kib], sent, "a replay");
+  return graph;
 }
 
 /// Takes bytes through every kind of copy and wait. If it returns, its results were right.
-void representative_program(Device device, Device peer) {
+/// Dropping a graph waits for its private queues, with nobody left to be told, so it returns that.
+Graph representative_program(Device device, Device peer) {
   const Stream first(device), second(device, {.priority = Priority::high}), beside(peer);
   const Pool pool(device, {.virtual_memory = false});
   Bytes expected = Dice(1).bytes(kib);
@@ -72,9 +75,10 @@ void representative_program(Device device, Device peer) {
   second.download(between_rows, wide.slice(256, sizeof between_rows));
   require(between_rows[0] == 0x01020304, "the fill is wrong");
   if (device.supports(Feature::gemm) != Support::none) multiply(first);
-  record_and_replay(second);
+  const Graph graph = record_and_replay(second);
   static_cast<void>(device.memory());
   for (const Stream& stream : {first, second, beside}) stream.synchronize();
+  return graph;
 }
 
 struct Kind {
@@ -186,8 +190,10 @@ class Sweep {
   /// False if the program and the reset made fewer calls than that.
   bool strike(std::int64_t nth) {
     const Fault fault(device_, kind_, nth);
-    const auto error = error_of([&] { representative_program(device_, peer_); });
+    std::optional<Graph> graph;
+    const auto error = error_of([&] { graph = representative_program(device_, peer_); });
     const auto victim = error && !is_fake(device_) ? "a call" : fault.victim();
+    graph.reset();
     std::vector<std::string> complaints = take_complaints();
     const auto gave_up_capture = [](const std::string& text) {
       return contains_any(text, {"replayed one by one"});
