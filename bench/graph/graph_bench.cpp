@@ -1,5 +1,6 @@
 // What a replay saves, how much memory a graph takes, and how recording grows with its length.
 // The traces are in a folder: the argument, else $OARLOCK_TEST_DATA/traces, else the examples.
+#include <algorithm>
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>

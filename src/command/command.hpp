@@ -79,6 +79,7 @@ class Command {
   bool host_only = false;      ///< issue() is not to be asked.
   bool has_host_code = false;  ///< A part of it is user code that is host_only.
   bool skips_itself = false;   ///< It is issued on a failed stream too, since peers wait for it.
+  bool may_ask_for_workspace = false;
   std::optional<base::FloatMode> float_mode;  ///< The caller's, for work that computes on the host.
   std::uint64_t bytes = 0;                    ///< What it moves; if 0, all that it declares.
 

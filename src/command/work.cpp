@@ -1,5 +1,7 @@
 #include "command/work.hpp"
 
+#include <bit>
+
 #include "base/text.hpp"
 #include "device/current_device.hpp"
 #include "device/switches.hpp"
@@ -9,15 +11,17 @@ namespace oarlock {
 namespace detail {
 
 View Work::workspace(std::size_t bytes) {
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   const auto best_fit = [&](auto first, auto last) {
+    constexpr std::ptrdiff_t searched = 32;  // a task may ask for thousands
+    if (last - first > searched) first = last - searched;
     auto best = last;
     for (; first != last; ++first) {
       if (first->size() >= bytes && (best == last || first->size() < best->size())) best = first;
     }
     return best;
   };
-  workspaces_.reserve(workspaces_.size() + 1);
+  workspaces_.reserve(std::bit_ceil(workspaces_.size() + 1));
   auto own = best_fit(workspaces_.begin() + workspaces_in_use_, workspaces_.end());
   if (own == workspaces_.end()) {
     std::vector<Buffer>& spares = equipment.spare_workspaces;
@@ -25,10 +29,14 @@ View Work::workspace(std::size_t bytes) {
       workspaces_.push_back(std::move(*best));
       spares.erase(best);
     } else {
-      if (!equipment.captured)
+      if (!equipment.captured) {
         equipment.drop_spare_workspaces(run.behind_own_work ? tick : tick - 1);
-      spares.reserve(spares.size() + workspaces_.size() + 1);  // for the destructor
-      workspaces_.push_back(stream.workspace(bytes, tick));
+      }
+      lock.unlock();  // while it waits for memory, this thread may run other streams' work
+      Buffer fresh = stream.workspace(bytes, tick);
+      lock.lock();
+      spares.reserve(std::bit_ceil(spares.size() + workspaces_.size() + 1));  // for the destructor
+      workspaces_.push_back(std::move(fresh));
     }
     own = workspaces_.end() - 1;
   }
@@ -135,7 +143,7 @@ Location Work::locate(View view) {
     const auto holds = [&](const Buffer& workspace) {
       return Internal::record(workspace) == &claim.record();
     };
-    if (std::ranges::none_of(workspaces_, holds)) {
+    if (std::none_of(workspaces_.rbegin(), workspaces_.rend(), holds)) {
       base::fail(ErrorCode::race,
                  "a task of {} uses the {} bytes at offset {} of {}, which it did not declare; add "
                  "reads(view) or writes(view) to its submit",

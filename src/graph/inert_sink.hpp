@@ -11,6 +11,8 @@ class InertSink : public Base {
   bool poll(order::Tick /*tick*/) noexcept final { return true; }
   bool notify(order::Tick /*tick*/, std::shared_ptr<Listener> /*listener*/) final { return false; }
   WaitResult wait(const Goal& /*goal*/) final { return WaitResult::reached; }
+  bool may_ask_for_workspace() noexcept final { return false; }
+  bool is_captured() noexcept final { return false; }
   void wait_for_reuse(Progress& /*owner*/, order::Tick /*tick*/) final {}
   void lose(const Failure& /*fault*/) noexcept final {}
   void finish_retiring() final {}

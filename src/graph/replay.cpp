@@ -20,14 +20,15 @@ class Replay final : public Command {
  public:
   /// If it is all of the replay, it has the ticket, and passes the turns on before it does
   /// anything.
-  Replay(SharedGraph graph, std::span<const ReplayStep> steps, Turn::Ticket ticket, bool user_code,
-         bool host_code)
-      : Command(user_code ? Role::user_code : Role::work),
+  Replay(SharedGraph graph, std::span<const ReplayStep> steps, Turn::Ticket ticket,
+         StepTraits traits)
+      : Command(traits.user_code ? Role::user_code : Role::work),
         graph_(std::move(graph)),
         whole_{"replay", graph_->name, 0, {}},
         steps_(steps),
         ticket_(ticket) {
-    has_host_code = host_code;
+    has_host_code = traits.host_code;
+    may_ask_for_workspace = traits.workspace;
     if (steps.empty()) return;
     host_only = steps[0].command->host_only;
     bytes = steps[0].bytes;  // the trace gives each step an entry of its own
@@ -163,7 +164,7 @@ class ReplayCall {
     const LentClaims lent(*graph_);
     Claims& pins = *lent;
     footprint.pin(pins);
-    const bool in_parts = side_by_side_ || traced_ || timetable_.has_deferred;
+    const bool in_parts = side_by_side_ || traced_ || timetable_.traits.deferred;
     const bool checked = checking();
     Claims declared;
     declared.replayed_at = where;
@@ -171,8 +172,7 @@ class ReplayCall {
     if (in_parts && !checked) footprint.pin(declared);
     for (const auto& turn : graph_->script.turns) turn->take(ticket_, stream_);
     if (in_parts) return enqueue_in_parts(declared, pins);
-    end_ = stream_.enqueue(one_shot<Replay>(graph_, timetable_.steps, ticket_,
-                                            timetable_.has_user_code, timetable_.has_host_code),
+    end_ = stream_.enqueue(one_shot<Replay>(graph_, timetable_.steps, ticket_, timetable_.traits),
                            checked ? &declared : &pins);
   }
 
@@ -185,7 +185,7 @@ class ReplayCall {
       if (const Deferred* deferred = step.command->deferred()) deferred->follow_turn(stream_);
     }
     pins.follow_previous_owners(stream_);
-    stream_.enqueue(one_shot<Replay>(graph_, std::span<const ReplayStep>(), 0, false, false),
+    stream_.enqueue(one_shot<Replay>(graph_, std::span<const ReplayStep>(), 0, StepTraits()),
                     &declared);
     try {
       fork();
@@ -236,12 +236,9 @@ class ReplayCall {
     } else {
       while (end < steps.size() && runs_on(steps[end - 1], steps[end])) ++end;
       const auto part = steps.subspan(first, end - first);
-      bool user_code = false, host_code = false;
-      for (const ReplayStep& one : part) {
-        user_code |= one.command->runs_user_code();
-        host_code |= one.command->runs_user_code() && one.command->host_only;
-      }
-      stream.enqueue(one_shot<Replay>(graph_, part, 0, user_code, host_code), nullptr);
+      StepTraits traits;
+      for (const ReplayStep& one : part) traits.add(*one.command);
+      stream.enqueue(one_shot<Replay>(graph_, part, 0, traits), nullptr);
     }
     if (side_by_side_ && steps[end - 1].awaited) marks[end - 1] = stream.markers.latest();
     return end;

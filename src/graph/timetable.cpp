@@ -32,10 +32,7 @@ Timetable::Timetable(std::vector<ReplayStep> in_order, const Precedence& order)
       step.waits.push_back(needed[other] - 1);
       steps[needed[other] - 1].awaited = true;
     }
-    const Command& command = *step.command;
-    has_deferred |= command.deferred() != nullptr;
-    has_user_code |= command.runs_user_code();
-    has_host_code |= command.runs_user_code() && command.host_only;
+    traits.add(*step.command);
   }
 }
 

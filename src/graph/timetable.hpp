@@ -17,6 +17,18 @@ struct ReplayStep {
   bool awaited = false;
 };
 
+/// What is true of any of some steps, and so of the entry that issues them.
+struct StepTraits {
+  void add(const Command& command) noexcept {
+    deferred |= command.deferred() != nullptr;
+    user_code |= command.runs_user_code();
+    host_code |= command.runs_user_code() && command.host_only;
+    workspace |= command.may_ask_for_workspace;
+  }
+
+  bool deferred = false, user_code = false, host_code = false, workspace = false;
+};
+
 /// Steps in an order that fits, each on a branch.
 struct Timetable {
   Timetable() = default;
@@ -25,7 +37,7 @@ struct Timetable {
 
   std::vector<ReplayStep> steps;
   std::size_t branches = 1;
-  bool has_deferred = false, has_user_code = false, has_host_code = false;
+  StepTraits traits;
 };
 
 }  // namespace oarlock::detail

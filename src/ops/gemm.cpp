@@ -62,6 +62,7 @@ class GemmCommand final : public Command {
         name_(options.label.empty() ? "gemm" : options.label) {
     // Kernels compute in lanes that they throw away, which must not trap.
     float_mode = base::FloatMode::current().without_traps();
+    may_ask_for_workspace = true;
   }
 
   GemmCommand(const GemmCommand& other, const Relocation& moved)
@@ -70,6 +71,7 @@ class GemmCommand final : public Command {
         options_(other.options_),
         name_(other.name()) {
     for (GemmOperand& operand : operands_) operand.relocate(moved);
+    may_ask_for_workspace = other.may_ask_for_workspace;
     float_mode = other.float_mode;
   }
 

@@ -26,12 +26,14 @@ class TaskCommand final : public LabelledCommand {
   TaskCommand(Function<void(Task&)>&& body, const Claims& claims, std::string_view label,
               SourceLine where, bool on_host)
       : LabelledCommand("task", label, where), own_body_(std::move(body)), declared_(claims) {
+    may_ask_for_workspace = true;
     host_only = on_host;
   }
   TaskCommand(const TaskCommand& other, const Relocation& moved)
       : LabelledCommand("task", other.name(), other.where()),
         body_(other.body_),
         declared_(other.declared_, moved) {
+    may_ask_for_workspace = true;
     host_only = other.host_only;
     float_mode = other.float_mode;
   }

@@ -54,6 +54,8 @@ class Fifo final : public Listener, public Job {
   /// Every tick up to this one has left the FIFO.
   [[nodiscard]] order::Tick issued() const noexcept;
 
+  [[nodiscard]] bool may_ask_for_workspace() const noexcept { return last_asker_ > issued(); }
+
   /// Adds an entry that has its tick. An append or an issue_linked must follow before the lock is
   /// released.
   void link(EntryPtr&& entry) noexcept;
@@ -93,6 +95,7 @@ class Fifo final : public Listener, public Job {
   Entry* tail_ = nullptr;
   order::Tick issued_ = 0;  // while there is an issuer
   order::Tick last_queued_work_ = 0;
+  order::Tick last_asker_ = 0;  // of the last command that may ask for a workspace
   Issuer issuer_ = Issuer::none;
   Reason reason_ = Reason::command;
   int bars_ = 0;

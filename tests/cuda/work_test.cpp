@@ -62,7 +62,7 @@ TEST_F(Cuda, ALargeUploadGoesThroughABoundedAmountOfPinnedMemory) {
   const Buffer buffer = uploaded(stream, values);
   EXPECT_TRUE(downloaded<std::uint32_t>(stream, buffer) == values);
   EXPECT_GT(oarlock_fake_live("cuda", "pinned"), 0);
-  EXPECT_LE(gpu.pool(MemoryKind::host).stats().peak_reserved_bytes, 96 * mib);
+  EXPECT_LE(oarlock_fake_live("cuda", "pinned"), 5);  // segments of 20 MiB
 }
 
 TEST_F(Cuda, APeerReachesMemoryMappedBeforeAndAfterItFirstAsked) {
@@ -225,6 +225,28 @@ TEST_F(CudaNeighbour, HasOnlyTheMappedPartsOfAReservationAdopted) {
   EXPECT_THAT(adopting(3 * page, 2 * page), FailsWith(ErrorCode::invalid_argument, "2097152 left"));
   for (const auto& piece : pieces) raw.cuMemUnmap(start + piece.first * page, page);
   raw.cuMemAddressFree(start, reserved);
+}
+
+TEST_F(CudaNeighbour, MemoryFreedBeforeItsCaptureIsOutOfReachAndTheErrorSaysSo) {
+  const auto begin =
+      reinterpret_cast<int (*)(CUstream, int)>(driver_symbol("cuStreamBeginCapture", 10010));
+  const auto end =
+      reinterpret_cast<int (*)(CUstream, void**)>(driver_symbol("cuStreamEndCapture", 10000));
+  const auto destroy = reinterpret_cast<int (*)(void*)>(driver_symbol("cuGraphDestroy", 10000));
+  const Stream captured = Stream::adopt(gpu, native), beside(gpu);
+  constexpr std::size_t all = 4 << 20;
+  const Pool pool(gpu, {.limit_bytes = all});
+  static_cast<void>(pool.allocate(captured, all));
+  ASSERT_EQ(begin(native, 0), 0);
+  const std::int64_t markers = calls("cuEventRecord");
+  EXPECT_THAT([&] { static_cast<void>(pool.allocate(beside, all)); },
+              FailsWith(ErrorCode::out_of_memory, "being captured"));
+  EXPECT_EQ(calls("cuEventRecord"), markers);
+
+  void* graph = nullptr;
+  ASSERT_EQ(end(native, &graph), 0);
+  destroy(graph);
+  EXPECT_EQ(pool.allocate(beside, all).size(), all);
 }
 
 TEST_F(CudaNeighbour, KeepsItsGraphCaptureWhileOtherStreamsWork) {
