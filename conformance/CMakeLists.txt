@@ -18,6 +18,7 @@ add_library(oarlock_conformance_suite OBJECT
   gemm_types.cpp
   graphs.cpp
   harness.cpp
+  parts.cpp
   pools.cpp
   products.cpp
   programs.cpp

@@ -34,6 +34,7 @@ from ._device import (
     shutdown,
 )
 from ._diagnostics import (
+    TraceRange,
     check_races,
     race_checking,
     set_log_handler,
@@ -59,6 +60,7 @@ from ._errors import (
 )
 from ._gemm import Matrix, gemm, gemm_provider, gemm_support
 from ._graph import Graph, GraphInfo
+from ._parts import Blocks, Piece, Strided
 from ._pool import Pool, PoolStats
 from ._program import Access, HostLaunch, Kernel, Program, reads, writes
 from ._recording import Recording
@@ -69,6 +71,7 @@ __all__ = [
     "FEATURES",
     "Access",
     "BackendStatus",
+    "Blocks",
     "Buffer",
     "Communicator",
     "Context",
@@ -89,6 +92,7 @@ __all__ = [
     "MemoryInfo",
     "NotFoundError",
     "OutOfMemoryError",
+    "Piece",
     "Pool",
     "PoolStats",
     "Program",
@@ -96,9 +100,11 @@ __all__ = [
     "Recording",
     "Rows",
     "Stream",
+    "Strided",
     "Task",
     "TaskFailedError",
     "TimeoutError",
+    "TraceRange",
     "UnsupportedError",
     "VendorError",
     "backends",

@@ -108,6 +108,8 @@ def _from_bytes(array: Any, stream: Stream) -> Foreign:
     view = memoryview(array)
     dtype, shape = _dtypes.dtype_in(view), view.shape or ()
     if dtype is None:
+        if "-endian" in (name := _dtypes.type_name(view)):  # as bytes it would go with any type
+            raise BufferError(f"cannot adopt an array of {name}; convert it to native byte order")
         dtype, shape = _dtypes.BYTE, (view.nbytes,)
     data = _core.address_of_bytes(view)
     return Foreign(view, _host_kind(stream), data, 0, dtype, shape, view.readonly)
@@ -115,6 +117,8 @@ def _from_bytes(array: Any, stream: Stream) -> Foreign:
 
 def describe(array: Any, stream: Stream) -> Foreign:
     """Takes `array` by the best protocol that it has, and orders `stream` after its producer."""
+    if hasattr(array, "is_neg") and array.is_neg():  # which PyTorch's exports do not mention
+        raise BufferError("the tensor's memory holds its negation; pass tensor.resolve_neg()")
     if hasattr(array, "__dlpack__"):
         return _from_dlpack(array, stream)
     if (interface := getattr(array, "__cuda_array_interface__", None)) is not None:
@@ -122,7 +126,7 @@ def describe(array: Any, stream: Stream) -> Foreign:
     return _from_bytes(array, stream)
 
 
-def adopt(buffer: Buffer, stream: Stream, array: Foreign, label: str) -> Buffer:
+def adopt(buffer: Buffer, stream: Stream, array: Foreign, label: str, pin: bool = False) -> Buffer:
     size = math.prod(array.shape) * array.dtype.size
     kind = MEMORY_KINDS.index(array.kind)
     _core.adopt(
@@ -134,6 +138,7 @@ def adopt(buffer: Buffer, stream: Stream, array: Foreign, label: str) -> Buffer:
         array.read_only,
         label,
         array.owner,
+        bool(pin),
     )
     buffer._stream, buffer._read_only = stream, array.read_only
     return buffer.slice(array.offset, size)._shaped(array.dtype, array.shape)

@@ -18,8 +18,10 @@ ByteRange range_of(View view) noexcept {
 // Equal for two claims that the race checker cannot tell apart.
 auto bytes_key(const Claim& claim) noexcept {
   const Access& access = claim.access;
+  const order::Bytes bytes = claim.bytes();
   return std::tuple(OutsideBuffer::key_of(access.view), range_of(access.view), access.write,
-                    claim.row_bytes, claim.pitch);
+                    reinterpret_cast<std::uintptr_t>(claim.scatter()), bytes.end, bytes.row_bytes,
+                    bytes.pitch);
 }
 
 void merge(std::vector<ByteRange>& ranges) {
@@ -32,10 +34,14 @@ void merge(std::vector<ByteRange>& ranges) {
   ranges = std::move(merged);
 }
 
-bool covers(const std::vector<ByteRange>& ranges, View view) noexcept {
-  const auto [begin, end] = range_of(view);
-  const auto after = std::ranges::upper_bound(ranges, begin, {}, &ByteRange::first);
-  return begin == end || (after != ranges.begin() && after[-1].second >= end);
+bool covers(const std::vector<ByteRange>& ranges, const Claim& claim) noexcept {
+  const std::uint64_t offset = Internal::offset(claim.access.view);
+  bool all = true;
+  claim.for_each_run([&](std::uint64_t begin, std::uint64_t end) {
+    const auto after = std::ranges::upper_bound(ranges, offset + begin, {}, &ByteRange::first);
+    all &= after != ranges.begin() && after[-1].second >= offset + end;
+  });
+  return all;
 }
 
 }  // namespace
@@ -63,8 +69,13 @@ Footprint::Footprint(const Operations& operations, const OutsideBuffers& buffers
       const auto key = OutsideBuffer::key_of(claim.access.view);
       Used& used = named[key];
       if (used.first == nullptr) used = {buffers.at(key), &operation.origin};
-      used.touched.push_back(range_of(claim.access.view));
-      if (claim.access.write) used.written.push_back(used.touched.back());
+      const std::uint64_t offset = Internal::offset(claim.access.view);
+      const auto add = [&](std::uint64_t begin, std::uint64_t end) {
+        used.touched.emplace_back(offset + begin, offset + end);
+        if (claim.access.write) used.written.push_back(used.touched.back());
+      };
+      // `only` replaces none of the library's own accesses, so their many rows need no listing.
+      operation.is_programs_own ? claim.for_each_run(add) : add(0, claim.size());
     }
   }
   buffers_.reserve(named.size());
@@ -107,8 +118,8 @@ void Footprint::claim_only(std::span<const Access> only, Claims& claims) const {
     const Access& entry = only[index];
     const Claim& claim = claims.add(entry, "replay's `only`");
     const Used* used = find(entry.view);
-    const bool recorded = used != nullptr && covers(used->touched, entry.view);
-    if (recorded && (!entry.write || covers(used->written, entry.view))) continue;
+    const bool recorded = used != nullptr && covers(used->touched, claim);
+    if (recorded && (!entry.write || covers(used->written, claim))) continue;
     base::fail(ErrorCode::invalid_argument,
                "replay: entry {} of `only` {} the {} bytes at offset {} of {}, but the graph {}; "
                "`only` can promise less than was recorded, never more",

@@ -194,7 +194,7 @@ order::Tick Recorder::enqueue(EntryPtr&& entry, Claims* claims) {
     operation.line = lines_[0];
     operation.after = heads();
     for (const Claim& claim : declared) {
-      if (command.bytes == 0) operation.bytes += claim.size();
+      if (command.bytes == 0) operation.bytes += claim.touched_bytes();
       if (const Temporary* temporary = Temporary::at(claim.location)) {
         operation.temporaries.push_back(temporary->index);
         continue;

@@ -1,5 +1,6 @@
 #include <oarlock/buffer.hpp>
 
+#include "memory/host_pins.hpp"
 #include "stream/live_stream.hpp"
 
 namespace oarlock {
@@ -14,10 +15,18 @@ class AdoptedMemory {
   AdoptedMemory& operator=(const AdoptedMemory&) = delete;
   ~AdoptedMemory() {
     if (history != nullptr) history->forget(/*freed=*/false);
+    if (pin) pin->release();
     if (release) run_and_log("the release of an adopted buffer", release);
   }
 
+  /// On a worker. Unpinning may block, so it is not left to whichever thread lets go last.
+  void note_use_ended() noexcept {
+    if (--uses_left == 0 && pin) pin->release();
+  }
+
   Region region;
+  std::shared_ptr<HostPin> pin;
+  std::atomic<std::size_t> uses_left{0};
   Function<void()> release;
   /// It outlasts the Buffer: until its work has ended, its address cannot mean other memory.
   BufferHistory* history = nullptr;
@@ -45,6 +54,14 @@ class Adoption final : public MemorySource, public Job {
     }
   }
 
+  void pin(std::size_t bytes, bool read_only) {
+    Region& region = memory->region;
+    memory->pin = HostPin::make(*session_, region.address, bytes, read_only);
+    if (!memory->pin) return;
+    region.handle = region.address;
+    region.seams = memory->pin->seams();
+  }
+
   void dispose_of(BufferHistory& history) noexcept override { memory->history = &history; }
 
   void release(BufferRecord& record, order::Tick tick) noexcept override {
@@ -52,13 +69,16 @@ class Adoption final : public MemorySource, public Job {
     record.recycle();
     uses_.push_back({stream_, tick});  // there is room, for the Buffer's own pin
     std::erase_if(uses_, [](const order::Point& use) { return use.complete(); });
+    if (memory->pin && uses_.empty()) uses_.push_back({stream_, tick});
+    memory->uses_left = uses_.size();
     try {
       // As callbacks, so that synchronizing these streams also waits for the release.
       for (const order::Point& use : uses_) {
-        LiveStream::of(use).callbacks.add(use.tick, nullptr, [held = memory](const Error*) {});
+        LiveStream::of(use).callbacks.add(
+            use.tick, nullptr, [held = memory](const Error*) { held->note_use_ended(); });
       }
     } catch (const std::bad_alloc&) {
-      return post(std::shared_ptr<Job>(self));
+      return memory->pin ? leave_to_reaper() : post(std::shared_ptr<Job>(self));
     }
     finish();
   }
@@ -68,15 +88,29 @@ class Adoption final : public MemorySource, public Job {
     for (const order::Point& use : uses_) {
       while (Progress::of(use).wait({use.tick}) == WaitResult::capturing) ForeignQueue::pause();
     }
-    if (!base::exiting()) finish();
+    if (self && !base::exiting()) finish();
   }
 
   const std::shared_ptr<AdoptedMemory> memory = std::make_shared<AdoptedMemory>();
   std::shared_ptr<Adoption> self;  ///< Until it has finished.
 
  private:
+  // Stands in for the callbacks of pinned memory. It gives up its lease at once, so that a reset
+  // does not depend on a worker. The job only lets go, since the reaper runs no user code.
+  void leave_to_reaper() noexcept {
+    const Lease lease = std::move(session_);
+    lease->reaper.add(std::move(uses_), [last = std::move(self)]() mutable {
+      last->memory->pin->release();
+      post(std::shared_ptr<Job>(std::move(last)));
+    });
+  }
+
   void finish() noexcept {
     const auto last = std::move(self);
+    // So that a reset of the device waits for the unpinning, whichever streams have used it.
+    if (memory->pin) {
+      return session_->reaper.add(std::move(uses_), [pin = memory->pin] { pin->release(); });
+    }
     void* handle = memory->region.handle;
     if (handle == nullptr || session_->driver.table().forget_memory == nullptr) return;
     session_->reaper.add(std::move(uses_), [driver = &session_->driver, handle] {
@@ -107,6 +141,8 @@ Buffer adopt_memory(const Stream& stream, void* data, std::size_t bytes, AdoptOp
   std::unique_ptr<BufferRecord, decltype(recycle)> taken(&BufferRecord::take(), recycle);
   order::make_room(taken->uses, 1);
   const auto adoption = std::make_shared<Adoption>(state, data, bytes, options.kind);
+  if (options.pin && options.kind == MemoryKind::host && bytes != 0)
+    adoption->pin(bytes, read_only);
   BufferRecord& record = *taken.release();
   adoption->self = adoption;
   adoption->memory->release = std::move(options.release);

@@ -74,6 +74,19 @@ TEST_F(CheckedGraph, OnlyNarrowsTasksButNotTheLibrarysOwnOperations) {
   }
 }
 
+TEST_F(CheckedGraph, PiecesTakeTemporariesAndOnlyTakesBlocks) {
+  const Buffer temporary = recording.stream().allocate(8);
+  recording.stream().upload(temporary, std::array{1, 2});
+  recording.stream().copy_pieces(low, temporary, std::array<Piece, 2>{{{0, 4, 4}, {4, 0, 4}}});
+  recording.stream().submit({writes(high)}, [](Task&) {});
+  first.replay(recording.finish(), {writes(high, Blocks(128, std::array{2}))});
+  second.zero(high.slice(0, 256));
+  EXPECT_THAT([&] { second.zero(high); }, FailsWith(ErrorCode::race, "block 2"));
+  std::array<int, 2> swapped{};
+  first.download(swapped, low.slice(0, 8));
+  EXPECT_EQ(swapped, (std::array{2, 1}));
+}
+
 TEST(TracedGraph, EachOperationIsASliceThatNamesItsGraphAndItsLine) {
   const auto file = std::filesystem::temp_directory_path() / ("graph" + std::to_string(::getpid()));
   const Stream stream(sim::add_device());
