@@ -9,6 +9,7 @@
 
 #include <oarlock/backend.h>
 
+#include "capture.hpp"
 #include "common/host_product.hpp"
 #include "library.hpp"
 #include "objects.hpp"
@@ -81,6 +82,16 @@ class Device {
   void prepare_handle(const OarlockWork* work, void* queue, const char* library, void* handle,
                       std::int32_t lent);
 
+  // graphs.cpp
+  bool can_capture(OarlockWorkKind kind);
+  void begin_capture(void* const* queues, std::int32_t count, void** capture);
+  void mark_capture(void* capture, void* queue, void** mark);
+  void wait_in_capture(void* capture, void* queue, void* mark);
+  void end_capture(void* capture, void** graph);
+  void discard_capture(void* capture);
+  void launch_graph(void* graph, void* queue);
+  void destroy_graph(void* graph);
+
  private:
   struct Allocation {
     enum class Kind { plain, reservation, pinned, adopted } kind;
@@ -118,7 +129,10 @@ class Device {
   void wait_for(const char* entry, const Mark& goal);
   [[nodiscard]] bool can_copy(const OarlockWork& work, const OarlockMemory& destination,
                               const OarlockMemory& source) const;
-  void run(const OarlockWork& work, Function<void()> body);
+  void run(const OarlockWork& work, Recipe recipe);
+  /// Throws if it is being captured.
+  std::shared_ptr<Queue> running_queue(void* queue) const;
+  std::shared_ptr<Capture> close_capture(void* capture);
 
   const int index_;
   const DeviceOptions options_;
@@ -130,6 +144,8 @@ class Device {
   Objects<std::shared_ptr<Queue>> queues_{"queue"};
   Objects<std::shared_ptr<Event>> events_{"event"};
   Objects<std::shared_ptr<LibraryHandle>> handles_{"library handle"};
+  Objects<std::shared_ptr<Capture>> captures_{"capture"};
+  Objects<std::shared_ptr<std::vector<Recipe>>> graphs_{"graph"};
 
   std::mutex mutex_;
   std::optional<Fault> fault_;

@@ -46,4 +46,5 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_streams(module);
   bind_parts(module);
   bind_operations(module);
+  bind_graphs(module);
 }

@@ -14,8 +14,9 @@ from ._callbacks import runnable
 from ._device import Device, DeviceLike, device_handle
 from ._dtypes import BYTE, PACKERS, DTypeLike, check_same, dtype_of
 from ._errors import Error, InvalidArgumentError, UnsupportedError
+from ._graph import Graph
 from ._parts import Blocks, Strided, packed
-from ._program import Dim, Kernel, KernelArgument, launch_argument, three_extents
+from ._program import Access, Dim, Kernel, KernelArgument, launch_argument, three_extents
 from ._support import MEMORY_KINDS, ArrayLike, Handle, MemoryKind, Size, choose, parse_bytes, unwrap
 from ._transfer import transfer
 from .cpu import ThreadPool
@@ -407,6 +408,21 @@ class Stream(Handle[_core.Stream]):
             self._handle, extents, shared_bytes, values, _listed(reads), _listed(writes)
         )
 
+    def replay(self, graph: Graph, only: Iterable[Access] = ()) -> None:
+        """Enqueues the graph's work as one operation. Its replays never overlap.
+
+        `only` lists `reads(buffer)` and `writes(buffer)`, and promises that the graph's tasks,
+        launches and calls touch just those parts of the buffers that they overlap.
+        """
+        entries = list(only)
+        if not all(isinstance(entry, Access) for entry in entries):
+            raise TypeError("only lists oarlock.reads(buffer) and oarlock.writes(buffer)")
+        unwrap(graph, Graph).replay(
+            self._handle,
+            [_declared(entry) for entry in entries if not entry.write],
+            [_declared(entry) for entry in entries if entry.write],
+        )
+
     @blames_itself
     def record(self, *, timing: bool = False) -> Event:
         """An event that follows all work so far."""
@@ -463,6 +479,10 @@ def stream_options(
 ) -> tuple[str, int, _core.ThreadPool | None]:
     pool = None if threads is None else unwrap(threads, ThreadPool)
     return name, choose(priority, _PRIORITIES, "priority") - 1, pool
+
+
+def _declared(access: Access) -> Declared:
+    return access.buffer if access.part is None else (access.buffer, access.part)
 
 
 def _listed(buffers: Iterable[Declared]) -> Iterable[Declared]:

@@ -155,7 +155,7 @@ OarlockStatus oarlock_stream_submit_parts(OarlockStream* stream, const OarlockPa
   return guarded([&] {
     auto run = task_from(work, owned);
     OARLOCK_OF(stream).submit(AccessList(OARLOCK_SPAN(accesses, access_count)), std::move(run),
-                              or_empty(label));
+                              or_empty(label), callers_line());
   });
 }
 
@@ -177,7 +177,7 @@ OarlockStatus oarlock_stream_call_parts(OarlockStream* stream, const OarlockPart
   return guarded([&] {
     auto run = call_from(callback, owned);
     OARLOCK_OF(stream).call(AccessList(OARLOCK_SPAN(accesses, access_count)), std::move(run),
-                            or_empty(label));
+                            or_empty(label), callers_line());
   });
 }
 

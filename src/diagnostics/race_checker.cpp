@@ -38,19 +38,21 @@ const std::shared_ptr<order::Actor>& actor_of(Sink& stream) {
 }
 
 struct CheckedBuffer final : BufferHistory, order::MemoryMap::Tenant {
+  explicit CheckedBuffer(order::MemoryMap& map) noexcept : map(map) {}
+
   void forget(bool freed) noexcept override {
     const std::lock_guard lock(*checker_lock);
     map.leave(*this, freed);
     delete this;
   }
 
-  order::MemoryMap& map = *memory_map;  // a forked child has another
+  order::MemoryMap& map;  // a forked child has another, and so has each recording
 };
 
 // For one that is not empty.
-CheckedBuffer& checked(BufferRecord& record) {
+CheckedBuffer& checked(BufferRecord& record, order::MemoryMap* map = nullptr) {
   if (record.history == nullptr) {
-    auto buffer = std::make_unique<CheckedBuffer>();
+    auto buffer = std::make_unique<CheckedBuffer>(map != nullptr ? *map : *memory_map);
     const auto [space, begin] = common_address(record.location);
     buffer->map.enter(*buffer, space, begin, begin + record.size);
     record.history = buffer.release();
@@ -99,6 +101,15 @@ const order::Moment* frame_moment() {
   return frame != nullptr ? frame->moment.get() : nullptr;
 }
 
+std::string describe_operation(std::string_view name, const std::string* graph,
+                               SourceLine replayed) {
+  if (graph == nullptr) return base::quoted(name);
+  return base::format("{} of graph {}{}", base::quoted(name), base::quoted(*graph),
+                      replayed.file != nullptr
+                          ? base::format(" (replayed at {}:{})", replayed.file, replayed.line)
+                          : "");
+}
+
 std::string describe_access(std::string_view who, bool write, SourceLine where,
                             const order::BlockGrid& blocks, std::uint64_t address) {
   return base::format(
@@ -120,7 +131,8 @@ std::string describe_access(std::string_view who, bool write, SourceLine where,
     conflict.end = conflict.begin + std::min(conflict.end - conflict.begin, left);
   }
   const std::string earlier = base::format(
-      "{} on {}{}", base::quoted(other.operation), other.place.actor->name,
+      "{} on {}{}", describe_operation(other.operation, other.graph.get(), other.replayed_at),
+      other.place.actor->name,
       other.buffer != buffer.id() ? ", through another buffer over the same memory," : "");
   base::fail(
       ErrorCode::race,
@@ -134,7 +146,7 @@ std::string describe_access(std::string_view who, bool write, SourceLine where,
 }
 
 void refuse_races(const order::Moment& moment, std::string_view operation,
-                  std::span<const Claim> claims) {
+                  std::span<const Claim> claims, SourceLine replayed_at) {
   for (const Claim& claim : claims) {
     if (touches_nothing(claim)) continue;
     const Touch touch(claim);
@@ -143,8 +155,12 @@ void refuse_races(const order::Moment& moment, std::string_view operation,
     });
     if (!conflict) continue;
     const order::Use& other = *conflict->use;
+    const std::string who =
+        claim.origin != nullptr
+            ? describe_operation(claim.origin->operation, claim.origin->graph.get(), replayed_at)
+            : base::quoted(operation);
     throw_race(
-        claim, base::format("{} on {}", base::quoted(operation), moment.actor->name),
+        claim, base::format("{} on {}", who, moment.actor->name),
         base::format("Before this, make {} wait for {}: Stream::wait(other), or wait for an "
                      "event recorded after {}.",
                      moment.actor->name, other.place.actor->name, base::quoted(other.operation)),
@@ -154,7 +170,7 @@ void refuse_races(const order::Moment& moment, std::string_view operation,
 
 // All of them, or none.
 void record_uses(const order::Moment& moment, std::string_view operation,
-                 std::span<const Claim> claims) {
+                 std::span<const Claim> claims, SourceLine replayed_at) {
   base::SmallVector<order::Use*, 6> added;
   added.reserve(claims.size());
   std::shared_ptr<order::Use> use;
@@ -162,8 +178,11 @@ void record_uses(const order::Moment& moment, std::string_view operation,
     for (const Claim& claim : claims) {
       if (touches_nothing(claim)) continue;
       const Touch touch(claim);
-      use = make_cached<order::Use>(moment, operation, claim.access.where, claim.access.write,
-                                    touch.buffer.id());
+      use = make_cached<order::Use>(moment,
+                                    claim.origin != nullptr ? claim.origin->operation : operation,
+                                    claim.access.where, claim.access.write, touch.buffer.id());
+      if (claim.origin != nullptr) use->graph = claim.origin->graph;
+      use->replayed_at = replayed_at;
       use->blocks = touch.blocks;
       touch.apply([&](const auto& bytes) { touch.history.add(bytes, use); });
       added.push_back(use.get());
@@ -183,6 +202,43 @@ void record_uses(const order::Moment& moment, std::string_view operation,
 
 }  // namespace
 
+/// A record of its own for each buffer, since a record has room for one history.
+struct RaceChecker::Sandbox::Shadows {
+  order::MemoryMap map;
+  std::map<std::pair<const BufferRecord*, std::uint64_t>, BufferRecord> records;
+};
+
+RaceChecker::Sandbox::Sandbox() : shadows_(std::make_unique<Shadows>()) {}
+
+RaceChecker::Sandbox::~Sandbox() {
+  for (auto& [buffer, shadow] : shadows_->records) {
+    if (shadow.history != nullptr) shadow.history->forget(/*freed=*/true);
+  }
+}
+
+void RaceChecker::Sandbox::admit(const std::shared_ptr<order::Actor>& actor,
+                                 std::string_view operation, const Claims& claims) {
+  std::vector<Claim> all(claims.items().begin(), claims.items().end());
+  const std::lock_guard lock(*checker_lock);
+  for (Claim& claim : all) {
+    if (claim.size() == 0) continue;
+    const BufferRecord& real = claim.record();
+    View& view = claim.access.view;
+    BufferRecord& shadow = shadows_->records[{&real, Internal::generation(view)}];
+    if (shadow.history == nullptr) {
+      shadow.location = real.location;
+      shadow.size = real.size;
+      shadow.label = real.label;
+      checked(shadow, &shadows_->map);
+    }
+    view = Internal::view(&shadow, 0, Internal::offset(view), view.size());
+  }
+  const order::Moment moment{actor, actor->steps + 1, actor->knowledge};
+  refuse_races(moment, operation, all, claims.replayed_at);
+  record_uses(moment, operation, all, claims.replayed_at);
+  actor->steps = moment.number;
+}
+
 void RaceChecker::turn(bool on) {
   const std::lock_guard lock(*checker_lock);
   // Waits made while checking was off are unknown, so what was recorded before is void.
@@ -199,10 +255,13 @@ void RaceChecker::admit(Sink& stream, Entry& entry, const Claims* claims) {
   if (const order::Moment* caller = frame_moment()) {
     moment.knowledge = order::joined(moment.knowledge, *caller);
   }
-  refuse_races(moment, entry.command->name(), all);
+  const SourceLine replayed_at = claims != nullptr ? claims->replayed_at : SourceLine();
+  refuse_races(moment, entry.command->name(), all, replayed_at);
   // A task that only fills a vendor's queue runs before the earlier work has ended.
-  if (entry.command->runs_user_code() && entry.run.on_host) entry.run.moment = share_moment(moment);
-  record_uses(moment, entry.command->name(), all);
+  if ((entry.command->runs_user_code() && entry.run.on_host) || entry.command->has_host_code) {
+    entry.run.moment = share_moment(moment);
+  }
+  record_uses(moment, entry.command->name(), all, replayed_at);
   actor->steps = moment.number;
   actor->knowledge = std::move(moment.knowledge);
 }

@@ -18,6 +18,7 @@ bool Location::visible_to(const driver::Backend& backend) const noexcept {
 }
 
 OarlockMemory Location::for_backend(const driver::Backend& backend) const noexcept {
+  if (temporary()) return Location{region->stand_in, offset}.for_backend(backend);
   auto memory = driver::sized<OarlockMemory>();
   if (region->handle != nullptr && &owner().device.backend == &backend) {
     memory.device = owner().driver.handle();
@@ -31,6 +32,7 @@ OarlockMemory Location::for_backend(const driver::Backend& backend) const noexce
 CommonAddress common_address(const Location& location) noexcept {
   const auto number = [](const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); };
   const Region& region = *location.region;
+  if (location.temporary()) return {{number(&region), 0}, location.offset};
   if (region.on_host) return {{}, number(location.address())};
   if (region.address != nullptr) return {{number(region.session), 0}, number(location.address())};
   const void* whole = region.native != nullptr ? region.native : region.handle;

@@ -26,6 +26,9 @@ struct Region {
   /// For adopted memory that several of the vendor's pins hold between them: the rising offsets at
   /// which one ends and the next begins. No copy of the vendor's may cross one.
   std::span<const std::uint64_t> seams{};
+  /// Set for a recording's temporary, which has no memory yet: what the backend's checks are shown
+  /// in its place. One recording's temporaries all have the same.
+  const Region* stand_in = nullptr;
 };
 
 /// Where a range of memory starts.
@@ -39,6 +42,7 @@ struct Location {
   }
 
   [[nodiscard]] bool on_host() const noexcept { return region->on_host; }
+  [[nodiscard]] bool temporary() const noexcept { return region->stand_in != nullptr; }
   [[nodiscard]] Session& owner() const noexcept { return *region->session; }
   /// For host memory, and for device memory that has pointers.
   [[nodiscard]] std::byte* address() const noexcept {
@@ -64,6 +68,15 @@ struct CommonAddress {
 };
 /// For memory that is not empty.
 CommonAddress common_address(const Location& location) noexcept;
+
+/// Gives a recording's temporaries their places. Any other location stays, a default one included.
+class Relocation {
+ public:
+  virtual Location operator()(Location location) const noexcept = 0;
+
+ protected:
+  ~Relocation() = default;
+};
 
 /// `count` rows of `bytes` each, `pitch` apart. A plain range is one row.
 struct Span {

@@ -15,6 +15,7 @@ void HiddenFaults::note_marker(order::Tick tick) noexcept {
 }
 
 bool HiddenFaults::could_miss_failure_of(const Marker& marker) const noexcept {
+  if (marker.unwatched) return true;
   LiveStream& source = LiveStream::of(*marker.stream);
   if (&source == &stream_) return false;
   return possible_ || &source.session() != &stream_.session() || source.hidden_faults.has_waited_;
