@@ -106,31 +106,69 @@ void measure_memory(const std::filesystem::path& folder) {
   }
 }
 
+/// What a shape may name: one buffer for each operation of the longer graph.
+using Outside = std::span<const Buffer>;
+constexpr int few_operations = 10'000, many_operations = 100'000;
+
+void record_chain(const Recording& recording, Outside outside, int operations) {
+  const Stream stream = recording.stream();
+  for (int index = 0; index < operations; ++index) stream.zero(outside[0]);
+}
+
 /// Chains of 50 tasks go to the streams in turn, and every third waits for its neighbour.
-void record_and_finish(Device device, View input, int operations, int streams) {
+template <int streams>
+void record_temporaries(const Recording& recording, Outside outside, int operations) {
   constexpr int chain = 50;
-  Recording recording(device);
   for (int turn = 0; turn < operations / chain; ++turn) {
     const Stream stream = recording.stream(turn % streams);
     if (turn % 3 == 0) stream.wait(recording.stream((turn + 1) % streams));
-    enqueue_tasks(stream, input, chain);
+    enqueue_tasks(stream, outside[0], chain);
   }
-  static_cast<void>(recording.finish());
 }
 
-void measure_growth(Device device, View input) {
-  std::printf("\n%-22s %10s %10s %8s   (target 12)\n", "record and finish, ms", "10,000", "100,000",
-              "ratio");
+void record_distinct(const Recording& recording, Outside outside, int operations) {
+  const Stream stream = recording.stream();
+  for (int index = 0; index < operations; ++index) stream.zero(outside[index]);
+}
+
+void record_waits(const Recording& recording, Outside outside, int operations) {
+  constexpr int streams = 4;
+  for (int index = 0; index < operations; ++index) {
+    const Stream stream = recording.stream(index % streams);
+    stream.wait(recording.stream((index + 1 + index % 3) % streams));
+    stream.submit({reads(outside[0])}, [](Task& /*task*/) {});
+  }
+}
+
+void measure_growth(const Stream& stream) {
+  struct Shape {
+    const char* name;
+    void (*record)(const Recording&, Outside, int);
+  };
+  std::vector<Buffer> outside(many_operations);
+  for (Buffer& buffer : outside) buffer = stream.allocate(sizeof(int));
+  std::printf("\n%-36s %10s %10s %8s   (target 12)\n", "record, finish and drop, ms", "10,000",
+              "100,000", "ratio");
   for (const bool checked : {false, true}) {
     set_race_checking(checked);
-    for (const int streams : {1, 4}) {
+    for (const Shape& shape : {Shape{"fills of one buffer", record_chain},
+                               {"temporaries", record_temporaries<1>},
+                               {"temporaries, 4 streams", record_temporaries<4>},
+                               {"distinct buffers", record_distinct},
+                               {"a wait for each", record_waits}}) {
+      const auto seconds_for = [&](int operations) {
+        return seconds_of([&] {
+          Recording recording(stream.device());
+          shape.record(recording, outside, operations);
+          static_cast<void>(recording.finish());
+        });
+      };
       double few = 1e9, many = 1e9;
       for (int round = 0; round < 3; ++round) {
-        few = std::min(few, seconds_of([&] { record_and_finish(device, input, 10'000, streams); }));
-        many =
-            std::min(many, seconds_of([&] { record_and_finish(device, input, 100'000, streams); }));
+        few = std::min(few, seconds_for(few_operations));
+        many = std::min(many, seconds_for(many_operations));
       }
-      std::printf("%d stream(s)%-11s %10.1f %10.1f %8.1f\n", streams, checked ? ", checked" : "",
+      std::printf("%-27s%-9s %10.1f %10.1f %8.1f\n", shape.name, checked ? "checked" : "",
                   1e3 * few, 1e3 * many, many / few);
     }
   }
@@ -148,7 +186,7 @@ int main(int count, char** words) try {
   measure_memory(count > 1         ? words[1]
                  : data != nullptr ? std::filesystem::path(data) / "traces"
                                    : OARLOCK_EXAMPLE_TRACES);
-  measure_growth(stream.device(), input);
+  measure_growth(stream);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;

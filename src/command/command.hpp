@@ -12,6 +12,7 @@ namespace oarlock::detail {
 
 class Deferred;
 class Entry;
+class Mover;
 class Work;
 
 enum class Step {
@@ -53,7 +54,7 @@ class Command {
 
   /// The same work with its temporaries elsewhere. This command outlives the new one. Only an
   /// operation that gives its stream to its Claims can have temporaries, and needs this.
-  [[nodiscard]] virtual std::unique_ptr<Entry> relocated(const Relocation& moved) const;
+  [[nodiscard]] virtual std::unique_ptr<Entry> relocated(const Mover& moved) const;
   /// What kind of work issue() would offer the device's queue; nullopt if it needs the host.
   [[nodiscard]] virtual std::optional<OarlockWorkKind> queued_as(Session& /*session*/) const {
     return std::nullopt;

@@ -34,10 +34,18 @@ class Deferred : public Command {
 
   /// Names the order.
   [[nodiscard]] virtual const void* turn() const noexcept = 0;
+  /// While it is locked, no other thread's work takes a place in that order. Hold it for the next
+  /// three.
+  virtual void lock() const noexcept = 0;
+  virtual void unlock() const noexcept = 0;
   /// Makes the live stream follow what came before it in that order.
   virtual void follow_turn(Sink& stream) const = 0;
   /// Declares nothing, since the replay has.
   virtual void enqueue_on(Sink& stream, std::shared_ptr<const Origin> origin) const = 0;
+  /// What comes next in that order follows the whole replay, which ends at that tick.
+  virtual void pass_turn(Sink& stream, order::Tick end) const noexcept = 0;
+  /// Before the replay's call returns, and with no lock held. May wait for its work.
+  virtual void hand_over(Sink& stream, order::Tick end) const = 0;
 
  protected:
   Deferred() noexcept : Command(Role::work) {}

@@ -31,7 +31,7 @@ void Sink::refuse(std::string_view call) const {
              call, describe());
 }
 
-EntryPtr Command::relocated(const Relocation& /*moved*/) const {
+EntryPtr Command::relocated(const Mover& /*moved*/) const {
   base::fail(ErrorCode::unsupported, "{} cannot use a recording's temporary", name());
 }
 

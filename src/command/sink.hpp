@@ -34,6 +34,13 @@ class Sink : public Progress {
   /// Whether its work runs only under the seeded scheduler.
   [[nodiscard]] bool seeded() const noexcept { return seeded_; }
 
+  /// As one_shot, for work that may be recorded.
+  template <class Kind, class... Args>
+  [[nodiscard]] std::unique_ptr<OneShot<Kind>> make(Args&&... args) const {
+    if (slabs_ == nullptr) [[likely]]
+      return one_shot<Kind>(std::forward<Args>(args)...);
+    return Kept<Kind>::make(*slabs_, std::forward<Args>(args)...);
+  }
   /// Appends the entry, whose accesses are the claims, and lets go of them. Returns its tick.
   virtual order::Tick enqueue(EntryPtr&& entry, Claims* claims) = 0;
   /// Later work waits for the marker, and takes its failure.
@@ -55,6 +62,7 @@ class Sink : public Progress {
   const bool seeded_;
   void* queue_ = nullptr;
   void* native_queue_ = nullptr;
+  Slabs* slabs_ = nullptr;  // a recording's
 };
 
 }  // namespace oarlock::detail

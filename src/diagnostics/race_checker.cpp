@@ -218,7 +218,8 @@ RaceChecker::Sandbox::~Sandbox() {
 
 void RaceChecker::Sandbox::admit(const std::shared_ptr<order::Actor>& actor,
                                  std::string_view operation, const Claims& claims) {
-  std::vector<Claim> all(claims.items().begin(), claims.items().end());
+  base::SmallVector<Claim, 6> all;
+  for (const Claim& claim : claims.items()) all.push_back(claim);
   const std::lock_guard lock(*checker_lock);
   for (Claim& claim : all) {
     if (claim.size() == 0) continue;
@@ -237,6 +238,16 @@ void RaceChecker::Sandbox::admit(const std::shared_ptr<order::Actor>& actor,
   refuse_races(moment, operation, all, claims.replayed_at);
   record_uses(moment, operation, all, claims.replayed_at);
   actor->steps = moment.number;
+}
+
+void RaceChecker::Sandbox::forget(const BufferRecord& record) noexcept {
+  auto& records = shadows_->records;
+  auto latest = records.upper_bound({&record, UINT64_MAX});
+  if (latest == records.begin() || (--latest)->first.first != &record) return;
+  BufferRecord& shadow = latest->second;
+  if (shadow.location.region != record.location.region) return;  // an earlier buffer's
+  if (shadow.history != nullptr) shadow.history->forget(/*freed=*/true);
+  records.erase(latest);
 }
 
 void RaceChecker::turn(bool on) {
@@ -302,6 +313,10 @@ void RaceChecker::stream_waited(Sink& stream, const Moment& moment) {
   if (!moment) return;
   const std::lock_guard lock(*checker_lock);
   actor_of(stream)->wait_for(*moment);
+}
+
+Moment RaceChecker::alone(const Moment& moment) {
+  return moment ? share_moment({moment->actor, moment->number}) : nullptr;
 }
 
 void RaceChecker::begin_turn(Sink& stream, Turns& turns) {

@@ -16,6 +16,8 @@ class RaceChecker {
     /// As RaceChecker::admit, for the next step of an actor that no live stream has.
     void admit(const std::shared_ptr<order::Actor>& actor, std::string_view operation,
                const Claims& claims);
+    /// The record's buffer is a temporary that is going, so nothing can name its memory again.
+    void forget(const BufferRecord& record) noexcept;
 
    private:
     struct Shadows;
@@ -38,6 +40,9 @@ class RaceChecker {
 
   /// Later work on the stream comes after the moment.
   static void stream_waited(Sink& stream, const Moment& moment);
+  /// The moment's own step, without what its stream has waited for. For a stream of the library's
+  /// that serves several of the program's, and must not order them.
+  static Moment alone(const Moment& moment);
   /// Operations that the library promises to run in the order of their calls, on any streams.
   using Turns = std::shared_ptr<order::Moment>;
   /// These two bracket the enqueueing of one.

@@ -1,3 +1,3 @@
 oarlock_add_layer(graph USES ops SOURCES
   capture.cpp dot.cpp footprint.cpp graph.cpp memory.cpp planner.cpp precedence.cpp recorder.cpp
-  recording.cpp replay.cpp timetable.cpp turn.cpp)
+  operation.cpp recording.cpp replay.cpp timetable.cpp turn.cpp)

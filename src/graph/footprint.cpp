@@ -1,7 +1,7 @@
 #include "graph/footprint.hpp"
 
-#include <set>
 #include <tuple>
+#include <unordered_set>
 
 #include "base/format.hpp"
 #include "base/text.hpp"
@@ -9,9 +9,7 @@
 namespace oarlock::detail {
 namespace {
 
-using ByteRange = std::pair<std::uint64_t, std::uint64_t>;
-
-ByteRange range_of(View view) noexcept {
+std::pair<std::uint64_t, std::uint64_t> range_of(View view) noexcept {
   return {Internal::offset(view), Internal::offset(view) + view.size()};
 }
 
@@ -22,26 +20,6 @@ auto bytes_key(const Claim& claim) noexcept {
   return std::tuple(OutsideBuffer::key_of(access.view), range_of(access.view), access.write,
                     reinterpret_cast<std::uintptr_t>(claim.scatter()), bytes.end, bytes.row_bytes,
                     bytes.pitch);
-}
-
-void merge(std::vector<ByteRange>& ranges) {
-  std::ranges::sort(ranges);
-  std::vector<ByteRange> merged;
-  for (const auto& [begin, end] : ranges) {
-    if (merged.empty() || merged.back().second < begin) merged.emplace_back(begin, end);
-    merged.back().second = std::max(merged.back().second, end);
-  }
-  ranges = std::move(merged);
-}
-
-bool covers(const std::vector<ByteRange>& ranges, const Claim& claim) noexcept {
-  const std::uint64_t offset = Internal::offset(claim.access.view);
-  bool all = true;
-  claim.for_each_run([&](std::uint64_t begin, std::uint64_t end) {
-    const auto after = std::ranges::upper_bound(ranges, offset + begin, {}, &ByteRange::first);
-    all &= after != ranges.begin() && after[-1].second >= offset + end;
-  });
-  return all;
 }
 
 }  // namespace
@@ -59,30 +37,81 @@ Narrowing::Narrowing(std::span<const Claim> entries) {
   }
 }
 
-Footprint::Footprint(const Operations& operations, const OutsideBuffers& buffers) {
-  std::map<OutsideBuffer::Key, Used> named;
-  std::set<std::pair<decltype(bytes_key(std::declval<Claim>())), bool>> seen;
+void Footprint::list_declared(const Operations& operations, std::size_t expected) {
+  const auto hash = [](const Declared& one) noexcept {
+    const View view = one.claim->access.view;
+    const order::Bytes bytes = one.claim->bytes();
+    std::size_t own = reinterpret_cast<std::uintptr_t>(one.claim->scatter());
+    for (const std::uint64_t field :
+         {std::uint64_t{Internal::offset(view)}, bytes.end, bytes.pitch, bytes.row_bytes}) {
+      own = (own + field) * 0x9e3779b97f4a7c15U;
+    }
+    return OutsideBuffer::Hash()(OutsideBuffer::key_of(view)) + (own >> 16);
+  };
+  const auto same = [](const Declared& one, const Declared& other) noexcept {
+    return one.replaceable == other.replaceable && bytes_key(*one.claim) == bytes_key(*other.claim);
+  };
+  Slabs slabs;
+  std::unordered_set<Declared, decltype(hash), decltype(same), Slabs::Allocator<Declared>> seen(
+      expected, hash, same, Slabs::Allocator<Declared>(slabs));
+  declared_.reserve(expected);
   for (const Operation& operation : operations) {
     for (const Claim& claim : operation.outside) {
-      if (!seen.insert({bytes_key(claim), operation.is_programs_own}).second) continue;
-      declared_.push_back({&claim, operation.is_programs_own});
-      const auto key = OutsideBuffer::key_of(claim.access.view);
-      Used& used = named[key];
-      if (used.first == nullptr) used = {buffers.at(key), &operation.origin};
-      const std::uint64_t offset = Internal::offset(claim.access.view);
-      const auto add = [&](std::uint64_t begin, std::uint64_t end) {
-        used.touched.emplace_back(offset + begin, offset + end);
-        if (claim.access.write) used.written.push_back(used.touched.back());
-      };
-      // `only` replaces none of the library's own accesses, so their many rows need no listing.
-      operation.is_programs_own ? claim.for_each_run(add) : add(0, claim.size());
+      const Declared declared{&claim, operation.is_programs_own};
+      if (seen.insert(declared).second) declared_.push_back(declared);
     }
   }
-  buffers_.reserve(named.size());
-  for (auto& [key, used] : named) {
-    merge(used.touched);
-    merge(used.written);
-    buffers_.push_back(std::move(used));
+}
+
+Footprint::Ranges Footprint::keep_merged(std::vector<ByteRange>& ranges) {
+  std::ranges::sort(ranges);
+  const std::size_t first = ranges_.size();
+  for (const auto& [begin, end] : ranges) {
+    if (ranges_.size() == first || ranges_.back().second < begin) ranges_.emplace_back(begin, end);
+    ranges_.back().second = std::max(ranges_.back().second, end);
+  }
+  ranges.clear();
+  return {first, ranges_.size() - first};
+}
+
+bool Footprint::covers(Ranges ranges, const Claim& claim) const noexcept {
+  const auto kept = std::span(ranges_).subspan(ranges.first, ranges.count);
+  const std::uint64_t offset = Internal::offset(claim.access.view);
+  bool all = true;
+  claim.for_each_run([&](std::uint64_t begin, std::uint64_t end) {
+    const auto after = std::ranges::upper_bound(kept, offset + begin, {}, &ByteRange::first);
+    all &= after != kept.begin() && after[-1].second >= offset + end;
+  });
+  return all;
+}
+
+Footprint::Footprint(const Operations& operations, const OutsideBuffers& buffers) {
+  list_declared(operations, buffers.size());
+  std::vector<std::pair<OutsideBuffer::Key, std::size_t>> by_buffer;
+  by_buffer.reserve(declared_.size());
+  for (const Declared& declared : declared_) {
+    by_buffer.emplace_back(OutsideBuffer::key_of(declared.claim->access.view), by_buffer.size());
+  }
+  std::sort(by_buffer.begin(), by_buffer.end());
+  reserve_long(buffers_, buffers.size());
+  ranges_.reserve(buffers.size());
+  std::vector<ByteRange> touched, written;
+  for (auto next = by_buffer.begin(); next != by_buffer.end();) {
+    const OutsideBuffer::Key key = next->first;
+    const Origin* first = declared_[next->second].claim->origin;
+    for (; next != by_buffer.end() && next->first == key; ++next) {
+      const Claim& claim = *declared_[next->second].claim;
+      const std::uint64_t offset = Internal::offset(claim.access.view);
+      const auto add = [&](std::uint64_t begin, std::uint64_t end) {
+        touched.emplace_back(offset + begin, offset + end);
+        if (claim.access.write) written.push_back(touched.back());
+      };
+      // `only` replaces none of the library's own accesses, so their many rows need no listing.
+      declared_[next->second].replaceable ? claim.for_each_run(add) : add(0, claim.size());
+    }
+    const OutsideBuffer& buffer = buffers.at(key);
+    buffers_.push_back(
+        {{buffer.whole, &buffer.description}, first, keep_merged(touched), keep_merged(written)});
   }
 }
 
@@ -100,7 +129,7 @@ void Footprint::pin(Claims& claims) const {
       base::fail(ErrorCode::invalid_argument,
                  "replay: {} is gone, but {} ({}) uses it; keep the Buffer for as long as the "
                  "graph is replayed, or record the graph again",
-                 used.buffer.description, base::quoted(used.first->operation),
+                 *used.buffer.description, base::quoted(used.first->operation),
                  used.first->describe());
     }
   }

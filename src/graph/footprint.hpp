@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <unordered_map>
 
 #include "graph/operation.hpp"
 
@@ -14,10 +15,18 @@ struct OutsideBuffer {
     return {reinterpret_cast<std::uintptr_t>(Internal::record(view)), Internal::generation(view)};
   }
 
+  struct Hash {
+    std::size_t operator()(const Key& key) const noexcept {
+      return key.first / alignof(BufferRecord) + key.second * 0x9e3779b1U;
+    }
+  };
+
   View whole;
   std::string description;  ///< For when it has gone.
 };
-using OutsideBuffers = std::map<OutsideBuffer::Key, OutsideBuffer>;
+using OutsideBuffers =
+    std::unordered_map<OutsideBuffer::Key, OutsideBuffer, OutsideBuffer::Hash, std::equal_to<>,
+                       Slabs::Allocator<std::pair<const OutsideBuffer::Key, OutsideBuffer>>>;
 
 /// The entries of one replay's `only`, which have been checked.
 class Narrowing {
@@ -63,10 +72,17 @@ class Footprint {
   void declare(std::span<const Access> only, Claims& claims) const;
 
  private:
-  /// Sorted, and none touches the next.
-  using Ranges = std::vector<std::pair<std::uint64_t, std::uint64_t>>;
+  using ByteRange = std::pair<std::uint64_t, std::uint64_t>;
+  /// Some of `ranges_`. They are sorted, and none touches the next.
+  struct Ranges {
+    std::size_t first = 0, count = 0;
+    [[nodiscard]] bool empty() const noexcept { return count == 0; }
+  };
   struct Used {
-    OutsideBuffer buffer;
+    struct {
+      View whole;
+      const std::string* description;  // the script's
+    } buffer;
     const Origin* first = nullptr;
     Ranges touched{}, written{};
   };
@@ -76,7 +92,12 @@ class Footprint {
   };
 
   [[nodiscard]] const Used* find(View view) const noexcept;
+  void list_declared(const Operations& operations, std::size_t expected);
+  /// Empties them into `ranges_`.
+  Ranges keep_merged(std::vector<ByteRange>& ranges);
+  [[nodiscard]] bool covers(Ranges ranges, const Claim& claim) const noexcept;
 
+  std::vector<ByteRange> ranges_;
   std::vector<Used> buffers_;       // by key
   std::vector<Declared> declared_;  // in the order of recording, without repeats
 };

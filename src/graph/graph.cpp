@@ -49,11 +49,14 @@ GraphState::GraphState(Lease device, const GraphOptions& options,
 void GraphState::prepare(const GraphOptions& options, const Script& recorded,
                          const Relocation& placement, GraphAllocator& allocator) {
   std::vector<ReplayStep> steps;
-  steps.reserve(recorded.operations.size());
+  reserve_long(steps, recorded.operations.size());
+  if (!recorded.temporaries.empty()) placed_.reserve(recorded.operations.size());
+  Slabs slabs;
+  const Mover mover(placement, slabs);
   for (const Operation& operation : recorded.operations) {
     const Command* command = &operation.command();
     if (!operation.temporaries.empty()) {
-      command = placed_.emplace_back(command->relocated(placement))->command;
+      command = placed_.emplace_back(command->relocated(mover))->command;
     }
     const auto index = static_cast<OperationIndex>(steps.size());
     steps.push_back({command, &operation.origin, operation.bytes, index, index + 1});

@@ -9,6 +9,11 @@ namespace oarlock::detail {
 
 /// All that a recording has written down.
 struct Script {
+  Script() = default;
+  explicit Script(Slabs& slabs)
+      : operations(Operations::allocator_type(slabs)),
+        buffers(OutsideBuffers::allocator_type(slabs)) {}
+
   Operations operations;
   Temporaries temporaries;
   OutsideBuffers buffers;
@@ -33,6 +38,7 @@ class GraphState {
 
   const Lease session;
   const std::shared_ptr<const std::string> name;
+  const Origin whole{"replay", name, 0, {}};
   const std::shared_ptr<GraphMemory> memory;
   const std::vector<OperationIndex> held_until;
   const Precedence precedence;

@@ -7,23 +7,40 @@
 namespace oarlock::detail {
 namespace {
 
-// For each temporary, with no sizes yet. One that nothing uses has no stretches.
+// For each temporary, with no sizes yet. One that nothing uses has no stretches. They are all in
+// `storage`, where each temporary has room for one for each use.
 std::vector<Lifetime> lifetimes_of(const Operations& operations, const Precedence& order,
-                                   std::span<const OperationIndex> held_until) {
+                                   std::span<const OperationIndex> held_until,
+                                   std::vector<Lifetime::Stretch>& storage) {
   constexpr std::size_t searched = 16;  // a line may then have several, which does no harm
-  std::vector<Lifetime> lifetimes(held_until.size());
+  std::vector<Lifetime> lifetimes;
+  if (held_until.empty()) return lifetimes;
+  std::vector<std::uint32_t> uses(held_until.size());
+  std::size_t room = 0;
+  for (const Operation& operation : operations) {
+    for (const std::uint32_t temporary : operation.temporaries) ++uses[temporary];
+    room += operation.temporaries.size();
+  }
+  storage.resize(room);
+  reserve_long(lifetimes, uses.size());
+  Lifetime::Stretch* next = storage.data();
+  for (const std::uint32_t count : uses) {
+    lifetimes.push_back({.stretches = {next, next}});
+    next += count;
+  }
   OperationIndex index = 0;
   for (const Operation& operation : operations) {
     for (const std::uint32_t temporary : operation.temporaries) {
-      std::vector<Lifetime::Stretch>& stretches = lifetimes[temporary].stretches;
-      const auto recent = std::span(stretches).last(std::min(stretches.size(), searched));
+      std::span<Lifetime::Stretch>& stretches = lifetimes[temporary].stretches;
+      const auto recent = stretches.last(std::min(stretches.size(), searched));
       const auto same = std::ranges::find(recent, operation.line, [&](Lifetime::Stretch stretch) {
         return order.line(stretch.first);
       });
       if (same != recent.end()) {
         same->last = index;
       } else {
-        stretches.push_back({index, index});
+        stretches = {stretches.data(), stretches.size() + 1};
+        stretches.back() = {index, index};
       }
     }
     ++index;
@@ -91,18 +108,20 @@ GraphMemory::Placement GraphMemory::place(const Operations& operations, const Pr
   const OarlockBackendMemoryInfo& limits = session_->limits;
   const std::uint64_t unit = std::bit_ceil(std::max<std::uint64_t>(limits.alignment_bytes, 256));
   constexpr std::uint64_t beyond_any_device = std::uint64_t{1} << 60;
-  std::vector<Lifetime> lifetimes;
-  std::vector<std::uint32_t> owners;
-  std::vector<Lifetime> all = lifetimes_of(operations, order, held_until);
+  std::vector<Lifetime::Stretch> stretches;
+  std::vector<Lifetime> lifetimes = lifetimes_of(operations, order, held_until, stretches);
+  std::vector<std::uint32_t> owners;  // of those that need memory, which move to the front
+  owners.reserve(lifetimes.size());
   for (const auto& temporary : temporaries) {
-    Lifetime& lifetime = all[temporary->index];
+    Lifetime lifetime = lifetimes[temporary->index];
     if (lifetime.stretches.empty() || temporary->bytes == 0) continue;
     lifetime.bytes =
         base::round_up(std::min(temporary->bytes, beyond_any_device) + limits.padding_bytes, unit);
     lifetime.alignment = std::max(temporary->alignment, unit);
-    lifetimes.push_back(std::move(lifetime));
+    lifetimes[owners.size()] = lifetime;
     owners.push_back(temporary->index);
   }
+  lifetimes.resize(owners.size());
 
   std::vector<Room> given;
   std::vector<Location> starts;

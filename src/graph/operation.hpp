@@ -44,22 +44,45 @@ struct Temporary : Region {
 };
 using Temporaries = std::vector<std::shared_ptr<Temporary>>;
 
+/// An operation's lists, while they are being made.
+struct OperationLists {
+  void clear() noexcept {
+    outside.clear();
+    after.clear();
+    temporaries.clear();
+  }
+
+  std::vector<Claim> outside;
+  std::vector<OperationIndex> after;
+  std::vector<std::uint32_t> temporaries;
+};
+
 struct Operation {
+  Operation(std::shared_ptr<const Entry> source, Origin origin) noexcept
+      : source(std::move(source)), origin(std::move(origin)) {}
+  Operation(const Operation&) = delete;
+  Operation& operator=(const Operation&) = delete;
+  ~Operation();
+
+  /// Once. It empties them into one block, and gives the claims its origin.
+  void take(OperationLists& lists, Slabs& slabs);
+  /// With this recording's temporaries, not placed.
+  [[nodiscard]] const Command& command() const noexcept {
+    return *(included ? included->command : source->command);
+  }
+
   /// As first recorded. It owns the user's code, which every relocated copy refers to.
   std::shared_ptr<const Entry> source;
-  /// With this recording's temporaries, not placed.
-  std::shared_ptr<const Entry> entry;
+  EntryPtr included;  ///< For one that came from another graph, and has temporaries.
   Origin origin;
-  std::uint32_t line = 0;
-  std::vector<OperationIndex> after{};  ///< What it directly follows.
-  std::vector<Claim> outside{};         ///< Nothing pins these, so their locations may dangle.
-  std::vector<std::uint32_t> temporaries{};
+  std::span<const Claim> outside;         ///< Nothing pins these, so their locations may dangle.
+  std::span<const OperationIndex> after;  ///< What it directly follows.
+  std::span<const std::uint32_t> temporaries;
   std::uint64_t bytes = 0;
+  std::uint32_t line = 0;
   bool is_programs_own = false;  ///< A task, a launch or a call, whose accesses `only` may replace.
-
-  [[nodiscard]] const Command& command() const noexcept { return *entry->command; }
 };
 /// Claims point at the origins, so those must not move.
-using Operations = std::deque<Operation>;
+using Operations = std::deque<Operation, Slabs::Allocator<Operation>>;
 
 }  // namespace oarlock::detail

@@ -59,14 +59,20 @@ struct Layout {
 struct Problem {
   Problem(const Precedence& order, std::span<const Lifetime> lifetimes, Rooms rooms)
       : order(order), lifetimes(lifetimes), rooms(std::move(rooms)), by_first(lifetimes.size()) {
+    firsts.reserve(lifetimes.size());
+    lasts.reserve(lifetimes.size());
     for (const Lifetime& lifetime : lifetimes) {
       firsts.push_back(lifetime.stretches[0].first);
       lasts.push_back(std::ranges::max(lifetime.stretches, {}, &Lifetime::Stretch::last).last);
     }
     std::iota(by_first.begin(), by_first.end(), 0);
     by_last = by_first;
-    std::ranges::stable_sort(by_first, {}, [&](std::uint32_t one) { return firsts[one]; });
-    std::ranges::stable_sort(by_last, {}, [&](std::uint32_t one) { return lasts[one]; });
+    const auto sort = [](std::vector<std::uint32_t>& all, const std::vector<OperationIndex>& key) {
+      if (std::ranges::is_sorted(key)) return;
+      std::ranges::stable_sort(all, {}, [&](std::uint32_t one) { return key[one]; });
+    };
+    sort(by_first, firsts);
+    sort(by_last, lasts);
   }
 
   [[nodiscard]] bool starts_after(const Lifetime& lifetime, OperationIndex earlier) const {
@@ -310,6 +316,7 @@ Plan plan_memory(const Precedence& order, std::span<const Lifetime> lifetimes,
   const Problem problem(order, lifetimes, Rooms(given, largest_room));
   const Layout layout = best_layout(problem);
   Plan plan{.places = {}, .used = std::vector<Room>(given.size())};
+  plan.places.reserve(lifetimes.size());
   for (std::size_t one = 0; one < lifetimes.size(); ++one) {
     const auto [room, offset] =
         plan.places.emplace_back(problem.rooms.place_of(layout.addresses[one]));

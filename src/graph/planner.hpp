@@ -13,7 +13,7 @@ struct Lifetime {
   };
 
   std::uint64_t bytes = 0, alignment = 0;
-  std::vector<Stretch> stretches{};  ///< By their first operations.
+  std::span<Stretch> stretches{};  ///< By their first operations.
 };
 
 /// One allocation.

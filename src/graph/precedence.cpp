@@ -5,11 +5,12 @@
 namespace oarlock::detail {
 
 Precedence::Precedence(const Operations& operations) {
-  nodes_.reserve(operations.size());
+  reserve_long(nodes_, operations.size());
+  edges_.reserve(operations.size());
   std::vector<OperationIndex> tails;
   for (const Operation& operation : operations) {
     const auto index = static_cast<OperationIndex>(nodes_.size());
-    const std::vector<OperationIndex>& after = operation.after;
+    const std::span<const OperationIndex> after = operation.after;
     const bool runs_on = after.size() == 1 && line(after[0]) == operation.line;
     if (runs_on) edges_.push_back(after[0]);
     LineClock clock = runs_on ? nodes_[after[0]].clock : clock_after(after);
@@ -22,7 +23,8 @@ Precedence::Precedence(const Operations& operations) {
 }
 
 // The latest first, since only a later one can imply an earlier.
-LineClock Precedence::clock_after(std::vector<OperationIndex> after) {
+LineClock Precedence::clock_after(std::span<const OperationIndex> direct) {
+  const base::SmallVector<OperationIndex, 16> after(direct);
   std::ranges::sort(after, std::greater<>());
   LineClock clock;
   for (const OperationIndex earlier : after) {

@@ -41,7 +41,7 @@ class Precedence {
     std::uint32_t line = 0, branch = 0;
   };
 
-  LineClock clock_after(std::vector<OperationIndex> after);
+  LineClock clock_after(std::span<const OperationIndex> direct);
   void choose_branch(OperationIndex operation, std::vector<OperationIndex>& tails);
 
   std::vector<Node> nodes_;

@@ -54,13 +54,14 @@ class Recorder::TemporarySource final : public MemorySource {
       : stream_(share(stream)), temporary_(std::move(temporary)) {}
 
   void release(BufferRecord& record, order::Tick /*tick*/) noexcept override {
-    record.recycle();
     {
       RecordingState& recording = *stream_->recording_;
       const std::lock_guard lock(recording.mutex);
       temporary_->held = false;
       temporary_->held_until = recording.line_ends[temporary_->line];
+      if (recording.sandbox) recording.sandbox->forget(record);
     }
+    record.recycle();
     delete this;
   }
 
@@ -73,6 +74,7 @@ Recorder::Recorder(std::shared_ptr<RecordingState> recording, int index)
     : InertSink(*recording->session, base::format("{} {}", *recording->name, index)),
       recording_(std::move(recording)) {
   stand_in_ = &recording_->stand_in;
+  slabs_ = &recording_->slabs;
   actor = std::make_shared<order::Actor>(describe());
   lines_.push_back(new_line());
 }
@@ -88,7 +90,9 @@ std::shared_ptr<Temporary> Recorder::new_temporary(std::uint32_t index, std::uin
                       .kind = MemoryKind::device,
                       .on_host = stand_in_->on_host,
                       .stand_in = stand_in_};
-  return std::make_shared<Temporary>(Temporary{region, index, bytes, alignment, true, lines_[0]});
+  return std::allocate_shared<Temporary>(
+      Slabs::Allocator<Temporary>(*slabs_),
+      Temporary{region, index, bytes, alignment, true, lines_[0]});
 }
 
 Buffer Recorder::allocate(MemoryKind kind, std::size_t bytes, const AllocateOptions& options) {
@@ -135,25 +139,25 @@ void Recorder::wait_for(const MarkerPtr& marker) {
                describe(), marker->stream->describe());
   }
   const auto lock = recording_->lock_open();
-  follow(static_cast<const RecordedMarker&>(*marker).point);
+  follow(static_cast<const RecordedMarker&>(*marker).point, Promised::yes);
 }
 
-void Recorder::follow(const RecordedPoint& point) {
+void Recorder::follow(const RecordedPoint& point, Promised promised) {
   if (!point.moment.actor || point.moment.actor == actor) return;
   LineClock both = heads_.joined(point.heads);
-  actor->wait_for(point.moment);
+  if (promised == Promised::yes) actor->wait_for(point.moment);
   heads_ = std::move(both);
 }
 
-RecordedPoint& Recorder::take_turn(const void* turn) {
+RecordedPoint& Recorder::take_turn(const void* turn, Promised promised) {
   RecordedPoint& last = recording_->last_turns[turn];
-  follow(last);
+  follow(last, promised);
   return last;
 }
 
 void Recorder::follow_turn(const void* turn) {
   const auto lock = recording_->lock_open();
-  take_turn(turn);
+  take_turn(turn, Promised::yes);
 }
 
 void Recorder::judge(std::string_view operation, const Claims& claims) {
@@ -162,44 +166,45 @@ void Recorder::judge(std::string_view operation, const Claims& claims) {
   sandbox->admit(actor, operation, claims);
 }
 
-std::vector<OperationIndex> Recorder::heads() const {
-  std::vector<OperationIndex> operations;
+void Recorder::list_heads(std::vector<OperationIndex>& operations) const {
   heads_.for_each([&](const LineMark& mark) { operations.push_back(mark.operation); });
-  return operations;
 }
 
 order::Tick Recorder::enqueue(EntryPtr&& entry, Claims* claims) {
-  const std::shared_ptr<const Entry> kept(std::move(entry));
+  const std::shared_ptr<const Entry> kept(entry.release(), std::default_delete<const Entry>(),
+                                          Slabs::Allocator<Entry>(*slabs_));
   const Command& command = *kept->command;
-  Operation made{.source = kept,
-                 .entry = kept,
-                 .origin = {std::string(command.name()), recording_->name, 0, command.where()},
-                 .bytes = command.bytes,
-                 .is_programs_own = command.runs_user_code() ||
-                                    command.queued_as(session()) == OARLOCK_WORK_LAUNCH};
+  Origin origin{std::string(command.name()), recording_->name, 0, command.where()};
+  const bool is_programs_own =
+      command.runs_user_code() || command.queued_as(session()) == OARLOCK_WORK_LAUNCH;
   const auto declared = claims != nullptr ? claims->items() : std::span<const Claim>();
   if (!declared.empty() && declared[0].access.where.file != nullptr) {
-    made.origin.where = declared[0].access.where;
+    origin.where = declared[0].access.where;
   }
 
   auto lock = recording_->lock_open();
   Script& script = recording_->script;
   const OperationIndex index = next_index(script, 1);
-  RecordedPoint* turn =
-      command.deferred() != nullptr ? &take_turn(command.deferred()->turn()) : nullptr;
+  RecordedPoint* turn = command.deferred() != nullptr
+                            ? &take_turn(command.deferred()->turn(), Promised::yes)
+                            : nullptr;
   {
     Draft draft(script);
-    Operation& operation = script.operations.emplace_back(std::move(made));
+    Operation& operation = script.operations.emplace_back(kept, std::move(origin));
     operation.origin.number = index + 1;
     operation.line = lines_[0];
-    operation.after = heads();
+    operation.bytes = command.bytes;
+    operation.is_programs_own = is_programs_own;
+    OperationLists& lists = recording_->lists;
+    lists.clear();
+    list_heads(lists.after);
     for (const Claim& claim : declared) {
       if (command.bytes == 0) operation.bytes += claim.touched_bytes();
       if (const Temporary* temporary = Temporary::at(claim.location)) {
-        operation.temporaries.push_back(temporary->index);
+        lists.temporaries.push_back(temporary->index);
         continue;
       }
-      operation.outside.emplace_back(claim).origin = &operation.origin;
+      lists.outside.push_back(claim);
       const View view = claim.access.view;
       if (script.buffers.contains(OutsideBuffer::key_of(view))) continue;
       script.buffers.emplace(
@@ -208,6 +213,7 @@ order::Tick Recorder::enqueue(EntryPtr&& entry, Claims* claims) {
               Internal::view(&claim.record(), Internal::generation(view), 0, claim.record().size),
               claim.describe()});
     }
+    operation.take(lists, *slabs_);
     LineClock alone = LineClock().with({lines_[0], index});
     if (checking() && claims != nullptr) judge(command.name(), *claims);
     draft.kept = true;
@@ -230,8 +236,9 @@ class Recorder::Inclusion final : public Relocation {
         only_(only),
         narrowing_(only),
         first_operation_(next_index(script_, graph.script.operations.size())),
-        first_temporary_(static_cast<std::uint32_t>(script_.temporaries.size())),
-        start_(stream.heads()) {}
+        first_temporary_(static_cast<std::uint32_t>(script_.temporaries.size())) {
+    stream.list_heads(start_);
+  }
 
   Location operator()(Location location) const noexcept override {
     const Temporary* theirs = Temporary::at(location);
@@ -262,13 +269,10 @@ class Recorder::Inclusion final : public Relocation {
 
  private:
   void add(const Operation& theirs) {
-    Operation& own =
-        script_.operations.emplace_back(Operation{.source = theirs.source,
-                                                  .entry = theirs.entry,
-                                                  .origin = theirs.origin,
-                                                  .line = stream_.lines_[theirs.line],
-                                                  .bytes = theirs.bytes,
-                                                  .is_programs_own = theirs.is_programs_own});
+    Operation& own = script_.operations.emplace_back(theirs.source, theirs.origin);
+    own.line = stream_.lines_[theirs.line];
+    own.bytes = theirs.bytes;
+    own.is_programs_own = theirs.is_programs_own;
     auto& path = paths_[theirs.origin.graph.get()];
     if (!path) {
       path = std::make_shared<const std::string>(*stream_.recording_->name + '/' +
@@ -276,24 +280,30 @@ class Recorder::Inclusion final : public Relocation {
     }
     own.origin.graph = path;
     own.origin.number = script_.operations.size();
-    if (theirs.after.empty()) own.after = start_;
-    for (const OperationIndex earlier : theirs.after)
-      own.after.push_back(first_operation_ + earlier);
-    for (const std::uint32_t one : theirs.temporaries)
-      own.temporaries.push_back(first_temporary_ + one);
-    if (!own.temporaries.empty()) own.entry = theirs.command().relocated(*this);
+    OperationLists& lists = stream_.recording_->lists;
+    lists.clear();
+    if (theirs.after.empty()) lists.after = start_;
+    for (const OperationIndex earlier : theirs.after) {
+      lists.after.push_back(first_operation_ + earlier);
+    }
+    for (const std::uint32_t one : theirs.temporaries) {
+      lists.temporaries.push_back(first_temporary_ + one);
+    }
+    if (!theirs.temporaries.empty()) {
+      own.included = theirs.command().relocated(Mover(*this, *stream_.slabs_));
+    }
     for (const Claim& claim : theirs.outside) {
-      const std::size_t before = own.outside.size();
+      const std::size_t before = lists.outside.size();
       if (own.is_programs_own) {
         narrowing_.for_each_over(claim, [&](std::size_t entry) {
-          Access& access = own.outside.emplace_back(only_[entry]).access;
+          Access& access = lists.outside.emplace_back(only_[entry]).access;
           access.write &= claim.access.write;
           access.where = claim.access.where;
         });
       }
-      if (own.outside.size() == before) own.outside.push_back(claim);
+      if (lists.outside.size() == before) lists.outside.push_back(claim);
     }
-    for (Claim& claim : own.outside) claim.origin = &own.origin;
+    own.take(lists, *stream_.slabs_);
   }
 
   Recorder& stream_;
@@ -303,7 +313,7 @@ class Recorder::Inclusion final : public Relocation {
   const Narrowing narrowing_;
   const OperationIndex first_operation_;
   const std::uint32_t first_temporary_;
-  const std::vector<OperationIndex> start_;
+  std::vector<OperationIndex> start_;
   std::unordered_map<const std::string*, std::shared_ptr<const std::string>> paths_;
 };
 
@@ -321,11 +331,11 @@ void Recorder::include(const GraphState& graph, std::span<const Access> only, So
   for (const auto& turn : graph.script.turns) {
     // Kept even if this call fails, since its address names it in last_turns.
     if (!recording_->last_turns.contains(turn.get())) script.turns.push_back(turn);
-    turns.push_back(&take_turn(turn.get()));
+    turns.push_back(&take_turn(turn.get(), Promised::no));
   }
   for (const Operation& operation : graph.script.operations) {
     if (const Deferred* deferred = operation.command().deferred()) {
-      turns.push_back(&take_turn(deferred->turn()));
+      turns.push_back(&take_turn(deferred->turn(), Promised::yes));
     }
   }
   Draft draft(script);

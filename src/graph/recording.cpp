@@ -155,6 +155,7 @@ void RecordingState::end(Phase phase) noexcept {
   script.operations.clear();
   script.temporaries.clear();
   script.buffers.clear();
+  slabs.close();
 }
 
 void RecordingState::discard() noexcept {

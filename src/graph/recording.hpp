@@ -37,9 +37,11 @@ class RecordingState : public std::enable_shared_from_this<RecordingState> {
   const std::shared_ptr<Session> session;
   const std::shared_ptr<const std::string> name;
   Region stand_in;
+  Slabs slabs;
 
   Lock::mutex_type mutex;  ///< Guards the rest, and the fields of its streams.
-  Script script;
+  Script script{slabs};
+  OperationLists lists;                   ///< Of the operation that is being added.
   std::vector<OperationIndex> line_ends;  ///< The last operation of each line.
   std::map<const void*, RecordedPoint> last_turns;
   std::unique_ptr<RaceChecker::Sandbox> sandbox;
@@ -82,11 +84,13 @@ class Recorder final : public InertSink<RecordingSink> {
   std::uint32_t new_line();
   std::shared_ptr<Temporary> new_temporary(std::uint32_t index, std::uint64_t bytes,
                                            std::uint64_t alignment) const;
-  void follow(const RecordedPoint& point);
+  /// Whether the program may count on an order. The race checker knows of no other.
+  enum class Promised : bool { no, yes };
+  void follow(const RecordedPoint& point, Promised promised);
   /// The entry for that turn in `last_turns`, which it follows.
-  RecordedPoint& take_turn(const void* turn);
+  RecordedPoint& take_turn(const void* turn, Promised promised);
   void judge(std::string_view operation, const Claims& claims);
-  [[nodiscard]] std::vector<OperationIndex> heads() const;
+  void list_heads(std::vector<OperationIndex>& operations) const;
   [[nodiscard]] RecordedPoint now() const noexcept { return {heads_, order::Moment::now(actor)}; }
 
   const std::shared_ptr<RecordingState> recording_;

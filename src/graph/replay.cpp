@@ -24,7 +24,6 @@ class Replay final : public Command {
          StepTraits traits)
       : Command(traits.user_code ? Role::user_code : Role::work),
         graph_(std::move(graph)),
-        whole_{"replay", graph_->name, 0, {}},
         steps_(steps),
         ticket_(ticket) {
     has_host_code = traits.host_code;
@@ -36,7 +35,7 @@ class Replay final : public Command {
 
   std::string_view name() const noexcept override { return origin()->operation; }
   const Origin* origin() const noexcept override {
-    return steps_.empty() ? &whole_ : steps_[std::min(next_, steps_.size() - 1)].origin;
+    return steps_.empty() ? &graph_->whole : steps_[std::min(next_, steps_.size() - 1)].origin;
   }
 
   Step issue(Work& work) const override { return advance(work, /*may_block=*/false); }
@@ -58,8 +57,11 @@ class Replay final : public Command {
     const LiveStream& stream = LiveStream::of(work.stream);
     step_.tick = work.tick;
     step_.moment = work.run.moment;
+    const base::FloatMode own_mode = base::FloatMode::current();
+    const base::FloatModeScope back_to_own(own_mode);
     for (; next_ < steps_.size() && !stream.failures.any(); ++next_) {
       const Command& command = *steps_[next_].command;
+      command.float_mode.value_or(own_mode).adopt();
       try {
         if (!attempt(command, work, may_block)) return Step::needs_host;
       } catch (...) {
@@ -76,8 +78,6 @@ class Replay final : public Command {
   // As the FIFO does for an entry. False if the step needs a thread that may block.
   bool attempt(const Command& command, Work& outer, bool may_block) const {
     Work work(outer.stream, outer.equipment, step_);
-    std::optional<base::FloatModeScope> mode;
-    if (command.float_mode) mode.emplace(*command.float_mode);
     if (!step_.on_host && !command.host_only) {
       const Step step = command.issue(work);
       OARLOCK_ASSERT(step != Step::parked);  // what waits for others is Deferred
@@ -103,11 +103,28 @@ class Replay final : public Command {
   }
 
   const SharedGraph graph_;
-  const Origin whole_;
   const std::span<const ReplayStep> steps_;
   mutable Turn::Ticket ticket_;
   mutable std::size_t next_ = 0;
   mutable Run step_;
+};
+
+/// The first entry of a replay in parts. It declares the accesses, and holds back the rest until
+/// all are there.
+class Opening final : public Command {
+ public:
+  explicit Opening(SharedGraph graph) noexcept : Command(Role::work), graph_(std::move(graph)) {
+    skips_itself = true;
+  }
+
+  std::string_view name() const noexcept override { return origin()->operation; }
+  const Origin* origin() const noexcept override { return &graph_->whole; }
+  Step issue(Work& work) const override {
+    return LiveStream::of(work.stream).batch.hold(work.tick);
+  }
+
+ private:
+  const SharedGraph graph_;
 };
 
 /// Stands for the part of a replay that could not be enqueued.
@@ -164,39 +181,73 @@ class ReplayCall {
     const LentClaims lent(*graph_);
     Claims& pins = *lent;
     footprint.pin(pins);
-    const bool in_parts = side_by_side_ || traced_ || timetable_.traits.deferred;
     const bool checked = checking();
     Claims declared;
     declared.replayed_at = where;
     checked ? footprint.declare(only, declared) : footprint.claim_only(only, pins);
-    if (in_parts && !checked) footprint.pin(declared);
-    for (const auto& turn : graph_->script.turns) turn->take(ticket_, stream_);
-    if (in_parts) return enqueue_in_parts(declared, pins);
+    for (const auto& turn : graph_->script.turns) turn->take(ticket_);
+    if (side_by_side_ || traced_ || !timetable_.orders.empty() || call_would_wait()) {
+      if (!checked) footprint.pin(declared);
+      return enqueue_in_parts(declared, pins);
+    }
+    follow_last_replays();
     end_ = stream_.enqueue(one_shot<Replay>(graph_, timetable_.steps, ticket_, timetable_.traits),
                            checked ? &declared : &pins);
   }
 
  private:
-  // An entry that does nothing declares the accesses. The pins then hold the buffers until the last
-  // part has its tick.
+  // On an adopted stream, for the earlier work to be issued. A batch waits only once it has passed
+  // the turns on, which that work may need.
+  [[nodiscard]] bool call_would_wait() const noexcept {
+    if (!stream_.adopted()) return false;
+    const auto holds_up = [&](const auto& turn) { return turn->holds_up(stream_); };
+    if (std::ranges::any_of(graph_->script.turns, holds_up)) return true;
+    const StreamLock lock = stream_.monitor.lock();
+    return stream_.fifo.issuer() != Fifo::Issuer::none;
+  }
+
+  void follow_last_replays() const {
+    for (const auto& turn : graph_->script.turns) turn->follow(stream_);
+  }
+
+  // The parts are one Batch of the stream, and nothing runs until all have their ticks. The orders
+  // are locked first, since a thread that waits for the batch may hold one.
   void enqueue_in_parts(Claims& declared, Claims& pins) {
     std::vector<MarkerPtr> marks(side_by_side_ ? timetable_.steps.size() : 0);
-    for (const ReplayStep& step : timetable_.steps) {
-      if (const Deferred* deferred = step.command->deferred()) deferred->follow_turn(stream_);
-    }
-    pins.follow_previous_owners(stream_);
-    stream_.enqueue(one_shot<Replay>(graph_, std::span<const ReplayStep>(), 0, StepTraits()),
-                    &declared);
+    for (const Deferred* order : timetable_.orders) order->lock();
+    stream_.batch.begin();
     try {
+      follow_last_replays();
+      pins.follow_previous_owners(stream_);
+      for (const Deferred* order : timetable_.orders) order->follow_turn(stream_);
+      end_ = stream_.enqueue(one_shot<Opening>(graph_), &declared);
       fork();
       for (std::size_t next = 0; next < timetable_.steps.size();) next = enqueue_part(next, marks);
       join();
     } catch (...) {
-      abandon();
-      note_end(pins);
+      if (end_ != 0) abandon();
+      let_run(pins);
       throw;
     }
-    note_end(pins);
+    let_run(pins);
+    if (stream_.session().inherited()) return;  // a task forked, and this is the child
+    for (const Deferred* order : timetable_.orders) order->hand_over(stream_, end_);
+  }
+
+  // Gives up all that it holds first, since the work may need any of it.
+  void let_run(Claims& pins) noexcept {
+    if (end_ != 0) {
+      note_end(pins);
+      for (const Deferred* order : timetable_.orders) order->pass_turn(stream_, end_);
+    }
+    stream_.batch.end();
+    for (const Deferred* order : timetable_.orders) order->unlock();
+    if (joined_) {
+      pass_turns(*graph_, ticket_, stream_, end_);
+      pins.release();
+    }
+    stream_.batch.issue();
+    if (!joined_) await_branches();
   }
 
   [[nodiscard]] LiveStream& stream_of(std::size_t branch) const {
@@ -212,11 +263,13 @@ class ReplayCall {
     for (std::size_t branch = 1; branch < branches(); ++branch) stream_of(branch).wait_for(start);
   }
 
-  // A branch's failure goes to the replay's stream, and must not stay for the next replay.
+  // A branch's failure goes to the replay's stream, and must not stay for the next replay. Nor may
+  // the race checker learn through a branch of the streams that replayed the graph before.
   void join() {
     for (std::size_t branch = 1; branch < branches(); ++branch) {
       const MarkerPtr end = stream_of(branch).markers.record();
       end->unwatched = true;
+      end->moment = RaceChecker::alone(end->moment);
       stream_.wait_for(end);
       stream_of(branch).clear_error();
     }
@@ -228,7 +281,7 @@ class ReplayCall {
     const ReplayStep& step = steps[first];
     LiveStream& stream = stream_of(step.branch);
     if (side_by_side_) {
-      for (const std::uint32_t earlier : step.waits) stream.wait_for(marks[earlier]);
+      for (const std::uint32_t earlier : step.waits()) stream.wait_for(marks[earlier]);
     }
     std::size_t end = first + 1;
     if (const Deferred* deferred = step.command->deferred()) {
@@ -240,13 +293,16 @@ class ReplayCall {
       for (const ReplayStep& one : part) traits.add(*one.command);
       stream.enqueue(one_shot<Replay>(graph_, part, 0, traits), nullptr);
     }
-    if (side_by_side_ && steps[end - 1].awaited) marks[end - 1] = stream.markers.latest();
+    if (side_by_side_ && steps[end - 1].awaited) {
+      const MarkerPtr& mark = marks[end - 1] = stream.markers.latest();
+      if (&stream != &stream_ && checking()) mark->moment = RaceChecker::alone(mark->moment);
+    }
     return end;
   }
 
   [[nodiscard]] bool runs_on(const ReplayStep& step, const ReplayStep& next) const noexcept {
     if (traced_ || next.command->deferred() != nullptr) return false;
-    return !side_by_side_ || (next.branch == step.branch && !step.awaited && next.waits.empty());
+    return !side_by_side_ || (next.branch == step.branch && !step.awaited && next.waits().empty());
   }
 
   // Some of the graph will run and some will not, so the stream must not report success.
@@ -258,10 +314,16 @@ class ReplayCall {
       join();
     } catch (...) {
       stream_.failures.fail(stream_.enqueued(), make_failure(cause));
-      for (std::size_t branch = 1; branch < branches(); ++branch) {
-        LiveStream& side = stream_of(branch);
-        static_cast<void>(side.wait({side.enqueued()}));
-      }
+      joined_ = false;
+    }
+  }
+
+  // Only once the stream runs again, since they follow it.
+  void await_branches() noexcept {
+    const base::MustNotFail they_use_the_pinned_buffers;
+    for (std::size_t branch = 1; branch < branches(); ++branch) {
+      LiveStream& side = stream_of(branch);
+      static_cast<void>(side.wait({side.enqueued()}));
     }
   }
 
@@ -278,6 +340,7 @@ class ReplayCall {
   const bool side_by_side_;
   const Turn::Ticket ticket_ = Turn::new_ticket();
   order::Tick end_ = 0;
+  bool joined_ = true;  // the stream's end is that of all the branches
 };
 
 }  // namespace

@@ -29,11 +29,14 @@ Timetable::Timetable(std::vector<ReplayStep> in_order, const Precedence& order)
     for (std::size_t other = 0; other < most; ++other) {
       if (other == step.branch || needed[other] <= known[step.branch][other]) continue;
       known[step.branch][other] = needed[other];
-      step.waits.push_back(needed[other] - 1);
+      step.waited_for[step.wait_count++] = needed[other] - 1;
       steps[needed[other] - 1].awaited = true;
     }
     traits.add(*step.command);
+    if (const Deferred* deferred = step.command->deferred()) orders.push_back(deferred);
   }
+  std::ranges::sort(orders, {}, &Deferred::turn);
+  orders.erase(std::ranges::unique(orders, {}, &Deferred::turn).begin(), orders.end());
 }
 
 }  // namespace oarlock::detail

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "command/recording_sink.hpp"
 #include "graph/precedence.hpp"
 
 namespace oarlock::detail {
@@ -13,20 +14,25 @@ struct ReplayStep {
 
   // Filled in by Timetable.
   std::size_t branch = 0;
-  std::vector<std::uint32_t> waits{};  ///< For these steps of other branches.
+  std::array<std::uint32_t, Precedence::most_branches - 1> waited_for{};
+  std::uint8_t wait_count = 0;
   bool awaited = false;
+
+  /// For these steps of other branches.
+  [[nodiscard]] std::span<const std::uint32_t> waits() const noexcept {
+    return {waited_for.data(), wait_count};
+  }
 };
 
 /// What is true of any of some steps, and so of the entry that issues them.
 struct StepTraits {
   void add(const Command& command) noexcept {
-    deferred |= command.deferred() != nullptr;
     user_code |= command.runs_user_code();
     host_code |= command.runs_user_code() && command.host_only;
     workspace |= command.may_ask_for_workspace;
   }
 
-  bool deferred = false, user_code = false, host_code = false, workspace = false;
+  bool user_code = false, host_code = false, workspace = false;
 };
 
 /// Steps in an order that fits, each on a branch.
@@ -38,6 +44,7 @@ struct Timetable {
   std::vector<ReplayStep> steps;
   std::size_t branches = 1;
   StepTraits traits;
+  std::vector<const Deferred*> orders;  ///< One for each Deferred::turn, by that.
 };
 
 }  // namespace oarlock::detail

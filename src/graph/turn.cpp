@@ -7,7 +7,7 @@ Turn::Ticket Turn::new_ticket() noexcept {
   return last.fetch_add(1, std::memory_order_relaxed) + 1;
 }
 
-void Turn::take(Ticket ticket, LiveStream& stream) {
+void Turn::take(Ticket ticket) {
   std::unique_lock lock(mutex_);
   if (holder_ != 0 && holding_thread_ == std::this_thread::get_id()) {
     base::fail(ErrorCode::deadlock,
@@ -17,12 +17,10 @@ void Turn::take(Ticket ticket, LiveStream& stream) {
   base::Deadline().wait(passed_, lock, [&] { return holder_ == 0; });
   holder_ = ticket;
   holding_thread_ = std::this_thread::get_id();
-  lock.unlock();
-  // Only the holder changes these.
-  if (last_.timeline && last_.timeline.get() != &stream && !last_.complete()) {
-    stream.wait_for_reuse(Progress::of(last_), last_.tick);
-  }
-  if (checking()) RaceChecker::begin_turn(stream, checked_);
+}
+
+void Turn::follow(LiveStream& stream) const {
+  if (holds_up(stream)) stream.wait_for_reuse(Progress::of(last_), last_.tick);
 }
 
 void Turn::pass(Ticket ticket, Sink& stream, order::Tick tick) noexcept {
@@ -34,7 +32,6 @@ void Turn::pass(Ticket ticket, Sink& stream, order::Tick tick) noexcept {
       previous = std::exchange(last_.timeline, stream.shared_from_this());
     }
     last_.tick = tick;
-    if (checking()) RaceChecker::end_turn(stream, checked_);
   }
   holder_ = 0;
   passed_.notify_all();

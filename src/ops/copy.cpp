@@ -21,7 +21,7 @@ void Stream::copy(View destination, View source, Rows rows, SourceLine where) co
                to.extent(), detail::Internal::offset(destination), from.extent(),
                detail::Internal::offset(source), claims.items()[0].describe());
   }
-  stream.enqueue(detail::one_shot<detail::CopyCommand>("copy", to, from), &claims);
+  stream.enqueue(stream.make<detail::CopyCommand>("copy", to, from), &claims);
 }
 
 void Stream::copy_bytes(View destination, View source, SourceLine where) const {

@@ -59,8 +59,8 @@ class PiecesCommand final : public Command {
     for (std::size_t index = queued; index < pieces_.size(); ++index) copy_of(index).run(work);
   }
 
-  EntryPtr relocated(const Relocation& moved) const override {
-    return one_shot<PiecesCommand>(moved(destination_), moved(source_), pieces_);
+  EntryPtr relocated(const Mover& moved) const override {
+    return moved.make<PiecesCommand>(moved(destination_), moved(source_), pieces_);
   }
   std::optional<OarlockWorkKind> queued_as(Session& session) const override {
     return copy_of(0).queued_as(session);
@@ -204,12 +204,12 @@ void Stream::copy_pieces(View destination, View source, std::span<const Piece> p
   call.check_reads_are_not_written();
   const Location to = call.destination.location, from = call.source.location;
   if (merged.size() > 1) {
-    stream.enqueue(one_shot<PiecesCommand>(to, from, std::move(merged)), &claims);
+    stream.enqueue(stream.make<PiecesCommand>(to, from, std::move(merged)), &claims);
     return;
   }
   const auto [to_offset, from_offset, bytes] = merged.front();
-  stream.enqueue(one_shot<CopyCommand>("copy_pieces", Span{to + to_offset, bytes},
-                                       Span{from + from_offset, bytes}),
+  stream.enqueue(stream.make<CopyCommand>("copy_pieces", Span{to + to_offset, bytes},
+                                          Span{from + from_offset, bytes}),
                  &claims);
 }
 

@@ -38,8 +38,8 @@ class FillCommand final : public Command {
     }
   }
 
-  EntryPtr relocated(const Relocation& moved) const override {
-    return one_shot<FillCommand>(moved(destination_), bytes_, pattern_);
+  EntryPtr relocated(const Mover& moved) const override {
+    return moved.make<FillCommand>(moved(destination_), bytes_, pattern_);
   }
   std::optional<OarlockWorkKind> queued_as(Session& session) const override {
     const bool own = !destination_.on_host() && &destination_.owner() == &session;
@@ -94,8 +94,7 @@ void Stream::fill_bytes(View destination, const void* pattern, std::size_t bytes
   if (!claim.location.on_host()) check_reachable(stream, claim, detail::Reach::library);
   if (claim.size() == 0) return;
   const detail::Pattern repeated(pattern, static_cast<std::uint32_t>(bytes));
-  stream.enqueue(detail::one_shot<detail::FillCommand>(claim.location, claim.size(), repeated),
-                 &claims);
+  stream.enqueue(stream.make<detail::FillCommand>(claim.location, claim.size(), repeated), &claims);
 }
 
 }  // namespace oarlock

@@ -76,8 +76,8 @@ class GemmCommand final : public Command {
   }
 
   std::string_view name() const noexcept override { return {name_.data(), name_.size()}; }
-  EntryPtr relocated(const Relocation& moved) const override {
-    return one_shot<GemmCommand>(*this, moved);
+  EntryPtr relocated(const Mover& moved) const override {
+    return moved.make<GemmCommand>(*this, moved);
   }
   std::optional<OarlockWorkKind> queued_as(Session& /*session*/) const override {
     return OARLOCK_WORK_GEMM;
@@ -218,7 +218,7 @@ void gemm(const Stream& stream, Matrix c, Matrix a, Matrix b, GemmOptions option
   const bool changes_nothing = options.alpha == 0;
   if (changes_nothing) options.alpha = 1;  // for the check alone
   stack_rows(result, left, right);
-  auto entry = one_shot<GemmCommand>(operands, options);
+  auto entry = state.make<GemmCommand>(operands, options);
   if (auto* recording = RecordingSink::of(state)) recording->prepare_checks();
   entry->own.check(session);
   if (!changes_nothing) state.enqueue(std::move(entry), &claims);

@@ -36,8 +36,8 @@ class HostLaunchCommand final : public UserCommand {
   }
 
   std::string_view name() const noexcept override { return kernel_->name; }
-  EntryPtr relocated(const Relocation& moved) const override {
-    return one_shot<HostLaunchCommand>(*this, moved);
+  EntryPtr relocated(const Mover& moved) const override {
+    return moved.make<HostLaunchCommand>(*this, moved);
   }
 
   void run(Work& work) const override {
@@ -91,7 +91,7 @@ void launch_on_host(Sink& stream, const std::shared_ptr<KernelState>& kernel, Ac
     if (argument.access != nullptr) declare(*argument.access);
   }
   if (shape.groups.x == 0 || shape.groups.y == 0 || shape.groups.z == 0) return;
-  stream.enqueue(one_shot<HostLaunchCommand>(kernel, shape, arguments, claims), &claims);
+  stream.enqueue(stream.make<HostLaunchCommand>(kernel, shape, arguments, claims), &claims);
 }
 
 }  // namespace detail

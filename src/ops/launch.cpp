@@ -60,8 +60,8 @@ class LaunchCommand final : public Command {
   }
 
   std::string_view name() const noexcept override { return kernel_->name; }
-  EntryPtr relocated(const Relocation& moved) const override {
-    return one_shot<LaunchCommand>(*this, moved);
+  EntryPtr relocated(const Mover& moved) const override {
+    return moved.make<LaunchCommand>(*this, moved);
   }
   std::optional<OarlockWorkKind> queued_as(Session& /*session*/) const override {
     return OARLOCK_WORK_LAUNCH;
@@ -131,7 +131,7 @@ void Stream::launch_with(Accesses also, const Kernel& kernel, LaunchShape shape,
   for (const Access& access : also.items()) {
     check_reachable(stream, claims.add(access, "launch"), Reach::task);
   }
-  auto entry = one_shot<LaunchCommand>(stream, state, shape, arguments, claims);
+  auto entry = stream.make<LaunchCommand>(stream, state, shape, arguments, claims);
   if (shape.groups.x == 0 || shape.groups.y == 0 || shape.groups.z == 0) return;
   static_cast<void>(session.driver.try_call(&OarlockBackend::check_launch, &entry->own.request));
   stream.enqueue(std::move(entry), &claims);

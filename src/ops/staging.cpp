@@ -88,8 +88,8 @@ class RecordedUpload final : public Command {
   std::string_view name() const noexcept override { return copy_.name(); }
   Step issue(Work& work) const override { return copy_.issue(work); }
   void run(Work& work) const override { copy_.run(work); }
-  EntryPtr relocated(const Relocation& moved) const override {
-    return one_shot<RecordedUpload>(moved(destination_), kept_);
+  EntryPtr relocated(const Mover& moved) const override {
+    return moved.make<RecordedUpload>(moved(destination_), kept_);
   }
   std::optional<OarlockWorkKind> queued_as(Session& session) const override {
     return copy_.queued_as(session);
@@ -112,7 +112,7 @@ void record_upload(RecordingSink& stream, const Access& access, const void* sour
   if (bytes == 0) return;
   auto kept = std::make_shared<const Buffer>(stream.allocate_kept(bytes));
   copy_on_host(stream, {start_of(*kept), bytes}, {Location::ordinary(source), bytes});
-  stream.enqueue(one_shot<RecordedUpload>(claim.location, std::move(kept)), &claims);
+  stream.enqueue(stream.make<RecordedUpload>(claim.location, std::move(kept)), &claims);
 }
 
 void await_download(LiveStream& stream, const Marker& marker) {

@@ -44,8 +44,8 @@ class TaskCommand final : public LabelledCommand {
   }
   void run(Work& work) const override { run_on_host(work, body_, declared_); }
 
-  EntryPtr relocated(const Relocation& moved) const override {
-    return one_shot<TaskCommand>(*this, moved);
+  EntryPtr relocated(const Mover& moved) const override {
+    return moved.make<TaskCommand>(*this, moved);
   }
   std::optional<OarlockWorkKind> queued_as(Session& /*session*/) const override {
     if (host_only) return std::nullopt;
@@ -82,8 +82,8 @@ void Stream::submit(Accesses accesses, Function<void(Task&)> work, std::string_v
   for (const Access& access : accesses.items()) {
     check_reachable(stream, claims.add(access, "submit"), detail::Reach::task);
   }
-  stream.enqueue(detail::one_shot<detail::TaskCommand>(std::move(work), claims, label, where,
-                                                       stream.tasks_on_host()),
+  stream.enqueue(stream.make<detail::TaskCommand>(std::move(work), claims, label, where,
+                                                  stream.tasks_on_host()),
                  &claims);
 }
 
@@ -93,7 +93,7 @@ void Stream::call(Accesses accesses, Function<void()> callback, std::string_view
   if (!callback) base::fail(ErrorCode::invalid_argument, "call: the callback is empty");
   detail::Claims claims;
   for (const Access& access : accesses.items()) claims.add(access, "call");
-  stream.enqueue(detail::one_shot<detail::CallCommand>(std::move(callback), label, where), &claims);
+  stream.enqueue(stream.make<detail::CallCommand>(std::move(callback), label, where), &claims);
 }
 
 }  // namespace oarlock

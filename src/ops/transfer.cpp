@@ -225,11 +225,11 @@ std::optional<OarlockWorkKind> CopyCommand::queued_as(Session& session) const {
   return OARLOCK_WORK_COPY;
 }
 
-EntryPtr CopyCommand::relocated(const Relocation& moved) const {
+EntryPtr CopyCommand::relocated(const Mover& moved) const {
   Span to = destination_, from = source_;
   to.start = moved(to.start);
   from.start = moved(from.start);
-  return one_shot<CopyCommand>(name_, to, from);
+  return moved.make<CopyCommand>(name_, to, from);
 }
 
 void CopyCommand::run(Work& work) const {

@@ -20,7 +20,7 @@ class CopyCommand final : public Command {
   std::string_view name() const noexcept override { return name_; }
   Step issue(Work& work) const override;
   void run(Work& work) const override;
-  EntryPtr relocated(const Relocation& moved) const override;
+  EntryPtr relocated(const Mover& moved) const override;
   std::optional<OarlockWorkKind> queued_as(Session& session) const override;
 
  private:

@@ -7,7 +7,8 @@ namespace oarlock::detail {
 AwaitedWork::AwaitedWork(LiveStream& stream, bool holds_handle)
     : stream_(stream), holds_handle_(holds_handle), inquiry_(stream.hidden_faults) {
   if (holds_handle) stream.foreign.check_not_capturing();
-  const StreamLock lock = stream.monitor.lock();
+  StreamLock lock = stream.monitor.lock();
+  if (!base::exiting()) stream.batch.outlast(lock);
   if (holds_handle && checking()) moment_ = RaceChecker::now(stream);
   if (inside_task()) clock_ = stream.clock();
   outcome_.tick = stream.foreign.frontier();

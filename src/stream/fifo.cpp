@@ -194,6 +194,14 @@ void Fifo::wake() noexcept {
   if (issuer_ == Issuer::parked && reason_ != Reason::barred) want_issuer(lock);
 }
 
+void Fifo::resume(order::Tick last, StreamLock& lock) {
+  if (parked_for(Reason::command) && bars_ == 0 && !inside_task() && !stream_.seeded()) {
+    return issue_up_to(last, /*may_block=*/false, lock);
+  }
+  lock.unlock();
+  wake();
+}
+
 bool Fifo::try_bar() noexcept {
   if (issuer_ != Issuer::none || has_barred_) return false;
   ++bars_;

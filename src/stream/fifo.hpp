@@ -67,6 +67,8 @@ class Fifo final : public Listener, public Job {
   /// Becomes the issuer, until `last` has been issued or the head cannot be. No other thread is the
   /// issuer now. Returns without the lock.
   void issue_up_to(order::Tick last, bool may_block, StreamLock& lock, Claims* claims = nullptr);
+  /// As wake, but the caller issues what needs no waiting, up to `last`. Returns without the lock.
+  void resume(order::Tick last, StreamLock& lock);
   /// For a waiter that is about to issue: the worker need not come, and take a core from the work.
   void withdraw_job() noexcept {
     if (posted_ && withdraw(*this)) posted_ = false;

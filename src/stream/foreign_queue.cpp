@@ -148,7 +148,7 @@ bool ForeignQueue::await_issue(order::Tick tick) noexcept try {
 }
 
 void ForeignQueue::hand_over(order::Tick tick) noexcept {
-  if (!stream_.adopted()) return;
+  if (!stream_.adopted() || stream_.batch.is_mine()) return;
   if (!await_issue(tick)) {
     for (order::Tick seen = left_behind_; seen < tick;)
       left_behind_.compare_exchange_weak(seen, tick);

@@ -84,7 +84,9 @@ order::Tick LiveStream::enqueue(EntryPtr&& entry, Claims* claims, MarkerPtr* mar
   if (exposed()) foreign.check_not_capturing();
   if (claims != nullptr) claims->follow_previous_owners(*this);
   StreamLock lock = monitor.lock();
-  markers.cover_awaited(lock);
+  do {
+    markers.cover_awaited(lock);
+  } while (batch.outlast(lock));
   const order::Tick tick = append(entry, claims, marker, /*may_block=*/false, lock);
   if (adopted()) foreign.hand_over(marker != nullptr ? (*marker)->tick : tick);
   return tick;
@@ -94,6 +96,7 @@ bool LiveStream::run_if_idle(EntryPtr entry, Claims& claims, MarkerPtr* marker) 
   if (seeded() || exposed() || inside_task()) return false;
   claims.follow_previous_owners(*this);
   StreamLock lock = monitor.lock();
+  batch.outlast(lock);
   if (fifo.issuer() != Fifo::Issuer::none || completed() < enqueued()) return false;
   entry->run.on_host = true;
   append(entry, &claims, marker, /*may_block=*/true, lock);
@@ -103,6 +106,7 @@ bool LiveStream::run_if_idle(EntryPtr entry, Claims& claims, MarkerPtr* marker) 
 void LiveStream::clear_error() {
   EntryPtr entry = one_shot<ClearError>();
   StreamLock lock = monitor.lock();
+  batch.outlast(lock);
   const auto old_clock = exchange_clock(order::Clock::after_clearing(clock()));
   failures.note_clearing(append(entry, nullptr, nullptr, /*may_block=*/false, lock));
 }

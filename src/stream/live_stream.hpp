@@ -2,6 +2,7 @@
 
 #include "command/sink.hpp"
 #include "diagnostics/race_checker.hpp"
+#include "stream/batch.hpp"
 #include "stream/callbacks.hpp"
 #include "stream/completion.hpp"
 #include "stream/failures.hpp"
@@ -43,6 +44,7 @@ class LiveStream final : public Sink {
   ~LiveStream();
 
   alignas(64) Monitor monitor;  // off the line of the fields that are read without it
+  Batch batch{*this};
   Fifo fifo{*this};
   Completion completion{*this};
   Markers markers{*this};

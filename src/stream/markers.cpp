@@ -78,6 +78,7 @@ MarkerPtr Markers::link(bool timed, Moment moment) {
 MarkerPtr Markers::record(bool timed) {
   stream_.foreign.check_not_capturing();
   StreamLock lock = stream_.monitor.lock();
+  stream_.batch.outlast(lock);
   MarkerPtr marker = link(timed, checking() ? RaceChecker::now(stream_) : nullptr);
   stream_.fifo.issue_linked(lock);
   stream_.foreign.hand_over(marker->tick);

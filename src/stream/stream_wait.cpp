@@ -115,6 +115,7 @@ void LiveStream::append_wait(const order::Point& point, MarkerPtr marker, bool c
   auto entry = one_shot<WaitCommand>(point, std::move(marker), carries_failure, way);
 
   StreamLock lock = monitor.lock();
+  if (carries_failure) batch.outlast(lock);
   // A marker placed later would cover this wait too, and whoever needed it could deadlock. The
   // lock is held throughout, or another thread's work could come between the two.
   const bool marks = way != Way::already_ordered && markers.is_uncovered(enqueued());

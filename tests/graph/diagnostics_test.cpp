@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include <fstream>
+#include <latch>
 
 #include <nlohmann/json.hpp>
 
@@ -45,11 +46,44 @@ TEST_F(CheckedGraph, AReportNamesTheGraphTheOperationAndBothLines) {
       FailsWith(ErrorCode::race, R"("attend" of graph "step" (replayed at )", recorded);
   EXPECT_THAT([&] { second.zero(low); }, names_it);
   second.zero(high);
-  second.replay(graph);  // the library orders the two
-  second.zero(low);
-  EXPECT_THAT([&] { first.replay(graph); }, names_it);
-  first.wait(second);
+  EXPECT_THAT([&] { second.replay(graph); }, names_it);
+  second.wait(first);
+  second.replay(graph);
+}
+
+TEST_F(CheckedGraph, TheOrderThatTheLibraryGivesReplaysHidesNoRace) {
+  for (const int branches : {1, 2}) {
+    Recording reading(device);
+    for (int branch = 0; branch < branches; ++branch) {
+      reading.stream(branch).call({reads(high)}, [] {});
+    }
+    const Graph graph = reading.finish();
+    first.zero(low);
+    first.replay(graph);
+    second.replay(graph);
+    EXPECT_THAT([&] { second.zero(low); }, FailsWith(ErrorCode::race));
+    device.synchronize();
+
+    Recording around(device);
+    around.stream(0).zero(low);
+    for (const int index : {0, 1}) around.stream(index).replay(graph);
+    EXPECT_THAT([&] { around.stream(1).zero(low); }, FailsWith(ErrorCode::race));
+  }
+}
+
+TEST_F(CheckedGraph, ACallOnABranchMayTouchWhatLaterWorkWillWrite) {
+  const Buffer host = first.allocate_host(sizeof(int));
+  std::latch all_enqueued(1);
+  recording.stream(0).call({}, [] {});
+  recording.stream(1).call({writes(host)}, [&] { all_enqueued.wait(), ++host.host<int>()[0]; });
+  const Graph graph = recording.finish();
+  host.host<int>()[0] = 0;
   first.replay(graph);
+  second.wait(first);
+  second.replay(graph);
+  all_enqueued.count_down();
+  second.synchronize();
+  EXPECT_EQ(host.host<int>()[0], 2);
 }
 
 TEST_F(CheckedGraph, OnlyNarrowsTasksButNotTheLibrarysOwnOperations) {

@@ -1,4 +1,5 @@
 #include <atomic>
+#include <cfenv>
 #include <latch>
 #include <thread>
 
@@ -90,6 +91,137 @@ TEST(Graph, ReplaysFromManyThreadsAndThroughAnOuterGraphNeverOverlap) {
   }
   EXPECT_EQ(overlaps, 0);
   EXPECT_EQ(runs, 400);
+}
+
+// The branches wait for each other in each round, so the replay is hundreds of entries.
+Graph graph_in_many_parts(Device device, Function<void()> first, Function<void()> last) {
+  Recording recording(device);
+  const Stream one = recording.stream(0), other = recording.stream(1);
+  one.call({}, std::move(first));
+  for (int round = 0; round < 200; ++round) {
+    other.wait(one);
+    for (const Stream& stream : {one, other}) stream.call({}, [] {});
+    one.wait(other);
+    one.call({}, [] {});
+  }
+  one.call({}, std::move(last));
+  return recording.finish();
+}
+
+TEST(Graph, NoOtherThreadsWorkOrWaitFallsInsideAReplay) {
+  for (const Device device : {Device("cpu"), sim::add_device()}) {
+    const Stream stream(device);
+    std::atomic<int> begun{0}, ended{0}, intrusions{0};
+    const auto look = [&] { intrusions += begun != ended ? 1 : 0; };
+    const Graph graph = graph_in_many_parts(
+        device, [&] { ++begun, stream.call({}, look); }, [&] { ++ended; });
+    {
+      const std::jthread other([&](const std::stop_token& stop) {
+        for (int round = 0; !stop.stop_requested(); ++round) {
+          const int seen = begun;
+          round % 2 == 0 ? stream.synchronize() : stream.record().synchronize();
+          intrusions += ended < seen ? 1 : 0;
+          stream.call({}, look);
+        }
+      });
+      for (int replay = 0; replay < 10; ++replay) stream.replay(graph), stream.synchronize();
+    }
+    stream.synchronize();
+    EXPECT_EQ(ended, 10);
+    EXPECT_EQ(intrusions, 0);
+  }
+}
+
+TEST(Graph, NoClearErrorLetsTheRestOfAFailedReplayRun) {
+  const Stream stream(Device("cpu"));
+  std::atomic<int> ends{0};
+  const Graph graph = graph_in_many_parts(
+      stream.device(), [&] { stream.clear_error(), throw std::runtime_error("bad"); },
+      [&] { ++ends; });
+  for (int replay = 0; replay < 10; ++replay) {
+    stream.replay(graph);
+    try {
+      stream.synchronize();
+    } catch (const Error& error) {  // unless the clear_error came first
+      EXPECT_EQ(error.code(), ErrorCode::task_failed);
+    }
+  }
+  stream.synchronize();
+  EXPECT_EQ(ends, 0);
+}
+
+TEST(Graph, AReplayThatWaitsOnAnAdoptedStreamHoldsUpNoOtherCall) {
+  const Device device = sim::add_device();
+  const Stream own(device), adopted = Stream::adopt(device, nullptr);
+  std::latch gate(1);
+  std::atomic<int> runs{0};
+  Recording recording(device);
+  recording.stream().call({}, [&] { gate.wait(), ++runs; });
+  const Graph graph = recording.finish();
+  own.replay(graph);
+  std::jthread waiter([&] { adopted.replay(graph); });
+  while (adopted.done()) std::this_thread::yield();
+  own.replay(graph);
+  gate.count_down();
+  waiter.join();
+  own.synchronize();
+  EXPECT_EQ(runs, 3);
+}
+
+TEST(Graph, ABufferThatWentBeforeFinishIsNamedAtEachReplay) {
+  const Stream stream(sim::add_device());
+  Recording recording(stream.device()), outer(stream.device());
+  recording.stream().zero(stream.allocate(8, {.label = "logits"}));
+  const Graph graph = recording.finish();
+  EXPECT_THAT(graph.dot(), HasSubstr("fill"));
+  for (const Stream& other : {stream, outer.stream()}) {
+    EXPECT_THAT([&] { other.replay(graph); }, FailsWith(ErrorCode::invalid_argument, "logits"));
+  }
+  stream.synchronize();
+}
+
+TEST(Graph, ALongGraphOutlivesItsRecordingAndTheGraphThatItIncludes) {
+  constexpr int steps = 5000;
+  const Stream stream(Device("cpu"));
+  const Buffer sum = stream.allocate(sizeof(int));
+  stream.zero(sum);
+  const auto captured = std::make_shared<int>(1);
+  {
+    const Graph graph = [&] {
+      Recording inner(stream.device()), outer(stream.device());
+      for (int step = 0; step < steps; ++step) {
+        const Buffer term = inner.stream().allocate(sizeof(int));
+        inner.stream().fill(term, step);
+        inner.stream().submit({reads(term), writes(sum)},
+                              [captured, term = View(term), sum = View(sum)](Task& task) {
+                                *task.data<int>(sum) += *task.data<int>(term) + *captured;
+                              });
+      }
+      outer.stream().replay(inner.finish());
+      return outer.finish();
+    }();
+    stream.replay(graph);
+  }
+  EXPECT_EQ(value_of(stream, sum), steps * (steps + 1) / 2);
+  EXPECT_EQ(captured.use_count(), 1);
+}
+
+TEST(Graph, EachStepComputesInTheModeThatRecordedIt) {
+  const Stream stream(Device("cpu"));
+  std::vector<int> modes;
+  Recording recording(stream.device());
+  const std::vector recorded{FE_UPWARD, FE_UPWARD, FE_TONEAREST};
+  for (const int mode : recorded) {
+    std::fesetround(mode);
+    recording.stream().call({}, [&] {
+      modes.push_back(std::fegetround());
+      std::fesetround(FE_DOWNWARD);
+    });
+  }
+  stream.replay(recording.finish());
+  stream.synchronize();
+  EXPECT_EQ(modes, recorded);
+  EXPECT_EQ(std::fegetround(), FE_TONEAREST);
 }
 
 TEST(Graph, OneThreadReplaysEveryRanksCollectives) {

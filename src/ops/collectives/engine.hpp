@@ -27,6 +27,8 @@ class Engine : public std::enable_shared_from_this<Engine> {
   virtual bool check(const Request& /*request*/) const { return true; }
   /// Returns the operation's tick. An exchange's two sides do not overlap.
   virtual order::Tick enqueue(LiveStream& stream, const Request& request, Claims& claims) = 0;
+  /// After enqueue, for an engine whose work must have been issued before the program goes on.
+  virtual void await_if_needed(LiveStream& /*stream*/, order::Tick /*tick*/) {}
   /// The first cause stays. May be called from any thread.
   virtual void abort(const Error& cause) noexcept = 0;
 

@@ -136,9 +136,11 @@ MpiEngine::Slot MpiEngine::slot(Use use, std::uint64_t round, int peer) const {
 }
 
 order::Tick MpiEngine::enqueue(LiveStream& stream, const Request& request, Claims& claims) {
-  const order::Tick tick =
-      stream.enqueue(one_shot<MpiCommand>(*this, request, stream.seeded()), &claims);
-  if (link->thread_safe() || inside_task()) return tick;
+  return stream.enqueue(one_shot<MpiCommand>(*this, request, stream.seeded()), &claims);
+}
+
+void MpiEngine::await_if_needed(LiveStream& stream, order::Tick tick) {
+  if (link->thread_safe() || inside_task()) return;
   // The program's next MPI call must not run beside ours.
   constexpr auto issued = Goal::Stage::issued;
   try {
@@ -150,7 +152,6 @@ order::Tick MpiEngine::enqueue(LiveStream& stream, const Request& request, Claim
     stream.wait_if_possible({tick, issued});
     throw;
   }
-  return tick;
 }
 
 void MpiEngine::fail_operation() {

@@ -33,6 +33,7 @@ class MpiEngine final : public Engine {
 
   std::string_view name() const noexcept override { return "mpi"; }
   order::Tick enqueue(LiveStream& stream, const Request& request, Claims& claims) override;
+  void await_if_needed(LiveStream& stream, order::Tick tick) override;
   void abort(const Error& cause) noexcept override { link->abort(cause); }
 
   [[nodiscard]] Slot slot(Use use, std::uint64_t round, int peer) const;

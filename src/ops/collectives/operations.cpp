@@ -18,8 +18,7 @@ void follow_last_operation(Engine& engine, LiveStream& stream) {
   if (checking()) RaceChecker::begin_turn(stream, engine.turns);
 }
 
-void enqueue_as_last(Engine& engine, LiveStream& stream, const Request& request, Claims& claims) {
-  const order::Tick tick = engine.enqueue(stream, request, claims);
+void note_last_operation(Engine& engine, Sink& stream, order::Tick tick) noexcept {
   if (engine.last.timeline.get() != &stream) engine.last.timeline = stream.shared_from_this();
   engine.last.tick = tick;
   if (checking()) RaceChecker::end_turn(stream, engine.turns);
@@ -34,15 +33,17 @@ class RecordedCollective final : public Deferred {
   std::string_view name() const noexcept override { return request_.name(); }
   const void* turn() const noexcept override { return rank_->engine.get(); }
 
-  EntryPtr relocated(const Relocation& moved) const override {
+  EntryPtr relocated(const Mover& moved) const override {
     Request placed = request_;
     placed.destination = moved(placed.destination);
     placed.source = moved(placed.source);
-    return one_shot<RecordedCollective>(rank_, std::move(placed));
+    return moved.make<RecordedCollective>(rank_, std::move(placed));
   }
 
+  void lock() const noexcept override { rank_->engine->order_mutex.lock(); }
+  void unlock() const noexcept override { rank_->engine->order_mutex.unlock(); }
+
   void follow_turn(Sink& stream) const override {
-    const std::lock_guard lock(rank_->engine->order_mutex);
     follow_last_operation(*rank_->engine, LiveStream::of(stream));
   }
 
@@ -50,9 +51,16 @@ class RecordedCollective final : public Deferred {
     Request request = request_;
     request.origin = std::move(origin);
     Claims none;
-    const std::lock_guard lock(rank_->engine->order_mutex);
-    follow_last_operation(*rank_->engine, LiveStream::of(stream));
-    enqueue_as_last(*rank_->engine, LiveStream::of(stream), request, none);
+    Engine& engine = *rank_->engine;
+    follow_last_operation(engine, LiveStream::of(stream));
+    note_last_operation(engine, stream, engine.enqueue(LiveStream::of(stream), request, none));
+  }
+
+  void pass_turn(Sink& stream, order::Tick end) const noexcept override {
+    note_last_operation(*rank_->engine, stream, end);
+  }
+  void hand_over(Sink& stream, order::Tick end) const override {
+    rank_->engine->await_if_needed(LiveStream::of(stream), end);
   }
 
  private:
@@ -165,9 +173,12 @@ class Submission {
       read(outgoing);
     }
     if (recording != nullptr) {
-      recording->enqueue(one_shot<RecordedCollective>(rank_, request), &claims_);
+      recording->enqueue(stream_.make<RecordedCollective>(rank_, request), &claims_);
     } else {
-      enqueue_as_last(engine_, LiveStream::of(stream_), request, claims_);
+      LiveStream& live = LiveStream::of(stream_);
+      const order::Tick tick = engine_.enqueue(live, request, claims_);
+      note_last_operation(engine_, live, tick);
+      engine_.await_if_needed(live, tick);
     }
   }
 

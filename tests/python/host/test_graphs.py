@@ -91,3 +91,15 @@ def test_only_cannot_promise_more_than_was_recorded(cpu):
     cpu.replay(recording.graph, [oarlock.reads(cache.slice(0, 8))])
     with pytest.raises(oarlock.InvalidArgumentError, match="only reads"):
         cpu.replay(recording.graph, [oarlock.writes(cache.slice(0, 8))])
+
+
+def test_only_takes_parts_of_a_buffer(cpu):
+    cache = cpu.allocate(256)
+    with oarlock.Recording("cpu") as recording:
+        recording.stream().call(lambda: None, writes=[(cache, oarlock.Blocks(64, [0, 2]))])
+    for part in (oarlock.Blocks(64, [2]), oarlock.Strided(2, 8, 128)):
+        cpu.replay(recording.graph, [oarlock.writes(cache, part)])
+    for part in (oarlock.Blocks(64, [1]), oarlock.Strided(2, 8, 64)):
+        with pytest.raises(oarlock.InvalidArgumentError, match="did not declare"):
+            cpu.replay(recording.graph, [oarlock.writes(cache, part)])
+    cpu.synchronize()
