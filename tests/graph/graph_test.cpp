@@ -171,7 +171,9 @@ TEST(Graph, AReplayThatWaitsOnAnAdoptedStreamHoldsUpNoOtherCall) {
 TEST(Graph, ABufferThatWentBeforeFinishIsNamedAtEachReplay) {
   const Stream stream(sim::add_device());
   Recording recording(stream.device()), outer(stream.device());
-  recording.stream().zero(stream.allocate(8, {.label = "logits"}));
+  Buffer logits = stream.allocate(8, {.label = "logits"});
+  recording.stream().zero(logits);
+  logits = {};
   const Graph graph = recording.finish();
   EXPECT_THAT(graph.dot(), HasSubstr("fill"));
   for (const Stream& other : {stream, outer.stream()}) {
