@@ -1,9 +1,10 @@
 #include "graph/footprint.hpp"
 
+#include <set>
 #include <tuple>
-#include <unordered_set>
 
 #include "base/format.hpp"
+#include "base/radix_sort.hpp"
 #include "base/text.hpp"
 
 namespace oarlock::detail {
@@ -37,32 +38,6 @@ Narrowing::Narrowing(std::span<const Claim> entries) {
   }
 }
 
-void Footprint::list_declared(const Operations& operations, std::size_t expected) {
-  const auto hash = [](const Declared& one) noexcept {
-    const View view = one.claim->access.view;
-    const order::Bytes bytes = one.claim->bytes();
-    std::size_t own = reinterpret_cast<std::uintptr_t>(one.claim->scatter());
-    for (const std::uint64_t field :
-         {std::uint64_t{Internal::offset(view)}, bytes.end, bytes.pitch, bytes.row_bytes}) {
-      own = (own + field) * 0x9e3779b97f4a7c15U;
-    }
-    return OutsideBuffer::Hash()(OutsideBuffer::key_of(view)) + (own >> 16);
-  };
-  const auto same = [](const Declared& one, const Declared& other) noexcept {
-    return one.replaceable == other.replaceable && bytes_key(*one.claim) == bytes_key(*other.claim);
-  };
-  Slabs slabs;
-  std::unordered_set<Declared, decltype(hash), decltype(same), Slabs::Allocator<Declared>> seen(
-      expected, hash, same, Slabs::Allocator<Declared>(slabs));
-  declared_.reserve(expected);
-  for (const Operation& operation : operations) {
-    for (const Claim& claim : operation.outside) {
-      const Declared declared{&claim, operation.is_programs_own};
-      if (seen.insert(declared).second) declared_.push_back(declared);
-    }
-  }
-}
-
 Footprint::Ranges Footprint::keep_merged(std::vector<ByteRange>& ranges) {
   std::ranges::sort(ranges);
   const std::size_t first = ranges_.size();
@@ -85,34 +60,54 @@ bool Footprint::covers(Ranges ranges, const Claim& claim) const noexcept {
   return all;
 }
 
-Footprint::Footprint(const Operations& operations, const OutsideBuffers& buffers) {
-  list_declared(operations, buffers.size());
-  std::vector<std::pair<OutsideBuffer::Key, std::size_t>> by_buffer;
-  by_buffer.reserve(declared_.size());
-  for (const Declared& declared : declared_) {
-    by_buffer.emplace_back(OutsideBuffer::key_of(declared.claim->access.view), by_buffer.size());
-  }
-  std::sort(by_buffer.begin(), by_buffer.end());
-  reserve_long(buffers_, buffers.size());
-  ranges_.reserve(buffers.size());
-  std::vector<ByteRange> touched, written;
-  for (auto next = by_buffer.begin(); next != by_buffer.end();) {
-    const OutsideBuffer::Key key = next->first;
-    const Origin* first = declared_[next->second].claim->origin;
-    for (; next != by_buffer.end() && next->first == key; ++next) {
-      const Claim& claim = *declared_[next->second].claim;
-      const std::uint64_t offset = Internal::offset(claim.access.view);
-      const auto add = [&](std::uint64_t begin, std::uint64_t end) {
-        touched.emplace_back(offset + begin, offset + end);
-        if (claim.access.write) written.push_back(touched.back());
-      };
-      // `only` replaces none of the library's own accesses, so their many rows need no listing.
-      declared_[next->second].replaceable ? claim.for_each_run(add) : add(0, claim.size());
+void Footprint::add_buffer(const OutsideBuffer& buffer, std::span<const Mention> mentions,
+                           std::vector<ByteRange>& touched, std::vector<ByteRange>& written) {
+  const Origin* first = declared_[mentions[0].second].claim->origin;
+  std::set<std::pair<decltype(bytes_key(std::declval<Claim>())), bool>> seen;
+  for (const Mention& mention : mentions) {
+    Declared& declared = declared_[mention.second];
+    const Claim& claim = *declared.claim;
+    if (mentions.size() > 1 && !seen.insert({bytes_key(claim), declared.replaceable}).second) {
+      declared.claim = nullptr;
+      continue;
     }
-    const OutsideBuffer& buffer = buffers.at(key);
-    buffers_.push_back(
-        {{buffer.whole, &buffer.description}, first, keep_merged(touched), keep_merged(written)});
+    const std::uint64_t offset = Internal::offset(claim.access.view);
+    const auto add = [&](std::uint64_t begin, std::uint64_t end) {
+      touched.emplace_back(offset + begin, offset + end);
+      if (claim.access.write) written.push_back(touched.back());
+    };
+    // `only` replaces none of the library's own accesses, so their many rows need no listing.
+    declared.replaceable ? claim.for_each_run(add) : add(0, claim.size());
   }
+  buffers_.push_back(
+      {{buffer.whole, buffer.description}, first, keep_merged(touched), keep_merged(written)});
+}
+
+Footprint::Footprint(const Operations& operations, const OutsideBuffers& buffers) {
+  std::vector<Mention> mentions;
+  reserve_long(mentions, buffers.size());
+  declared_.reserve(buffers.size());
+  for (const Operation& operation : operations) {
+    for (const Claim& claim : operation.outside) {
+      if (!declared_.empty() && declared_.back().replaceable == operation.is_programs_own &&
+          bytes_key(*declared_.back().claim) == bytes_key(claim)) {
+        continue;
+      }
+      mentions.emplace_back(OutsideBuffer::key_of(claim.access.view), declared_.size());
+      declared_.push_back({&claim, operation.is_programs_own});
+    }
+  }
+  // The first sort leaves the second nothing to do, but for a short list or a reused record.
+  base::radix_sort(mentions, [](const Mention& one) -> std::uint64_t { return one.first.first; });
+  if (!std::ranges::is_sorted(mentions)) std::sort(mentions.begin(), mentions.end());
+  reserve_long(buffers_, buffers.size());
+  ranges_.reserve(2 * buffers.size());
+  std::vector<ByteRange> touched, written;
+  for (auto first = mentions.begin(), end = first; first != mentions.end(); first = end) {
+    while (end != mentions.end() && end->first == first->first) ++end;
+    add_buffer(buffers.at(first->first), {first, end}, touched, written);
+  }
+  std::erase_if(declared_, [](const Declared& one) { return one.claim == nullptr; });
 }
 
 void Footprint::pin(Claims& claims) const {
@@ -129,7 +124,7 @@ void Footprint::pin(Claims& claims) const {
       base::fail(ErrorCode::invalid_argument,
                  "replay: {} is gone, but {} ({}) uses it; keep the Buffer for as long as the "
                  "graph is replayed, or record the graph again",
-                 *used.buffer.description, base::quoted(used.first->operation),
+                 used.buffer.description, base::quoted(used.first->operation),
                  used.first->describe());
     }
   }

@@ -21,8 +21,10 @@ struct OutsideBuffer {
     }
   };
 
+  using Text = std::basic_string<char, std::char_traits<char>, Slabs::Allocator<char>>;
+
   View whole;
-  std::string description;  ///< For when it has gone.
+  Text description;  ///< For when it has gone.
 };
 using OutsideBuffers =
     std::unordered_map<OutsideBuffer::Key, OutsideBuffer, OutsideBuffer::Hash, std::equal_to<>,
@@ -81,7 +83,7 @@ class Footprint {
   struct Used {
     struct {
       View whole;
-      const std::string* description;  // the script's
+      std::string_view description;  // the script's
     } buffer;
     const Origin* first = nullptr;
     Ranges touched{}, written{};
@@ -92,7 +94,11 @@ class Footprint {
   };
 
   [[nodiscard]] const Used* find(View view) const noexcept;
-  void list_declared(const Operations& operations, std::size_t expected);
+  /// A buffer's key, and a place in `declared_`.
+  using Mention = std::pair<OutsideBuffer::Key, std::size_t>;
+  /// Lists one buffer, and leaves null in `declared_` for each claim that repeats an earlier one.
+  void add_buffer(const OutsideBuffer& buffer, std::span<const Mention> mentions,
+                  std::vector<ByteRange>& touched, std::vector<ByteRange>& written);
   /// Empties them into `ranges_`.
   Ranges keep_merged(std::vector<ByteRange>& ranges);
   [[nodiscard]] bool covers(Ranges ranges, const Claim& claim) const noexcept;

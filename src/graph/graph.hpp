@@ -10,9 +10,9 @@ namespace oarlock::detail {
 /// All that a recording has written down.
 struct Script {
   Script() = default;
-  explicit Script(Slabs& slabs)
-      : operations(Operations::allocator_type(slabs)),
-        buffers(OutsideBuffers::allocator_type(slabs)) {}
+  Script(Slabs& for_operations, Slabs& for_buffers)
+      : operations(Operations::allocator_type(for_operations)),
+        buffers(OutsideBuffers::allocator_type(for_buffers)) {}
 
   Operations operations;
   Temporaries temporaries;

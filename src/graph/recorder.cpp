@@ -74,7 +74,7 @@ Recorder::Recorder(std::shared_ptr<RecordingState> recording, int index)
     : InertSink(*recording->session, base::format("{} {}", *recording->name, index)),
       recording_(std::move(recording)) {
   stand_in_ = &recording_->stand_in;
-  slabs_ = &recording_->slabs;
+  slabs_ = &recording_->slabs.commands;
   actor = std::make_shared<order::Actor>(describe());
   lines_.push_back(new_line());
 }
@@ -91,7 +91,7 @@ std::shared_ptr<Temporary> Recorder::new_temporary(std::uint32_t index, std::uin
                       .on_host = stand_in_->on_host,
                       .stand_in = stand_in_};
   return std::allocate_shared<Temporary>(
-      Slabs::Allocator<Temporary>(*slabs_),
+      Slabs::Allocator<Temporary>(recording_->slabs.buffers),
       Temporary{region, index, bytes, alignment, true, lines_[0]});
 }
 
@@ -211,9 +211,9 @@ order::Tick Recorder::enqueue(EntryPtr&& entry, Claims* claims) {
           OutsideBuffer::key_of(view),
           OutsideBuffer{
               Internal::view(&claim.record(), Internal::generation(view), 0, claim.record().size),
-              claim.describe()});
+              OutsideBuffer::Text(claim.describe(), script.buffers.get_allocator())});
     }
-    operation.take(lists, *slabs_);
+    operation.take(lists, recording_->slabs.lists);
     LineClock alone = LineClock().with({lines_[0], index});
     if (checking() && claims != nullptr) judge(command.name(), *claims);
     draft.kept = true;
@@ -258,7 +258,11 @@ class Recorder::Inclusion final : public Relocation {
     const auto& lines = graph_.precedence.lines();
     while (stream_.lines_.size() < lines.size()) stream_.lines_.push_back(stream_.new_line());
     for (const Operation& operation : graph_.script.operations) add(operation);
-    script_.buffers.insert(graph_.script.buffers.begin(), graph_.script.buffers.end());
+    for (const auto& [key, theirs] : graph_.script.buffers) {
+      if (script_.buffers.contains(key)) continue;
+      OutsideBuffer::Text description(theirs.description, script_.buffers.get_allocator());
+      script_.buffers.emplace(key, OutsideBuffer{theirs.whole, std::move(description)});
+    }
     LineClock ends;
     for (std::size_t line = 0; line < lines.size(); ++line) {
       if (lines[line].empty()) continue;
@@ -303,7 +307,7 @@ class Recorder::Inclusion final : public Relocation {
       }
       if (lists.outside.size() == before) lists.outside.push_back(claim);
     }
-    own.take(lists, *stream_.slabs_);
+    own.take(lists, stream_.recording_->slabs.lists);
   }
 
   Recorder& stream_;

@@ -155,7 +155,9 @@ void RecordingState::end(Phase phase) noexcept {
   script.operations.clear();
   script.temporaries.clear();
   script.buffers.clear();
-  slabs.close();
+  for (Slabs* each : {&slabs.commands, &slabs.operations, &slabs.lists, &slabs.buffers}) {
+    each->close();
+  }
 }
 
 void RecordingState::discard() noexcept {

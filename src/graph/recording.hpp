@@ -37,10 +37,13 @@ class RecordingState : public std::enable_shared_from_this<RecordingState> {
   const std::shared_ptr<Session> session;
   const std::shared_ptr<const std::string> name;
   Region stand_in;
-  Slabs slabs;
+  /// Apart, so that each of finish's passes reads only what it needs.
+  struct {
+    Slabs commands, operations, lists, buffers;
+  } slabs;
 
   Lock::mutex_type mutex;  ///< Guards the rest, and the fields of its streams.
-  Script script{slabs};
+  Script script{slabs.operations, slabs.buffers};
   OperationLists lists;                   ///< Of the operation that is being added.
   std::vector<OperationIndex> line_ends;  ///< The last operation of each line.
   std::map<const void*, RecordedPoint> last_turns;

@@ -5,6 +5,7 @@ namespace oarlock::detail {
 Timetable::Timetable(std::vector<ReplayStep> in_order, const Precedence& order)
     : steps(std::move(in_order)) {
   constexpr std::size_t most = Precedence::most_branches;
+  constexpr std::size_t look_ahead = 16;           // a long graph's commands are not in any cache
   using Counts = std::array<std::uint32_t, most>;  // of steps, for each branch
   std::array<Counts, most> known{};
   // A vendor's graph has the workspaces of its operations' branches, so it follows their last
@@ -13,6 +14,7 @@ Timetable::Timetable(std::vector<ReplayStep> in_order, const Precedence& order)
   std::vector<std::uint32_t> step_of(order.size());
   for (std::uint32_t index = 0; index < steps.size(); ++index) {
     ReplayStep& step = steps[index];
+    if (index + look_ahead < steps.size()) __builtin_prefetch(steps[index + look_ahead].command);
     step.branch = order.branch(step.first);
     branches = std::max(branches, step.branch + 1);
     Counts needed{};
