@@ -1,0 +1,156 @@
+#include "memory/pool/shareables.hpp"
+
+#include "memory/pool/pool.hpp"
+#include "memory/shared_memory.hpp"
+
+namespace oarlock::detail {
+
+class Shareables::Piece final : public SharedSource {
+ public:
+  Piece(PoolState& owner, const TicketFields& wanted)
+      : pool(owner.shared_from_this()), fields(wanted) {}
+  ~Piece() {
+    Shareables& all = pool->shareables;
+    if (memory_) {
+      memory_.reset();
+      pool->source_.give_back_apart(fields.mapped_bytes);
+    }
+    if (lane == nullptr) return;
+    const std::lock_guard lock(all.mutex_);
+    all.freed_.erase(place);
+    --all.freed_count_;
+  }
+
+  void create() { memory_ = SharedMemory::create(*pool->session, fields); }
+  [[nodiscard]] Location start() const noexcept { return memory_->start(); }
+
+  void release(BufferRecord& freed, order::Tick tick) noexcept override {
+    Shareables& all = pool->shareables;
+    const auto kept = pool;  // the reaper may destroy this at once
+    PoolLane* const counter = lane;
+    std::vector<order::Point> uses = take_uses(freed, tick);
+    {
+      const base::MustNotFail in_a_destructor;
+      const std::lock_guard lock(all.mutex_);
+      awaited.assign(uses.begin(), uses.end());
+      all.freed_.splice(all.freed_.end(), all.live_, place);
+      ++all.freed_count_;
+    }
+    kept->session->reaper.add(std::move(uses), [this] { delete this; });
+    counter->release(freed, tick);
+  }
+
+  const std::shared_ptr<PoolState> pool;
+  const TicketFields fields;
+  Pieces node{this};  // made in advance, for the pool's lists
+  const Pieces::iterator place = node.begin();
+  PoolLane* lane = nullptr;
+  const BufferRecord* record = nullptr;
+  base::Vector<order::Point> awaited;
+};
+
+void Shareables::Discard::operator()(Piece* piece) const noexcept { delete piece; }
+
+void Shareables::check_possible() const {
+  DeviceState& device = pool_.session->device;
+  if (pool_.options.kind == MemoryKind::device) return device.require(Feature::shareable_memory);
+  base::fail(ErrorCode::unsupported,
+             "{}: host memory cannot be shareable; allocate it on a stream of cpu instead",
+             device.id);
+}
+
+Shareables::Taken Shareables::take(const Wish& wish, BufferRecord& record) {
+  order::make_room(record.uses, 1);
+  TicketFields fields;
+  fields.bytes = wish.bytes;
+  fields.mapped_bytes = SharedMemory::mapped_bytes_for(*pool_.session, wish.bytes);
+  fields.alignment = std::max<std::uint64_t>(wish.options.alignment, pool_.geometry_.alignment);
+  fields.label = decltype(fields.label)::of(wish.options.label);
+  Taken piece(new Piece(pool_, fields));
+  collect();
+  if (try_take(*piece)) return piece;
+  if (!pool_.could_ever_fit(fields.mapped_bytes)) return nullptr;
+  if (try_take_from_caches(*piece)) return piece;
+  const bool may_wait = wish.options.wait && !inside_task();
+  return may_wait && await_and_take(*piece) ? std::move(piece) : nullptr;
+}
+
+bool Shareables::try_take(Piece& piece) {
+  return pool_.source_.take_apart(piece.fields.mapped_bytes, [&] { piece.create(); });
+}
+
+bool Shareables::try_take_from_caches(Piece& piece) {
+  const std::uint64_t needed = piece.fields.mapped_bytes;
+  pool_.session->reaper.drain_finished();
+  for (const std::uint64_t bytes : {needed, arena::unbounded}) {
+    pool_.shrink(bytes);
+    if (try_take(piece)) return true;
+    if (pool_.source_.budget.room() < needed) continue;
+    for (const auto& sibling : pool_.siblings()) sibling->shrink(bytes);
+    if (try_take(piece)) return true;
+  }
+  return false;
+}
+
+bool Shareables::await_and_take(Piece& piece) {
+  // Other threads can keep freeing more, so it waits out the whole backlog only so often.
+  int rounds_left = 16;
+  std::vector<order::Point> this_round;
+  std::vector<std::uint64_t> hopeless;
+  for (;;) {
+    Backlog backlog = pool_.measure_backlog();
+    if (pool_.source_.budget.room() >= piece.fields.mapped_bytes) {
+      for (const auto& sibling : pool_.siblings()) sibling->add_to(backlog);
+    }
+    for (const std::uint64_t id : hopeless) backlog.items.erase(id);
+    if (std::ranges::all_of(this_round, &order::Point::complete)) {
+      this_round = backlog.last_points();
+      --rounds_left;
+    }
+    if (backlog.empty() || rounds_left == 0) return try_take_from_caches(piece);
+    if (const auto id = backlog.await({}, [] {}).hopeless) hopeless.push_back(*id);
+    if (try_take_from_caches(piece)) return true;
+  }
+}
+
+void Shareables::attach(Taken taken, BufferRecord& record) noexcept {
+  Piece& piece = *taken.release();
+  piece.lane = static_cast<PoolLane*>(std::exchange(record.source, &piece));
+  piece.record = &record;
+  record.location = piece.start();
+  const std::lock_guard lock(mutex_);
+  live_.splice(live_.end(), piece.node);
+}
+
+bool Shareables::collect() {
+  if (freed_count_ == 0) return false;
+  Backlog backlog;
+  add_to(backlog);
+  backlog.poll();
+  std::unique_lock lock(mutex_);
+  const bool any = std::ranges::any_of(freed_, [](const Piece* piece) {
+    return std::ranges::all_of(piece->awaited, &order::Point::complete);
+  });
+  lock.unlock();
+  if (any) pool_.session->reaper.drain_finished();
+  return any;
+}
+
+void Shareables::add_to(Backlog& backlog) {
+  if (freed_count_ == 0) return;
+  const std::lock_guard lock(mutex_);
+  for (const Piece* piece : freed_) {
+    std::uint64_t bytes = piece->fields.mapped_bytes;
+    for (const order::Point& point : piece->awaited) {
+      if (point.complete()) continue;
+      backlog.add(Progress::of(point), point.tick, point.tick, std::exchange(bytes, 0));
+    }
+  }
+}
+
+void Shareables::for_each_live(Function<void(const BufferRecord&)> visit) {
+  const std::lock_guard lock(mutex_);
+  for (const Piece* piece : live_) visit(*piece->record);
+}
+
+}  // namespace oarlock::detail

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <memory>
+
+#include <oarlock/ticket.hpp>
+
+namespace oarlock::detail {
+
+class RemoteEvent;
+
+/// Concludes the event once a descriptor of its ticket is ready. One thread serves all of a
+/// process's events. Throws if the system has no thread or descriptor for that.
+void watch_remote(std::shared_ptr<RemoteEvent> event, std::shared_ptr<const Ticket> ticket);
+
+}  // namespace oarlock::detail

@@ -1,0 +1,1 @@
+oarlock_add_layer(ticket USES device SOURCES format.cpp outlet.cpp socket.cpp ticket.cpp)
