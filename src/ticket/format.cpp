@@ -14,15 +14,6 @@ namespace oarlock::detail {
 static_assert(sizeof(TicketFields) == 256 && sizeof(TicketFields) <= Ticket::max_bytes &&
               std::has_unique_object_representations_v<TicketFields>);
 
-// FNV-1a.
-std::uint64_t TicketFields::sum() const noexcept {
-  std::uint64_t hash = 0xcbf29ce484222325;
-  for (const std::byte byte : std::as_bytes(std::span(this, 1)).first(sizeof *this - sizeof hash)) {
-    hash = (hash ^ std::to_integer<std::uint64_t>(byte)) * 0x100000001b3;
-  }
-  return hash;
-}
-
 void TicketFields::check_start(std::span<const std::byte> bytes) {
   const auto wanted = std::as_bytes(std::span(this_format));
   const auto [ours, theirs] = std::ranges::mismatch(wanted, bytes);

@@ -66,7 +66,14 @@ struct TicketFields {
   void seal() noexcept { checksum = sum(); }
 
  private:
-  [[nodiscard]] std::uint64_t sum() const noexcept;
+  [[nodiscard]] std::uint64_t sum() const noexcept {  // FNV-1a
+    std::uint64_t hash = 0xcbf29ce484222325;
+    const auto all = std::as_bytes(std::span(this, 1));
+    for (const std::byte byte : all.first(all.size() - sizeof checksum)) {
+      hash = (hash ^ std::to_integer<std::uint64_t>(byte)) * 0x100000001b3;
+    }
+    return hash;
+  }
 };
 
 /// How a shared event ended. Only the first size() bytes are sent.
