@@ -1,0 +1,5 @@
+add_executable(example_two_processes main.cpp)
+target_link_libraries(example_two_processes PRIVATE oarlock::oarlock)
+if(BUILD_TESTING)
+  add_test(NAME example_two_processes COMMAND example_two_processes sim)
+endif()
