@@ -96,9 +96,8 @@ void close_shared(Mlu* mlu, std::byte* start, std::uint64_t bytes) {
   const Bound bound(mlu);
   try {
     mlu->mappings().unmap(start, bytes);
-  } catch (const Error& error) {
-    // The addresses may still be mapped, unless all that the device had is gone.
-    if (error.code() == ErrorCode::device_lost) mlu->unreserve(start, bytes);
+  } catch (...) {
+    cndrv().cnMemAddressFree(reinterpret_cast<std::uintptr_t>(start), bytes);
     throw;
   }
   mlu->unreserve(start, bytes);

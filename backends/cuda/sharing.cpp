@@ -35,11 +35,8 @@ void close_shared(Device* device, void* allocation, std::uint64_t bytes) {
   const RelaxedScope scope(*device, std::nothrow);
   try {
     device->virtual_memory.unmap(to_address(allocation), bytes);
-  } catch (const Error& error) {
-    // The addresses may still be mapped, unless all that the device had is gone.
-    if (error.code() == ErrorCode::device_lost) {
-      driver.cuMemAddressFree.unchecked(to_address(allocation), bytes);
-    }
+  } catch (...) {
+    driver.cuMemAddressFree.unchecked(to_address(allocation), bytes);
     throw;
   }
   driver.cuMemAddressFree(to_address(allocation), bytes);

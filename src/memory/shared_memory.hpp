@@ -49,8 +49,12 @@ class SharedSource : public MemorySource {
 
  protected:
   SharedSource() = default;
-  ~SharedSource() {
-    if (history_ != nullptr) history_->forget(/*freed=*/false);
+  ~SharedSource() { let_go(); }
+
+  /// The history goes first, since the addresses may then come to mean other memory.
+  void let_go() noexcept {
+    if (history_ != nullptr) std::exchange(history_, nullptr)->forget(/*freed=*/false);
+    memory_.reset();
   }
 
   /// What must complete before the memory may go. The record needs room for one more use.

@@ -46,6 +46,7 @@ TEST(Sharing, TwoProcessesTakeTurnsOnOneBuffer) {
       stream.wait(Event::open(Ticket::receive(socket)));
       stream.copy(buffer.slice(kib, kib), buffer.slice(0, kib));
       stream.record().share().send(socket);
+      stream.synchronize();
     });
     const Stream first{Device(device)}, second(first.device());
     const Buffer buffer = first.allocate(2 * kib, {.shareable = true});

@@ -12,7 +12,7 @@ class Shareables::Piece final : public SharedSource {
   ~Piece() {
     Shareables& all = pool->shareables;
     if (memory_) {
-      memory_.reset();
+      let_go();
       pool->source_.give_back_apart(fields.mapped_bytes);
     }
     if (lane == nullptr) return;
