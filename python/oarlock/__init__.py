@@ -59,9 +59,11 @@ from ._errors import (
     VendorError,
 )
 from ._gemm import Matrix, gemm, gemm_provider, gemm_support
+from ._graph import Graph, GraphInfo
 from ._parts import Blocks, Piece, Strided
 from ._pool import Pool, PoolStats
-from ._program import Access, Kernel, Program, reads, writes
+from ._program import Access, HostLaunch, Kernel, Program, reads, writes
+from ._recording import Recording
 from ._stream import Event, Rows, Stream, Task
 from ._support import format_bytes, parse_bytes
 
@@ -80,6 +82,9 @@ __all__ = [
     "Error",
     "Event",
     "ForkedError",
+    "Graph",
+    "GraphInfo",
+    "HostLaunch",
     "InterruptedError",
     "InvalidArgumentError",
     "Kernel",
@@ -92,6 +97,7 @@ __all__ = [
     "PoolStats",
     "Program",
     "RaceError",
+    "Recording",
     "Rows",
     "Stream",
     "Strided",

@@ -20,7 +20,8 @@ constinit base::PerProcess<TraceOutput> trace_output;
 
 struct TracedOperation {
   order::Tick tick = 0;
-  std::string name;  // empty for an attempt that only left an event in the queue
+  std::string name;    // empty for an attempt that only left an event in the queue
+  std::string origin;  // further members of its "args"
   std::uint64_t bytes = 0;
   std::int64_t begin = 0, end = 0;  // on the host
   bool queued = false;
@@ -200,11 +201,12 @@ class Tracks {
     const MarkerPtr& awaits = operation.markers.awaits;
     const std::int64_t awaited_at = awaits ? awaits->traced_at : 0;
     write(track, begin,
-          base::format(R"("ph":"X","name":{},"dur":{},"args":{{"bytes":{},"time":"{}"}})",
+          base::format(R"("ph":"X","name":{},"dur":{},"args":{{"bytes":{},"time":"{}"{}}})",
                        json_text(operation.name), TraceFile::time(end - begin), operation.bytes,
                        on_device          ? "device"
                        : operation.queued ? "issue"
-                                          : "host"));
+                                          : "host",
+                       operation.origin));
     if (awaited_at < opened_at) return;
     const std::string arrow = base::format(R"("name":"wait","cat":"wait","id":{})", ++arrows_);
     trace_output->add(awaits->stream->session().device, awaits->stream->id(), awaited_at,
@@ -243,6 +245,15 @@ void count_use(const DeviceState& device, std::string_view pool, std::uint64_t i
                       base::format(R"("ph":"C","name":{},"args":{{"in_use":{},"reserved":{}}})",
                                    json_text(pool), in_use, reserved));
   });
+}
+
+std::string arguments_of(const Origin& origin) {
+  std::string text = R"(,"graph":)" + json_text(*origin.graph);
+  if (origin.number != 0) text += base::format(R"(,"operation":{})", origin.number);
+  if (origin.where.file != nullptr) {
+    text += R"(,"line":)" + json_text(base::format("{}:{}", origin.where.file, origin.where.line));
+  }
+  return text;
 }
 
 // Hold the lock.
@@ -284,6 +295,9 @@ Step Trace::Attempt::end(Step step) noexcept {
   if (shown) {
     traced.name = "unnamed";
     if (!command_.name().empty()) trace_output->attempt([&] { traced.name = command_.name(); });
+    if (const Origin* origin = command_.origin()) {
+      trace_output->attempt([&] { traced.origin = arguments_of(*origin); });
+    }
     traced.bytes = command_.bytes != 0 ? command_.bytes : run_.declared_bytes;
     traced.begin = run_.traced_from;
     traced.end = trace_clock();

@@ -59,6 +59,13 @@ class PiecesCommand final : public Command {
     for (std::size_t index = queued; index < pieces_.size(); ++index) copy_of(index).run(work);
   }
 
+  EntryPtr relocated(const Relocation& moved) const override {
+    return one_shot<PiecesCommand>(moved(destination_), moved(source_), pieces_);
+  }
+  std::optional<OarlockWorkKind> queued_as(Session& session) const override {
+    return copy_of(0).queued_as(session);
+  }
+
  private:
   [[nodiscard]] CopyCommand copy_of(std::size_t index) const {
     const OarlockBackendPiece& piece = pieces_[index];
@@ -186,7 +193,7 @@ void Stream::copy_pieces(View destination, View source, std::span<const Piece> p
                          SourceLine where) const {
   using namespace detail;
   Sink& stream = Sink::of(*this);
-  Claims claims;
+  Claims claims(stream);
   claims.add({destination, true, where}, "copy_pieces: the destination");
   claims.add({source, false, where}, "copy_pieces: the source");
   const PiecesCall call{pieces, claims.items()[0], claims.items()[1]};
