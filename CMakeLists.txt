@@ -20,7 +20,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
 # Each may include only from those before it, and the build fails if one does otherwise.
-set(layers base cpu arena order driver device memory command diagnostics stream ops graph capi)
+set(layers base cpu arena order driver device ticket memory command diagnostics stream ops graph capi)
 foreach(layer IN LISTS layers)
   add_subdirectory(src/${layer})
 endforeach()

@@ -23,6 +23,7 @@ add_library(oarlock_conformance_suite OBJECT
   products.cpp
   programs.cpp
   reuse.cpp
+  sharing.cpp
   streams.cpp
   tasks.cpp
   threads.cpp

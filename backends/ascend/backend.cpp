@@ -59,6 +59,11 @@ bool has_feature(std::int32_t, OarlockFeature feature) {
       return acl().chip.bf16;
     case OARLOCK_FEATURE_VIRTUAL_MEMORY:
       return acl().has_virtual_memory();
+    case OARLOCK_FEATURE_SHAREABLE_MEMORY:
+      base::fail(
+          ErrorCode::unsupported,
+          "AscendCL's handles are numbers, not descriptors, so holding a ticket could neither "
+          "be the right to the memory nor keep it alive");
     case OARLOCK_FEATURE_COLLECTIVES:
       require_collectives();
       return true;

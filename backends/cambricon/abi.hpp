@@ -8,6 +8,7 @@
 namespace oarlock::backend::cambricon {
 
 inline constexpr int not_ready = 1, busy = 632014, no_memory = 100100, driver_failed = 632015;
+inline constexpr int invalid_value = 100006;
 
 inline constexpr int host_to_device = 0, device_to_device = 1, device_to_host = 2;
 inline constexpr unsigned untimed_notifier = 4;
@@ -18,6 +19,7 @@ inline constexpr int capability_major = 0x01, capability_minor = 0x02;
 inline constexpr int fp16 = 0x04, bf16 = 0x07;
 inline constexpr int priorities = 0x103;
 inline constexpr int clusters = 0x205, cores_per_cluster = 0x206, isa = 0x20a;
+inline constexpr int descriptors = 0x30c;
 inline constexpr int memory_megabytes = 0x405;
 }  // namespace attribute
 
@@ -29,6 +31,7 @@ struct alignas(8) DeviceProperties {
 
 inline constexpr int default_allocation = 1, device_location = 1, read_and_write = 0;
 inline constexpr int minimum_granularity = 0, cache_reads_and_writes = 3;
+inline constexpr int posix_descriptor = 1;
 
 struct Location {
   int type;
@@ -111,6 +114,8 @@ inline constexpr int allow_tf32 = 10, use_beta = 11, use_strides = 13;
   X(cnMemRelease, optional, int(uint64_t)) \
   X(cnMemMap, optional, int(uint64_t, uint64_t, uint64_t, uint64_t, uint64_t)) \
   X(cnMemUnmap, optional, int(uint64_t, uint64_t)) \
+  X(cnMemExportToShareableHandle, optional, int(void*, uint64_t, int, uint64_t)) \
+  X(cnMemImportFromShareableHandle, optional, int(uint64_t*, void*, int)) \
   X(cnMemSetAccess, optional, int(uint64_t, uint64_t, const AccessDescription*, uint64_t))
 
 #define OARLOCK_CNNL_FUNCTIONS(X) \

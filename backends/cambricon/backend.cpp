@@ -7,6 +7,7 @@
 #include "cambricon/gemm.hpp"
 #include "cambricon/libraries.hpp"
 #include "cambricon/runtime.hpp"
+#include "cambricon/sharing.hpp"
 #include "common/vendor_support.hpp"
 
 namespace oarlock::backend::cambricon {
@@ -64,6 +65,9 @@ bool has_feature(std::int32_t index, OarlockFeature feature) {
       return has_priorities(index);
     case OARLOCK_FEATURE_VIRTUAL_MEMORY:
       return page_bytes(index) != 0;
+    case OARLOCK_FEATURE_SHAREABLE_MEMORY:
+      require_sharing(index);
+      return true;
     case OARLOCK_FEATURE_COLLECTIVES:
       require_collectives();
       return true;
@@ -126,6 +130,7 @@ const OarlockBackend* table() {
     table.destroy_handle = entry<&destroy_handle>;
     table.prepare_handle = entry<&prepare_handle>;
     add_collectives(table);
+    add_sharing(table);
     return table;
   }();
   return &backend;

@@ -13,6 +13,10 @@
 namespace oarlock::backend {
 
 inline std::uint64_t system_page_bytes() { return ::sysconf(_SC_PAGESIZE); }
+/// The entry `shared_granularity`.
+inline void page_granularity(void* /*device*/, std::uint64_t* bytes) {
+  *bytes = system_page_bytes();
+}
 
 /// Fresh zeroed pages with mmap's `protection`, or null. `alignment` is a multiple of their size.
 inline std::byte* take_pages(std::uint64_t bytes, int protection,

@@ -52,6 +52,17 @@ void Mappings::map(std::byte* start, std::uint64_t bytes, std::uint64_t piece_by
   }
 }
 
+void Mappings::adopt(std::byte* start, std::uint64_t bytes, std::uint64_t physical) {
+  const std::lock_guard lock(mutex_);
+  try {
+    open(start, pieces_.emplace(start, Piece{bytes, physical, /*created=*/true}).first->second);
+  } catch (...) {
+    if (!pieces_.contains(start)) release(physical);
+    remove(start, bytes);
+    throw;
+  }
+}
+
 void Mappings::unmap(std::byte* start, std::uint64_t bytes) {
   const std::lock_guard lock(mutex_);
   remove(start, bytes);

@@ -19,6 +19,8 @@ class Mappings {
 
   /// All or nothing.
   void map(std::byte* start, std::uint64_t bytes, std::uint64_t piece_bytes);
+  /// Maps one piece that was made elsewhere, and takes its handle over even if it throws.
+  void adopt(std::byte* start, std::uint64_t bytes, std::uint64_t physical);
   /// Gives back every piece, even if one fails; then throws the first failure.
   void unmap(std::byte* start, std::uint64_t bytes);
   /// One piece. If this throws, what is left of it is at `from`, for unmap.

@@ -44,7 +44,8 @@ inline std::byte* map_shared_pages(int file, std::uint64_t bytes, std::uint64_t 
       static_cast<std::uint64_t>(status.st_size) != bytes || ::fstatfs(file, &system) != 0 ||
       system.f_type == HUGETLBFS_MAGIC) {
     base::fail(ErrorCode::invalid_argument,
-               "the ticket's descriptor is not {} bytes of sealed memory from Buffer::share", bytes);
+               "the ticket's descriptor is not {} bytes of sealed memory from Buffer::share",
+               bytes);
   }
   const std::uint64_t least = bytes < huge_page_bytes ? system_page_bytes() : huge_page_bytes;
   std::byte* start = take_pages(bytes, PROT_NONE, std::max(alignment, least));

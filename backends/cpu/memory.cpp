@@ -9,7 +9,7 @@
 #include <system_error>
 
 #include "base/format.hpp"
-#include "common/host_pages.hpp"
+#include "common/shared_pages.hpp"
 #include "cpu/internal.hpp"
 
 namespace oarlock::backend::cpu {
@@ -80,6 +80,25 @@ void Memory::map(std::byte* start, std::uint64_t offset, std::uint64_t bytes, st
 void Memory::unmap(std::byte* start, std::uint64_t offset, std::uint64_t bytes) {
   empty_out(start + offset, bytes);
   held_bytes_ -= bytes;
+}
+
+void Memory::create_shared(std::uint64_t bytes, std::uint64_t alignment, std::int32_t* descriptor,
+                           OarlockAllocation* allocation) {
+  base::Descriptor file = create_shared_pages(bytes);
+  open_shared(file.get(), bytes, alignment, allocation);
+  *descriptor = file.release();
+}
+
+void Memory::open_shared(std::int32_t descriptor, std::uint64_t bytes, std::uint64_t alignment,
+                         OarlockAllocation* allocation) {
+  std::byte* start = map_shared_pages(descriptor, bytes, alignment);
+  try {
+    charge(bytes);
+  } catch (...) {
+    give_back_pages(start, bytes);
+    throw;
+  }
+  describe(allocation, start);
 }
 
 bool reserve(void*, std::uint64_t bytes, OarlockAllocation* allocation) {

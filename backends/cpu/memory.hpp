@@ -17,6 +17,10 @@ class Memory {
   void deallocate(void* start, std::uint64_t bytes);
   void map(std::byte* start, std::uint64_t offset, std::uint64_t bytes, std::uint64_t piece_bytes);
   void unmap(std::byte* start, std::uint64_t offset, std::uint64_t bytes);
+  void create_shared(std::uint64_t bytes, std::uint64_t alignment, std::int32_t* descriptor,
+                     OarlockAllocation* allocation);
+  void open_shared(std::int32_t descriptor, std::uint64_t bytes, std::uint64_t alignment,
+                   OarlockAllocation* allocation);
 
  private:
   void charge(std::uint64_t bytes);

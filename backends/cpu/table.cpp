@@ -6,6 +6,7 @@
 #include <oarlock/cpu.hpp>
 
 #include "common/entry.hpp"
+#include "common/host_pages.hpp"
 #include "gemm/entries.hpp"
 #include "memory.hpp"
 
@@ -64,6 +65,7 @@ bool has_feature(std::int32_t, OarlockFeature feature) {
       return true;
     case OARLOCK_FEATURE_FP64:
     case OARLOCK_FEATURE_POINTERS:
+    case OARLOCK_FEATURE_SHAREABLE_MEMORY:
     case OARLOCK_FEATURE_VIRTUAL_MEMORY:
       return true;
     default:
@@ -102,6 +104,10 @@ OarlockBackend make_table() {
   table.map = entry<&Memory::map>;
   table.unmap = entry<&Memory::unmap>;
   table.move = entry<&move_piece>;
+  table.shared_granularity = entry<&page_granularity>;
+  table.create_shared = entry<&Memory::create_shared>;
+  table.open_shared = entry<&Memory::open_shared>;
+  table.close_shared = entry<&Memory::deallocate>;
   add_gemm(table);
   return table;
 }

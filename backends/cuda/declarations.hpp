@@ -70,6 +70,8 @@ struct CUstream_st;
   X(CU_DEVICE_ATTRIBUTE_STREAM_PRIORITIES_SUPPORTED, 78) \
   X(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97) \
   X(CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, 102) \
+  X(CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED, 103) \
+  X(CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED, 110) \
   X(CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED, 113) \
   X(CU_EVENT_BLOCKING_SYNC, 1) \
   X(CU_EVENT_DEFAULT, 0) \
@@ -91,6 +93,7 @@ struct CUstream_st;
   X(CU_MEM_ACCESS_FLAGS_PROT_READWRITE, 3) \
   X(CU_MEM_ALLOCATION_TYPE_PINNED, 1) \
   X(CU_MEM_ALLOC_GRANULARITY_MINIMUM, 0) \
+  X(CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 1) \
   X(CU_MEM_LOCATION_TYPE_DEVICE, 1) \
   X(CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2) \
   X(CU_POINTER_ATTRIBUTE_DEVICE_POINTER, 3) \
@@ -170,6 +173,8 @@ struct CUstream_st;
   X(cuMemMap, 10020, (CUdeviceptr, std::size_t bytes, std::size_t offset, PhysicalHandle, Flags)) \
   X(cuMemUnmap, 10020, (CUdeviceptr, std::size_t bytes)) \
   X(cuMemSetAccess, 10020, (CUdeviceptr, std::size_t bytes, const Grant*, std::size_t count)) \
+  X(cuMemExportToShareableHandle, 10020, (void* descriptor, PhysicalHandle, int type, Flags)) \
+  X(cuMemImportFromShareableHandle, 10020, (PhysicalHandle*, void* descriptor, int type)) \
   X(cuMemcpyHtoDAsync, 3020, (CUdeviceptr to, const void* from, std::size_t bytes, CUstream)) \
   X(cuMemcpyDtoHAsync, 3020, (void* to, CUdeviceptr from, std::size_t bytes, CUstream)) \
   X(cuMemcpyDtoDAsync, 3020, (CUdeviceptr to, CUdeviceptr from, std::size_t bytes, CUstream)) \
@@ -314,7 +319,7 @@ struct PhysicalMemory {
   int type, shareable_as;
   Location location;
   void* windows_only;
-  unsigned char flags[8];
+  unsigned char compression, fit_for_rdma, other_flags[6];
 };
 
 struct CopyAttributes {

@@ -58,6 +58,10 @@ bool has_feature(std::int32_t index, OarlockFeature feature) {
       return attribute_of(device, CU_DEVICE_ATTRIBUTE_STREAM_PRIORITIES_SUPPORTED) != 0;
     case OARLOCK_FEATURE_VIRTUAL_MEMORY:
       return attribute_of(device, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED) != 0;
+    case OARLOCK_FEATURE_SHAREABLE_MEMORY:
+      return has_feature(index, OARLOCK_FEATURE_VIRTUAL_MEMORY) &&
+             attribute_of(device,
+                          CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED) != 0;
     case OARLOCK_FEATURE_COLLECTIVES:
       nccl_version();
       return true;

@@ -9,6 +9,7 @@ void add_discovery(OarlockBackend& table);
 void add_device(OarlockBackend& table);
 void add_memory(OarlockBackend& table);
 void add_virtual_memory(OarlockBackend& table);
+void add_sharing(OarlockBackend& table);
 void add_queues(OarlockBackend& table);
 void add_transfers(OarlockBackend& table);
 void add_handles(OarlockBackend& table);

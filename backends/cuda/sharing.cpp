@@ -62,7 +62,8 @@ void create_shared(Device* device, std::uint64_t bytes, std::uint64_t alignment,
     driver.cuMemExportToShareableHandle(&number, memory, properties.shareable_as, 0);
     base::Descriptor exported(number);
     exported.close_on_exec();
-    issue(*device, nullptr, [&](CUstream stream) { driver.cuMemsetD8Async(start, 0, bytes, stream); });
+    issue(*device, nullptr,
+          [&](CUstream stream) { driver.cuMemsetD8Async(start, 0, bytes, stream); });
     *descriptor = exported.release();
   } catch (...) {
     void (*const close_quietly)(void*, void*, std::uint64_t) = entry<&close_shared>;

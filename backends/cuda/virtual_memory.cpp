@@ -54,6 +54,10 @@ VirtualMemory::VirtualMemory(CUdevice device) {
   physical_.type = CU_MEM_ALLOCATION_TYPE_PINNED;
   physical_.location = {CU_MEM_LOCATION_TYPE_DEVICE, device};
   if (attribute_of(device, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED) != 0) {
+    // So that a network card can reach it, as it can the memory of cuMemAlloc.
+    physical_.fit_for_rdma =
+        attribute_of(device, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED) != 0 ? 1
+                                                                                               : 0;
     driver.cuMemGetAllocationGranularity(&page_bytes_, &physical_,
                                          CU_MEM_ALLOC_GRANULARITY_MINIMUM);
   }
@@ -94,6 +98,21 @@ void VirtualMemory::map(CUdeviceptr start, std::uint64_t bytes, std::uint64_t pi
     }
     grant_all(start, bytes);
   } catch (...) {
+    remove(start, bytes);
+    throw;
+  }
+}
+
+void VirtualMemory::adopt(CUdeviceptr start, std::uint64_t bytes, PhysicalHandle memory) {
+  const std::lock_guard lock(mapping_mutex_);
+  try {
+    Piece& piece = pieces_[start] = {bytes, memory};
+    memory = 0;
+    driver.cuMemMap(start, bytes, 0, piece.memory, 0);
+    piece.mapped = true;
+    grant_all(start, bytes);
+  } catch (...) {
+    if (memory != 0) driver.cuMemRelease.unchecked(memory);
     remove(start, bytes);
     throw;
   }

@@ -13,15 +13,18 @@ namespace oarlock::backend::cuda {
 /// One device's mappings, and the peers that may use them. Peer access between contexts does not
 /// cover mapped memory, so each peer is granted each mapping, present and future.
 ///
-/// The device's context must be current in map, unmap, move and share_with.
+/// The device's context must be current in map, adopt, unmap, move and share_with.
 class VirtualMemory {
  public:
   explicit VirtualMemory(CUdevice device);
 
   /// 0 where the device has no virtual memory.
   [[nodiscard]] std::uint64_t page_bytes() const { return page_bytes_; }
+  [[nodiscard]] const PhysicalMemory& properties() const { return physical_; }
 
   void map(CUdeviceptr start, std::uint64_t bytes, std::uint64_t piece_bytes);
+  /// Maps one piece that was made elsewhere, and takes its handle over even if it throws.
+  void adopt(CUdeviceptr start, std::uint64_t bytes, PhysicalHandle memory);
   void unmap(CUdeviceptr start, std::uint64_t bytes);
   /// One piece. If this throws, what is left of it is at `from`, for unmap.
   void move(CUdeviceptr to, CUdeviceptr from);

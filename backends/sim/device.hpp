@@ -51,6 +51,11 @@ class Device {
   void unmap(void* allocation, std::uint64_t offset, std::uint64_t bytes);
   void move(void* to, std::uint64_t to_offset, void* from, std::uint64_t from_offset,
             std::uint64_t bytes);
+  void create_shared(std::uint64_t bytes, std::uint64_t alignment, std::int32_t* descriptor,
+                     OarlockAllocation* allocation);
+  void open_shared(std::int32_t descriptor, std::uint64_t bytes, std::uint64_t alignment,
+                   OarlockAllocation* allocation);
+  void close_shared(void* allocation, std::uint64_t bytes);
   void task_address(void* allocation, std::uint64_t offset, std::uint64_t bytes, void** address);
   void write(void* allocation, std::uint64_t offset, const void* source, std::uint64_t bytes);
   void read(void* allocation, std::uint64_t offset, void* destination, std::uint64_t bytes);
@@ -94,7 +99,7 @@ class Device {
 
  private:
   struct Allocation {
-    enum class Kind { plain, reservation, pinned, adopted } kind;
+    enum class Kind { plain, reservation, shared, pinned, adopted } kind;
     std::shared_ptr<Region> region;
     Region::Range range;  // all of the region, unless adopted
     void* name;

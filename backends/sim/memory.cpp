@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "base/process.hpp"
+#include "common/shared_pages.hpp"
 #include "device.hpp"
 
 namespace oarlock::backend::sim {
@@ -220,6 +221,32 @@ void Device::move(void* to, std::uint64_t to_offset, void* from, std::uint64_t f
     destination->unmap(place);
     throw;
   }
+}
+
+void Device::create_shared(std::uint64_t bytes, std::uint64_t alignment, std::int32_t* descriptor,
+                           OarlockAllocation* allocation) {
+  base::Descriptor file = create_shared_pages(bytes);
+  open_shared(file.get(), bytes, alignment, allocation);
+  *descriptor = file.release();
+}
+
+void Device::open_shared(std::int32_t descriptor, std::uint64_t bytes, std::uint64_t alignment,
+                         OarlockAllocation* allocation) {
+  require(Feature::shareable_memory);
+  driver_call("open_shared");
+  const auto region =
+      std::make_shared<Region>(bytes, has(Feature::pointers), alignment, descriptor);
+  charge(bytes);
+  try {
+    publish(Allocation::Kind::shared, region, {0, bytes}, allocation);
+  } catch (...) {
+    used_bytes_ -= bytes;
+    throw;
+  }
+}
+
+void Device::close_shared(void* allocation, std::uint64_t bytes) {
+  release(Allocation::Kind::shared, allocation, bytes);
 }
 
 Claim Device::claim(void* allocation, std::uint64_t offset, std::uint64_t bytes) const {

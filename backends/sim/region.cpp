@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/format.hpp"
-#include "common/host_pages.hpp"
+#include "common/shared_pages.hpp"
 
 namespace oarlock::backend::sim {
 namespace {
@@ -21,8 +21,8 @@ constexpr std::uint64_t tile_bytes = 16 * base::mib;
              format_bytes(bytes), std::generic_category().message(reason));
 }
 
-std::byte* take_addresses(std::uint64_t bytes) {
-  std::byte* start = take_pages(bytes, PROT_NONE, page_bytes);
+std::byte* take_addresses(std::uint64_t bytes, std::uint64_t alignment = page_bytes) {
+  std::byte* start = take_pages(bytes, PROT_NONE, std::max(alignment, page_bytes));
   if (start == nullptr) fail_on_host("reserve addresses of", bytes, ENOMEM);
   return start;
 }
@@ -65,6 +65,14 @@ void lay_poison(std::byte* backing, Region::Range range) {
 
 Region::Region(std::uint64_t bytes, bool addressed)
     : bytes_(bytes), device_address_(addressed ? take_addresses(bytes) : nullptr) {}
+
+Region::Region(std::uint64_t bytes, bool addressed, std::uint64_t alignment, int descriptor)
+    : Region(bytes, /*addressed=*/false) {
+  backing_ = map_shared_pages(descriptor, bytes, alignment);
+  if (addressed) device_address_ = take_addresses(bytes, alignment);
+  mapped_.emplace(0, Run{bytes, bytes});
+  backed_ = mapped_;
+}
 
 Region::~Region() {
   give_back_pages(device_address_, bytes_);

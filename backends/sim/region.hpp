@@ -26,6 +26,8 @@ class Region {
 
   /// With nothing mapped. Throws ErrorCode::out_of_memory if the host has no such address range.
   Region(std::uint64_t bytes, bool addressed);
+  /// Wholly mapped, over memory that processes share. It has no poison.
+  Region(std::uint64_t bytes, bool addressed, std::uint64_t alignment, int descriptor);
   Region(const Region&) = delete;
   Region& operator=(const Region&) = delete;
   ~Region();

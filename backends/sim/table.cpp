@@ -1,5 +1,6 @@
 // An accelerator simulated in host memory; see docs/simulator.md.
 #include "common/entry.hpp"
+#include "common/host_pages.hpp"
 #include "device.hpp"
 #include "roster.hpp"
 
@@ -71,6 +72,10 @@ constexpr OarlockBackend make_table() {
   table.map = entry<&Device::map>;
   table.unmap = entry<&Device::unmap>;
   table.move = entry<&Device::move>;
+  table.shared_granularity = entry<&page_granularity>;
+  table.create_shared = entry<&Device::create_shared>;
+  table.open_shared = entry<&Device::open_shared>;
+  table.close_shared = entry<&Device::close_shared>;
   table.task_address = entry<&Device::task_address>;
 
   table.create_queue = entry<&Device::create_queue>;

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstdio>
 #include <thread>
 
@@ -64,12 +65,14 @@ void measure(int socket, int pipe) {
     ready.notify_one();
     const auto seen = get<Clock::time_point>(socket);
     event.synchronize();
-    microseconds[turn % 2].push_back(std::chrono::duration<double, std::micro>(seen - ended).count());
+    microseconds[turn % 2].push_back(
+        std::chrono::duration<double, std::micro>(seen - ended).count());
   }
   for (auto& each : microseconds) std::ranges::sort(each);
   const double ours = microseconds[0][turns / 4], theirs = microseconds[1][turns / 4];
-  std::printf("an event seen by another process: %.1f us; a pipe: %.1f us; ratio %.2f; target 2: %s\n",
-              ours, theirs, ours / theirs, ours <= 2 * theirs ? "met" : "MISSED");
+  std::printf(
+      "an event seen by another process: %.1f us; a pipe: %.1f us; ratio %.2f; target 2: %s\n",
+      ours, theirs, ours / theirs, ours <= 2 * theirs ? "met" : "MISSED");
 }
 
 }  // namespace

@@ -51,7 +51,8 @@ int main(int count, char** words) try {
 
   const Device device = count > 1 ? Device(words[1]) : default_device();
   if (device.supports(Feature::shareable_memory) == Support::none) {
-    if (child != 0) std::printf("skipped: %s cannot share memory\n", std::string(device.id()).c_str());
+    if (child != 0)
+      std::printf("skipped: %s cannot share memory\n", std::string(device.id()).c_str());
     return 0;
   }
   if (child != 0) return decode(device, sockets[0]) ? 0 : 1;

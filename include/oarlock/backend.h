@@ -472,6 +472,26 @@ typedef struct OarlockBackend {
   OarlockStatus (*launch_graph)(void* device, void* graph, void* queue);
   /* Its launches have ended. The memory and the programs that it names may have gone already. */
   void (*destroy_graph)(void* device, void* graph);
+
+  /* ---- Memory that processes share: all four or none.
+   *
+   * Another process knows the device by its `uuid`, else by its `pci_address`, else by its index.
+   * Work takes these allocations as it takes any other, and so do the peers that are enabled.
+   * `bytes` is a multiple of the granularity, and the address is one of `alignment`, a power of
+   * two. ---- */
+
+  OarlockStatus (*shared_granularity)(void* device, uint64_t* bytes);
+  /* New memory, zeroed by the time that this returns, without a wait for any queue. `descriptor`
+   * becomes the runtime's, and is closed on exec. It gives access to these bytes and to no others,
+   * and keeps them for as long as any process has a copy of it or has them open. */
+  OarlockStatus (*create_shared)(void* device, uint64_t bytes, uint64_t alignment,
+                                 int32_t* descriptor, OarlockAllocation* allocation);
+  /* `device` is the one that has the memory, which this process may have made. The descriptor is
+   * borrowed. It and the size come from another process, so what is not such memory must be
+   * OARLOCK_ERROR_INVALID_ARGUMENT, and nothing that its holders do may crash this one. */
+  OarlockStatus (*open_shared)(void* device, int32_t descriptor, uint64_t bytes, uint64_t alignment,
+                               OarlockAllocation* allocation);
+  void (*close_shared)(void* device, void* allocation, uint64_t bytes);
 } OarlockBackend;
 
 /* What a plugin exports. It starts no driver; `host` and the table last for ever. */

@@ -11,6 +11,7 @@
 #include <oarlock/device.hpp>
 #include <oarlock/function.hpp>
 #include <oarlock/parts.hpp>
+#include <oarlock/ticket.hpp>
 #include <oarlock/types.hpp>
 
 namespace oarlock {
@@ -103,6 +104,14 @@ class OARLOCK_API Buffer {
   [[nodiscard]] static Buffer adopt(const Stream& stream, const void* data, std::size_t bytes,
                                     AdoptOptions options = {});
 
+  /// For a buffer that was allocated as shareable, or opened. The memory lasts until every process
+  /// has let go of it, even if its maker dies. It is zeroed by now, but this waits for no other
+  /// work: share an Event for that.
+  [[nodiscard]] Ticket share() const;
+  /// The stream's device must be the same physical one, or its peer. The buffer's own device is the
+  /// one that has the memory.
+  [[nodiscard]] static Buffer open(const Stream& stream, Ticket ticket);
+
   [[nodiscard]] Device device() const { return view_.device(); }
   [[nodiscard]] MemoryKind kind() const { return view_.kind(); }
   [[nodiscard]] std::size_t size() const noexcept { return view_.size(); }
@@ -189,6 +198,8 @@ class Accesses {
 struct AllocateOptions {
   std::size_t alignment = 0;  ///< A power of two; never less than 256 or the device's own.
   std::string_view label{};   ///< Shown in memory reports, traces and race reports. Copied.
+  bool wait = true;           ///< If false, it fails where it would have waited for other work.
+  bool shareable = false;     ///< Memory of its own, zeroed, that Buffer::share can export.
 };
 
 }  // namespace oarlock

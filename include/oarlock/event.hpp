@@ -5,6 +5,7 @@
 #include <oarlock/error.hpp>
 #include <oarlock/function.hpp>
 #include <oarlock/handle.hpp>
+#include <oarlock/ticket.hpp>
 #include <oarlock/types.hpp>
 
 namespace oarlock {
@@ -32,6 +33,12 @@ class OARLOCK_API Event : public detail::Handle<detail::Marker> {
   void then(Function<void(const Error*)> callback) const;
   /// Waits for both. They must have been recorded with timing, on one device.
   [[nodiscard]] std::chrono::nanoseconds since(const Event& start) const;
+
+  /// For another process of this machine. Works on every device.
+  [[nodiscard]] Ticket share() const;
+  /// It carries the other process's failure. It fails with ErrorCode::device_lost if that process
+  /// ends before it completes, even while children that it forked live on. It has no timing.
+  [[nodiscard]] static Event open(Ticket ticket);
 
  private:
   friend struct detail::Internal;

@@ -30,7 +30,8 @@ enum class Feature : int {
   programs,
   gemm,
   collectives,
-  graphs,  ///< Native or emulated, never none.
+  graphs,            ///< Native or emulated, never none.
+  shareable_memory,  ///< Buffer::share.
 };
 
 enum class DataType : int { f32, f64, f16, bf16, i8, u8, i32, i64 };

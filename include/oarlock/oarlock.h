@@ -43,6 +43,7 @@ typedef struct OarlockRecording OarlockRecording;
 typedef struct OarlockStream OarlockStream;
 typedef struct OarlockTask OarlockTask;
 typedef struct OarlockThreadPool OarlockThreadPool;
+typedef struct OarlockTicket OarlockTicket;
 typedef struct OarlockTopology OarlockTopology;
 
 /* ---- Errors, callbacks and text ---- */
@@ -249,6 +250,7 @@ typedef struct OarlockAllocateOptions {
   size_t struct_size;
   size_t alignment;
   const char* label;
+  int32_t no_wait, shareable;
 } OarlockAllocateOptions;
 
 typedef struct OarlockPoolStats {
@@ -406,6 +408,32 @@ OARLOCK_API OarlockStatus oarlock_event_then(OarlockEvent* event, OarlockEventFu
                                              void* data, OarlockRelease release);
 OARLOCK_API OarlockStatus oarlock_event_since(OarlockEvent* event, OarlockEvent* start,
                                               int64_t* nanoseconds);
+
+/* ---- Between processes ---- */
+
+/* Buffer::share and Event::share. Here `share` already means another handle. */
+OARLOCK_API OarlockStatus oarlock_buffer_ticket(OarlockBuffer* buffer, OarlockTicket** ticket);
+OARLOCK_API OarlockStatus oarlock_event_ticket(OarlockEvent* event, OarlockTicket** ticket);
+/* The ticket stays the caller's, and may be opened again. */
+OARLOCK_API OarlockStatus oarlock_buffer_open(OarlockStream* stream, OarlockTicket* ticket,
+                                              OarlockBuffer** buffer);
+OARLOCK_API OarlockStatus oarlock_event_open(OarlockTicket* ticket, OarlockEvent** event);
+
+enum { OARLOCK_TICKET_MAX_BYTES = 1024, OARLOCK_TICKET_MAX_DESCRIPTORS = 4 };
+
+OARLOCK_API OarlockStatus oarlock_ticket_create(const void* bytes, size_t size,
+                                                const int* descriptors, size_t count,
+                                                OarlockTicket** ticket);
+OARLOCK_API void oarlock_ticket_destroy(OarlockTicket* ticket);
+OARLOCK_API OarlockStatus oarlock_ticket_send(OarlockTicket* ticket, int socket, int64_t timeout);
+OARLOCK_API OarlockStatus oarlock_ticket_receive(int socket, int64_t timeout,
+                                                 OarlockTicket** ticket);
+/* What these two give lasts as long as the ticket. */
+OARLOCK_API OarlockStatus oarlock_ticket_bytes(OarlockTicket* ticket, const void** bytes,
+                                               size_t* size);
+OARLOCK_API OarlockStatus oarlock_ticket_descriptors(OarlockTicket* ticket, const int** descriptors,
+                                                     size_t* count);
+OARLOCK_API OarlockStatus oarlock_ticket_device(OarlockTicket* ticket, OarlockDevice** device);
 
 /* ---- Programs and gemm ---- */
 

@@ -21,4 +21,5 @@
 #include <oarlock/sim.hpp>
 #include <oarlock/stream.hpp>
 #include <oarlock/task.hpp>
+#include <oarlock/ticket.hpp>
 #include <oarlock/types.hpp>

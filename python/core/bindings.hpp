@@ -81,6 +81,7 @@ void bind_memory(nb::module_& module);
 void bind_operations(nb::module_& module);
 void bind_packages(nb::module_& module);
 void bind_parts(nb::module_& module);
+void bind_sharing(nb::module_& module);
 void bind_streams(nb::module_& module);
 
 }  // namespace oarlock::python

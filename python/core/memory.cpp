@@ -67,13 +67,14 @@ void release_buffer(PyObject* /*self*/, Py_buffer* buffer) noexcept {
 
 // It makes the instance of `type`, the package's Buffer, since calling the class costs far more.
 nb::object allocate(nb::handle type, const Stream& stream, std::size_t bytes, std::size_t alignment,
-                    std::string_view label, bool host) {
+                    std::string_view label, bool host, bool shareable) {
   nb::object buffer = nb::inst_alloc(type);
   Memory& memory = *new (nb::inst_ptr<Memory>(buffer)) Memory;
   nb::inst_mark_ready(buffer);
   own(memory, without_lock([&] {
-        return host ? stream.allocate_host(bytes, {alignment, label})
-                    : stream.allocate(bytes, {alignment, label});
+        const AllocateOptions options{
+            .alignment = alignment, .label = label, .shareable = shareable};
+        return host ? stream.allocate_host(bytes, options) : stream.allocate(bytes, options);
       }));
   return buffer;
 }
@@ -133,9 +134,11 @@ void bind_pool(nb::module_& module) {
            })
       .def("allocate",
            [](const Pool& pool, Memory& memory, const Stream& stream, std::size_t bytes,
-              std::size_t alignment, std::string_view label) {
+              std::size_t alignment, std::string_view label, bool shareable) {
              own(memory, without_lock([&] {
-                   return pool.allocate(stream, bytes, {alignment, label});
+                   return pool.allocate(
+                       stream, bytes,
+                       {.alignment = alignment, .label = label, .shareable = shareable});
                  }));
            })
       .def(

@@ -44,6 +44,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_memory(module);
   bind_dlpack(module);
   bind_streams(module);
+  bind_sharing(module);
   bind_parts(module);
   bind_operations(module);
   bind_graphs(module);

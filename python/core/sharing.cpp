@@ -32,7 +32,8 @@ void bind_sharing(nb::module_& module) {
                     return Ticket(Bytes(data).span(), descriptors);
                   })
       .def_static("of_buffer", ticket_of_buffer)
-      .def_static("of_event", [](const Event& event) { return event.share(); }, unlocked)
+      .def_static(
+          "of_event", [](const Event& event) { return event.share(); }, unlocked)
       .def_static(
           "receive",
           [](int socket, Seconds seconds) { return Ticket::receive(socket, timeout_of(seconds)); },
@@ -56,7 +57,9 @@ void bind_sharing(nb::module_& module) {
            [](const Ticket& ticket, Memory& memory, const Stream& stream) {
              return open_buffer(memory, stream, another(ticket));
            })
-      .def("open_event", [](const Ticket& ticket) { return Event::open(another(ticket)); }, unlocked);
+      .def(
+          "open_event", [](const Ticket& ticket) { return Event::open(another(ticket)); },
+          unlocked);
 }
 
 }  // namespace oarlock::python

@@ -14,7 +14,7 @@ import sys as _sys
 from types import ModuleType as _ModuleType
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from . import _arguments, _callbacks, _core, _wheels, cpu, sim
+from . import _arguments, _callbacks, _core, _multiprocessing, _wheels, cpu, sim
 from ._buffer import Buffer
 from ._communicator import Communicator
 from ._context import Context, current_context, from_dlpack, set_default_context
@@ -66,6 +66,7 @@ from ._program import Access, HostLaunch, Kernel, Program, reads, writes
 from ._recording import Recording
 from ._stream import Event, Rows, Stream, Task
 from ._support import format_bytes, parse_bytes
+from ._ticket import Ticket
 
 __all__ = [
     "FEATURES",
@@ -103,6 +104,7 @@ __all__ = [
     "Strided",
     "Task",
     "TaskFailedError",
+    "Ticket",
     "TimeoutError",
     "TraceRange",
     "UnsupportedError",
@@ -139,6 +141,7 @@ __version__ = _core.version
 
 _core.install(_callbacks.make_error, _callbacks.run_callback, _os.path.dirname(__file__) + _os.sep)
 _core.follow_package_folders(_wheels.package_folders)
+_multiprocessing.register()
 # Python shows an exit hook an uncaught exception, but not the status that sys.exit was given.
 _atexit.register(
     lambda: _core.close_interpreter(hasattr(_sys, "ps1") or not hasattr(_sys, "last_value"))

@@ -13,6 +13,7 @@ from ._device import Device
 from ._dtypes import BYTE, DType, DTypeLike, dtype_of
 from ._errors import Error, InvalidArgumentError, UnsupportedError
 from ._support import MEMORY_KINDS, MemoryKind, Size, format_bytes, parse_bytes
+from ._ticket import Ticket, handle_of
 
 if TYPE_CHECKING:
     from ._stream import Stream
@@ -113,6 +114,21 @@ class Buffer(_core.Memory):
         same = self.view(self.dtype, self.shape)
         same._stream = stream
         return same
+
+    def share(self) -> Ticket:
+        """For all of a buffer that is shareable, or was opened. `multiprocessing` calls this itself.
+
+        It waits for no work: share an `Event` for that.
+        """
+        return Ticket._wrap(_core.Ticket.of_buffer(self))
+
+    @classmethod
+    def open(cls, stream: Stream, ticket: Ticket) -> Buffer:
+        """The shared memory as bytes, on a stream of the same physical device or of its peer."""
+        buffer = cls()
+        buffer._nbytes = handle_of(ticket).open_buffer(buffer, stream._handle)
+        buffer._stream = stream
+        return buffer
 
     def tobytes(self) -> bytes:
         """Downloads the contents, after the buffer's work."""

@@ -100,12 +100,20 @@ class Pool(Handle[_core.Pool]):
         return self._handle.options()[5]
 
     def allocate(
-        self, stream: Stream, size: Size, *, alignment: int = 0, label: str = ""
+        self,
+        stream: Stream,
+        size: Size,
+        *,
+        alignment: int = 0,
+        label: str = "",
+        shareable: bool = False,
     ) -> Buffer:
         """Usable at once by work on `stream`, and by work on any stream that declares it."""
         buffer = Buffer()
         buffer._stream, buffer._nbytes = stream, parse_bytes(size)
-        self._handle.allocate(buffer, unwrap(stream, Stream), buffer._nbytes, alignment, label)
+        self._handle.allocate(
+            buffer, unwrap(stream, Stream), buffer._nbytes, alignment, label, shareable
+        )
         return buffer
 
     def allocate_raw(

@@ -18,6 +18,7 @@ from ._graph import Graph
 from ._parts import Blocks, Strided, packed
 from ._program import Access, Dim, Kernel, KernelArgument, launch_argument, three_extents
 from ._support import MEMORY_KINDS, ArrayLike, Handle, MemoryKind, Size, choose, parse_bytes, unwrap
+from ._ticket import Ticket, handle_of
 from ._transfer import transfer
 from .cpu import ThreadPool
 
@@ -75,6 +76,17 @@ class Event(Handle[_core.Event]):
     def since(self, start: Event) -> float:
         """Waits for both, and returns the seconds between. Record them with `timing=True`."""
         return self._handle.since(unwrap(start, Event))
+
+    def share(self) -> Ticket:
+        """For another process of this machine. `multiprocessing` calls this itself."""
+        return Ticket._wrap(_core.Ticket.of_event(self._handle))
+
+    @classmethod
+    def open(cls, ticket: Ticket) -> Event:
+        """It carries the other process's failure, and fails if that process ends first."""
+        event = cls._wrap(handle_of(ticket).open_event())
+        event._simulated = False
+        return event
 
     def __repr__(self) -> str:
         place = self._handle.identity()
@@ -230,14 +242,27 @@ class Stream(Handle[_core.Stream]):
         self._handle.set_handle(library, handle)
 
     @blames_itself
-    def allocate(self, size: Size, *, alignment: int = 0, label: str = "") -> Buffer:
-        """Bytes from the device's default pool, with unspecified contents."""
+    def allocate(
+        self, size: Size, *, alignment: int = 0, label: str = "", shareable: bool = False
+    ) -> Buffer:
+        """Bytes from the device's default pool, with unspecified contents.
+
+        A `shareable` buffer is zeroed memory of its own, which other processes can open.
+        """
         try:
             if type(size) is not int or size >> 64:
                 size = parse_bytes(size)
-            buffer = _core.allocate(Buffer, self._handle, size, alignment, label, False)
+            buffer = _core.allocate(Buffer, self._handle, size, alignment, label, False, shareable)
         except TypeError as error:
-            blame(Stream.allocate, error, self, size, alignment=alignment, label=label)
+            blame(
+                Stream.allocate,
+                error,
+                self,
+                size,
+                alignment=alignment,
+                label=label,
+                shareable=shareable,
+            )
             raise
         buffer._stream = self
         buffer._nbytes = size
@@ -246,7 +271,7 @@ class Stream(Handle[_core.Stream]):
     def allocate_host(self, size: Size, *, alignment: int = 0, label: str = "") -> Buffer:
         """Host memory for asynchronous copies. The caller may write to it at once."""
         size = parse_bytes(size)
-        buffer = _core.allocate(Buffer, self._handle, size, alignment, label, True)
+        buffer = _core.allocate(Buffer, self._handle, size, alignment, label, True, False)
         buffer._stream, buffer._nbytes = self, size
         return buffer
 
@@ -257,13 +282,17 @@ class Stream(Handle[_core.Stream]):
         *,
         kind: MemoryKind = "device",
         label: str = "",
+        shareable: bool = False,
     ) -> Buffer:
         """As `allocate` or `allocate_host`, for an array."""
         element, extents = dtype_of(dtype), extents_of(shape)
         if min(extents, default=0) < 0:
             raise InvalidArgumentError(f"a shape has extents from 0 up, not {shape}")
-        allocate = (self.allocate, self.allocate_host)[choose(kind, MEMORY_KINDS, "kind of memory")]
-        return allocate(math.prod(extents) * element.size, label=label)._shaped(element, extents)
+        on_host = choose(kind, MEMORY_KINDS, "kind of memory") == 1
+        size = parse_bytes(math.prod(extents) * element.size)
+        buffer = _core.allocate(Buffer, self._handle, size, 0, label, on_host, shareable)
+        buffer._stream, buffer._nbytes = self, size
+        return buffer._shaped(element, extents)
 
     def adopt(self, array: ArrayLike, *, label: str = "", pin: bool = False) -> Buffer:
         """Shares a contiguous array's memory, and keeps it alive until the work on it has ended.

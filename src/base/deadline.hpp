@@ -22,6 +22,9 @@ class Deadline {
 
   [[nodiscard]] bool unlimited() const noexcept { return at_ == Clock::time_point::max(); }
   [[nodiscard]] bool passed() const noexcept { return !unlimited() && Clock::now() >= at_; }
+  [[nodiscard]] Timeout left() const noexcept {
+    return unlimited() ? Timeout() : std::max(at_ - Clock::now(), Clock::duration(0));
+  }
   [[nodiscard]] Deadline or_after(std::chrono::nanoseconds delay) const {
     Deadline sooner(delay);
     sooner.at_ = std::min(sooner.at_, at_);

@@ -41,11 +41,11 @@ class Descriptor {
   const bool no_descriptors = reason == EMFILE || reason == ENFILE || reason == ETOOMANYREFS;
   const bool ran_short =
       no_descriptors || reason == ENOMEM || reason == ENOBUFS || reason == ENOSPC;
-  throw Error(ran_short ? ErrorCode::out_of_memory : ErrorCode::invalid_argument,
-              format("cannot {}: {}{}", action, std::generic_category().message(reason),
-                     no_descriptors ? "; drop tickets, shared buffers or events, or raise ulimit -n"
-                                    : ""),
-              reason);
+  throw Error(
+      ran_short ? ErrorCode::out_of_memory : ErrorCode::invalid_argument,
+      format("cannot {}: {}{}", action, std::generic_category().message(reason),
+             no_descriptors ? "; drop tickets, shared buffers or events, or raise ulimit -n" : ""),
+      reason);
 }
 
 }  // namespace oarlock::base

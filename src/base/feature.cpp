@@ -7,11 +7,26 @@
 namespace oarlock {
 namespace {
 
-constexpr std::array feature_names{
-    "fp16",           "bf16",          "fp64",       "int8", "matrix_fp16",  "matrix_int8",
-    "pointers",       "streams",       "async_copy", "fill", "event_timing", "stream_priority",
-    "virtual_memory", "pinned_memory", "programs",   "gemm", "collectives",  "graphs"};
-static_assert(feature_names.size() == static_cast<std::size_t>(Feature::graphs) + 1);
+constexpr std::array feature_names{"fp16",
+                                   "bf16",
+                                   "fp64",
+                                   "int8",
+                                   "matrix_fp16",
+                                   "matrix_int8",
+                                   "pointers",
+                                   "streams",
+                                   "async_copy",
+                                   "fill",
+                                   "event_timing",
+                                   "stream_priority",
+                                   "virtual_memory",
+                                   "pinned_memory",
+                                   "programs",
+                                   "gemm",
+                                   "collectives",
+                                   "graphs",
+                                   "shareable_memory"};
+static_assert(feature_names.size() == static_cast<std::size_t>(Feature::shareable_memory) + 1);
 
 template <class Names, class Enum>
 std::string_view name_in(const Names& names, Enum value) {

@@ -81,6 +81,9 @@ inline constexpr std::size_t first_size<OarlockDeviceInfo> = offsetof(OarlockDev
 template <>
 inline constexpr std::size_t first_size<OarlockAdoptOptions> = offsetof(OarlockAdoptOptions, pin);
 template <>
+inline constexpr std::size_t first_size<OarlockAllocateOptions> = offsetof(OarlockAllocateOptions,
+                                                                           no_wait);
+template <>
 inline constexpr std::size_t first_size<OarlockCpu> = offsetof(OarlockCpu, max_khz);
 template <>
 inline constexpr std::size_t first_size<OarlockPoolStats> = offsetof(OarlockPoolStats,

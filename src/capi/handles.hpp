@@ -33,6 +33,7 @@ struct OarlockRecording : oarlock::capi::Boxed<oarlock::Recording> {};
 struct OarlockStream : oarlock::capi::Boxed<oarlock::Stream> {};
 struct OarlockTask : oarlock::capi::Boxed<oarlock::Task&> {};
 struct OarlockThreadPool : oarlock::capi::Boxed<oarlock::cpu::ThreadPool> {};
+struct OarlockTicket : oarlock::capi::Boxed<oarlock::Ticket> {};
 struct OarlockGuard {
   std::variant<oarlock::DeviceGuard, oarlock::ContextGuard, oarlock::InterruptGuard> guard;
 };
@@ -123,7 +124,10 @@ inline Feature feature_from(OarlockFeature feature) {
 
 inline AllocateOptions from_c(const OarlockAllocateOptions* given) {
   const OarlockAllocateOptions options = read(given);
-  return {.alignment = options.alignment, .label = or_empty(options.label)};
+  return {.alignment = options.alignment,
+          .label = or_empty(options.label),
+          .wait = options.no_wait == 0,
+          .shareable = options.shareable != 0};
 }
 
 inline StreamOptions from_c(const OarlockStreamOptions* given) {

@@ -4,6 +4,9 @@
 using namespace oarlock;
 using namespace oarlock::capi;
 
+static_assert(OARLOCK_TICKET_MAX_BYTES == Ticket::max_bytes &&
+              OARLOCK_TICKET_MAX_DESCRIPTORS == Ticket::max_descriptors);
+
 OarlockStatus oarlock_buffer_ticket(OarlockBuffer* buffer, OarlockTicket** ticket) {
   return guarded([&] { OARLOCK_GIVE(ticket, OARLOCK_OF(buffer).share()); });
 }

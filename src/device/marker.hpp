@@ -21,6 +21,7 @@ struct Marker {
   Moment moment;
   Purpose purpose = Purpose::event;
   bool timed = false;
+  bool remote = false;  ///< It is a RemoteEvent.
   /// Nobody else watches its stream, so a waiter must also take a fault that the vendor tells late.
   bool unwatched = false;
   std::weak_ptr<Marker> self;  ///< Set if it is timed.

@@ -316,6 +316,13 @@ void RaceChecker::end_turn(Sink& stream, const Turns& turns) noexcept {
   if (turns && stream.actor) *turns = order::Moment::now(stream.actor);
 }
 
+void RaceChecker::merge(Moment& into, const Moment& other) {
+  const std::lock_guard lock(*checker_lock);
+  if (!other) return;
+  into = share_moment(
+      {nullptr, 0, order::joined(into ? into->knowledge : order::Knowledge(), *other)});
+}
+
 void RaceChecker::host_waited(const Moment& moment) {
   if (!moment) return;
   const std::lock_guard lock(*checker_lock);

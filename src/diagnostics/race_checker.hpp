@@ -43,6 +43,8 @@ class RaceChecker {
   /// These two bracket the enqueueing of one.
   static void begin_turn(Sink& stream, Turns& turns);
   static void end_turn(Sink& stream, const Turns& turns) noexcept;
+  /// Makes `into` come after `other` too. Either may be null, and both are read under the lock.
+  static void merge(Moment& into, const Moment& other);
   /// The caller has waited for the moment. In a task or callback, that counts for it alone.
   static void host_waited(const Moment& moment);
   /// Throws ErrorCode::race unless the caller has waited for all that conflicts with the claim.

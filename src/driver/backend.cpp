@@ -44,6 +44,10 @@ void drop_incomplete_groups(OarlockBackend& table) {
     table.reserve = nullptr;
   }
   if (table.deallocate_host == nullptr) table.allocate_host = nullptr;
+  if (table.shared_granularity == nullptr || table.open_shared == nullptr ||
+      table.close_shared == nullptr) {
+    table.create_shared = nullptr;
+  }
   if (table.find_kernel == nullptr) table.launch = nullptr;
   if (table.create_queue == nullptr || table.collectives_library == nullptr ||
       table.make_communicator_id == nullptr || table.create_communicator == nullptr) {
@@ -72,6 +76,8 @@ bool has_entries_for(const OarlockBackend& table, Feature feature) {
       return table.reserve != nullptr;
     case Feature::pinned_memory:
       return table.allocate_host != nullptr;
+    case Feature::shareable_memory:
+      return table.create_shared != nullptr;
     case Feature::programs:
       return table.launch != nullptr;
     case Feature::gemm:
@@ -174,6 +180,7 @@ std::optional<std::string> Backend::why_not(int index, Feature feature) {
       table_.task_address == nullptr && (describe(index).flags & OARLOCK_DEVICE_HOST_TASKS) != 0) {
     return std::nullopt;
   }
+  if (feature == Feature::shareable_memory) return why_not_shareable(index);
   if (table_.has_feature == nullptr || !has_entries_for(table_, feature)) return "";
   check_callable(name_);
   const base::HeldLog held_log;
@@ -183,6 +190,21 @@ std::optional<std::string> Backend::why_not(int index, Feature feature) {
   // These may have loaded another of the vendor's libraries.
   if (feature >= Feature::programs && !fork_safe()) base::arm_exit_hook();
   return std::nullopt;
+}
+
+// A backend is asked even if it lacks the entries, since it may know why it does.
+std::optional<std::string> Backend::why_not_shareable(int index) {
+  constexpr Feature feature = Feature::shareable_memory;
+  OarlockStatus result = OARLOCK_DECLINED;
+  if (table_.has_feature != nullptr) {
+    check_callable(name_);
+    const base::HeldLog held_log;
+    result = table_.has_feature(index, static_cast<OarlockFeature>(feature));
+  }
+  if (result == OARLOCK_OK && has_entries_for(table_, feature)) return std::nullopt;
+  return base::format("{}; share memory of cpu instead, and copy to and from that",
+                      result > OARLOCK_OK ? take_failure(result, {}).what()
+                                          : "its driver cannot export memory as a descriptor");
 }
 
 std::optional<Version> Backend::library_version(int index, const std::string& library) {

@@ -51,6 +51,7 @@ class Backend {
   enum class Phase { unstarted, started, broken };
 
   void start();
+  std::optional<std::string> why_not_shareable(int index);
   [[noreturn]] void throw_uncallable(std::string_view subject) const;
 
   OarlockBackend table_{};

@@ -93,6 +93,7 @@ std::shared_ptr<Temporary> Recorder::new_temporary(std::uint32_t index, std::uin
 
 Buffer Recorder::allocate(MemoryKind kind, std::size_t bytes, const AllocateOptions& options) {
   if (kind == MemoryKind::host) refuse("allocating host memory");
+  if (options.shareable) refuse("allocating shareable memory");
   if ((options.alignment != 0 && !std::has_single_bit(options.alignment)) ||
       options.alignment > arena::Regions::max_alignment) {
     base::fail(ErrorCode::invalid_argument,

@@ -37,6 +37,8 @@ class MemorySource {
   virtual void release(BufferRecord& record, order::Tick tick) noexcept = 0;
   /// Called before release, for a buffer that the race checker knows.
   virtual void dispose_of(BufferHistory& history) noexcept { history.forget(/*freed=*/true); }
+  /// Null unless other processes can open the memory.
+  [[nodiscard]] virtual const Ticket* ticket() const noexcept { return nullptr; }
 
  protected:
   ~MemorySource() = default;

@@ -50,9 +50,8 @@ constinit base::PerProcess<SharedMappings> shared_mappings;
 SharedMemory::SharedMemory(Session& session, std::uint64_t mapped_bytes)
     : session_(session.shared_from_this()),
       mapped_bytes_(mapped_bytes),
-      region_{.session = &session,
-              .kind = MemoryKind::device,
-              .on_host = session.device.host_memory} {}
+      region_{
+          .session = &session, .kind = MemoryKind::device, .on_host = session.device.host_memory} {}
 
 SharedMemory::~SharedMemory() {
   if (ticket_) shared_mappings->forget(*ticket_);

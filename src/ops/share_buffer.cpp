@@ -14,7 +14,6 @@ class OpenedBuffer final : public SharedSource {
     if (const Error* fault = lease_->driver.lost()) throw Error(*fault);
     memory_ = SharedMemory::open(*lease_, std::move(ticket));
   }
-  ~OpenedBuffer() { memory_.reset(); }  // while a lease that it still has keeps the device open
 
   [[nodiscard]] Location start() const noexcept { return memory_->start(); }
 

@@ -94,7 +94,8 @@ Ticket Event::share() const {
 Event Event::open(Ticket ticket) {
   const TicketFields fields = fields_of(ticket, TicketFields::Kind::event, "Event::open");
   check_is_inlet(ticket.descriptors()[0]);
-  if (MarkerPtr own = shared_events->find(fields.token)) return Internal::wrap<Event>(std::move(own));
+  if (MarkerPtr own = shared_events->find(fields.token))
+    return Internal::wrap<Event>(std::move(own));
   auto remote = std::make_shared<RemoteEvent>(std::move(ticket), fields.process);
   if (checking()) RaceChecker::merge(remote->moment, shared_events->moment);
   remote->look();

@@ -9,6 +9,7 @@ void Completion::advance(order::Tick completed, StreamLock& lock) {
   if (completed > stream_.completed()) {
     if (stream_.queue() != nullptr) stream_.markers.forget_up_to(completed);
     stream_.hidden_faults.forget_up_to(completed);
+    stream_.announcements.announce_up_to(completed);
     stream_.set_completed(completed);
   }
   // On an exposed stream, others' work can be complete before it counts as issued.

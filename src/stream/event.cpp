@@ -1,7 +1,7 @@
 #include <oarlock/event.hpp>
 
 #include "base/format.hpp"
-#include "stream/live_stream.hpp"
+#include "stream/remote_event.hpp"
 
 namespace oarlock {
 
@@ -10,6 +10,8 @@ using namespace detail;
 bool Event::done() const {
   if (!state_) return true;
   LiveStream& stream = LiveStream::of(*state_, "Event::done");
+  if (RemoteEvent* remote = RemoteEvent::of(*state_); remote != nullptr && !remote->look())
+    return false;
   if (stream.completed() < state_->tick) {
     stream.session().check_process();
     if (!stream.done(state_->tick)) return false;
@@ -21,6 +23,7 @@ bool Event::done() const {
 void Event::synchronize(Timeout timeout) const {
   if (!state_) return;
   LiveStream& stream = LiveStream::of(*state_, "Event::synchronize");
+  if (RemoteEvent* remote = RemoteEvent::of(*state_)) remote->await(base::Deadline(timeout));
   if (stream.completed() < state_->tick) {
     stream.session().check_process();
     const Goal goal{
@@ -39,6 +42,7 @@ void Event::then(Function<void(const Error*)> callback) const {
     });
   }
   state_->stream->session().check_process();
+  if (RemoteEvent* remote = RemoteEvent::of(*state_)) remote->watch();
   LiveStream::of(*state_, "Event::then")
       .callbacks.add(state_->tick, Marker::ours(state_), std::move(callback));
 }

@@ -73,6 +73,8 @@ class Fifo final : public Listener, public Job {
   }
   /// Keeps others from becoming the issuer, for a thread that is about to call issue_up_to.
   void reserve() noexcept { issuer_ = Issuer::running; }
+  /// For a FIFO that was reserved with no entry: all its ticks now count as issued.
+  void unreserve() noexcept { issuer_ = Issuer::none; }
   /// Keeps later work out of the queue, so that a wait for the whole queue covers none. False if
   /// the FIFO has entries, or if a bar has ever held work back: a marker then serves better.
   [[nodiscard]] bool try_bar() noexcept;

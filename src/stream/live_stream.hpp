@@ -2,6 +2,7 @@
 
 #include "command/sink.hpp"
 #include "diagnostics/race_checker.hpp"
+#include "stream/announcements.hpp"
 #include "stream/callbacks.hpp"
 #include "stream/completion.hpp"
 #include "stream/failures.hpp"
@@ -53,6 +54,7 @@ class LiveStream final : public Sink {
   Retirement retirement{*this};
   SeededScheduler scheduler{*this};
   StagedUploads uploads{*this};
+  Announcements announcements{*this};
 
   // ---- Adding work: live_stream.cpp ----
 

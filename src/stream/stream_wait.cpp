@@ -1,7 +1,7 @@
 // One stream waiting for another.
 #include "command/work.hpp"
 #include "device/stranded.hpp"
-#include "stream/live_stream.hpp"
+#include "stream/remote_event.hpp"
 
 namespace oarlock::detail {
 namespace {
@@ -138,6 +138,7 @@ void LiveStream::append_wait(const order::Point& point, MarkerPtr marker, bool c
 void LiveStream::wait_for(const MarkerPtr& marker) {
   const Progress& source = of(*marker, "a live stream's wait");
   source.session().check_process();
+  if (RemoteEvent* remote = RemoteEvent::of(*marker)) remote->watch();
   const auto adds_nothing = [&] {
     if (source.completed() >= marker->tick && !marker->failure) return true;
     const order::Clock::Shared mine = clock();

@@ -12,7 +12,8 @@ function(add_sim_conformance name settings)
 endfunction()
 
 string(JOIN + optional fp16 bf16 fp64 int8 matrix_fp16 matrix_int8 pointers streams async_copy fill
-  event_timing stream_priority virtual_memory pinned_memory programs gemm collectives graphs)
+  event_timing stream_priority virtual_memory pinned_memory programs gemm collectives graphs
+  shareable_memory)
 add_sim_conformance(sim "")
 foreach(seed 1 2 3)
   add_sim_conformance(sim_seed_${seed} seed=${seed} SKIPS sim)

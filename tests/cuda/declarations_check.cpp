@@ -64,7 +64,7 @@ SAME_FIELD(CUmemAllocationProp, type, PhysicalMemory, type);
 SAME_FIELD(CUmemAllocationProp, requestedHandleTypes, PhysicalMemory, shareable_as);
 SAME_FIELD(CUmemAllocationProp, location, PhysicalMemory, location);
 SAME_FIELD(CUmemAllocationProp, win32HandleMetaData, PhysicalMemory, windows_only);
-SAME_FIELD(CUmemAllocationProp, allocFlags, PhysicalMemory, flags);
+SAME_FIELD(CUmemAllocationProp, allocFlags.gpuDirectRDMACapable, PhysicalMemory, fit_for_rdma);
 SAME_SIZE(CUmemcpyAttributes, CopyAttributes);
 SAME_FIELD(CUmemcpyAttributes, srcAccessOrder, CopyAttributes, source_order);
 SAME_FIELD(CUmemcpyAttributes, srcLocHint, CopyAttributes, source_hint);

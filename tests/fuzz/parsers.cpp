@@ -9,6 +9,7 @@
 #include <array>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <set>
@@ -22,6 +23,7 @@
 #include "memory/pool/settings.hpp"
 #include "replay/trace.hpp"
 #include "sim/options.hpp"
+#include "ticket/format.hpp"
 
 namespace oarlock {
 
@@ -184,10 +186,38 @@ void machine(std::string_view text) {
   expect(cpu::place(topology, mode).threads > 0, "a placement has a thread");
 }
 
+// The text as it is, and then over the start of a good ticket with its checksum mended, as a peer
+// that knows the format could send it. Also as the outcome of an event.
+void ticket(std::string_view text) {
+  using detail::TicketFields;
+  detail::OutcomeMessage outcome;
+  std::memcpy(&outcome, text.data(), std::min(text.size(), sizeof outcome));
+  const auto failure = outcome.read(text.size(), 1);
+  expect(!failure || to_string(failure->code()) != "unknown", "an outcome's code is known");
+  expect(failure || text.starts_with("done"), "only an outcome is taken for success");
+
+  TicketFields forged{.kind = TicketFields::Kind::buffer, .descriptor_count = 1};
+  forged.mapped_bytes = forged.alignment = 4096;
+  std::memcpy(static_cast<void*>(&forged), text.data(), std::min(text.size(), sizeof forged));
+  forged.seal();
+  for (const auto bytes : {std::as_bytes(std::span(text)),
+                           std::span<const std::byte>(std::as_bytes(std::span(&forged, 1)))}) {
+    try {
+      const TicketFields fields = TicketFields::read(bytes);
+      expect(fields.descriptor_count - 1U < fields.files.size(), "a ticket has descriptors");
+      expect(fields.kind == TicketFields::Kind::event || fields.bytes <= fields.mapped_bytes,
+             "a buffer lies in its memory");
+      expect(fields.label.view().size() <= 64, "a text stays in its field");
+    } catch (const Error& error) {
+      expect(error.code() == ErrorCode::invalid_argument, "a bad ticket is an invalid argument");
+    }
+  }
+}
+
 // The first byte of an input, as in tests/fuzz/seeds.txt, counts from '0'.
-constexpr std::array parsers{size,  device,       device_list, index_list,
-                             pool,  memory_limit, simulator,   on_or_off,
-                             trace, machine,      paddle_flags};
+constexpr std::array parsers{size,  device,       device_list,  index_list,
+                             pool,  memory_limit, simulator,    on_or_off,
+                             trace, machine,      paddle_flags, ticket};
 
 }  // namespace
 }  // namespace fuzz

@@ -18,12 +18,13 @@ struct Setting {
 };
 
 void on_each_sharing_device(const std::function<void(const char*)>& body) {
-  for (const Setting setting : {Setting{"cpu", "OARLOCK_CHECK=1"},
-                                {"sim", "OARLOCK_SIM=devices=1"},
-                                {"sim", "OARLOCK_SIM=seed=1"},
-                                {"cuda", "OARLOCK_FAKE=strict=1"},
-                                {"cambricon", "OARLOCK_FAKE=strict=1"},
-                                {"cambricon", "OARLOCK_FAKE=strict=1,mode=descriptor_by_address"}}) {
+  for (const Setting setting :
+       {Setting{"cpu", "OARLOCK_CHECK=1"},
+        {"sim", "OARLOCK_SIM=devices=1"},
+        {"sim", "OARLOCK_SIM=seed=1"},
+        {"cuda", "OARLOCK_FAKE=strict=1"},
+        {"cambricon", "OARLOCK_FAKE=strict=1"},
+        {"cambricon", "OARLOCK_FAKE=strict=1,mode=descriptor_by_address"}}) {
     in_fresh_process({setting.variable}, [&] { body(setting.device); });
   }
 }
@@ -217,9 +218,8 @@ TEST(Sharing, AnEventFailsWithItsProcessWhileThatOnesChildLivesOn) {
 TEST(Sharing, AnEventPassedOnwardOutlivesTheProcessInTheMiddle) {
   in_fresh_process({}, [] {
     const Peer origin(share_held_event, SOCK_SEQPACKET);
-    Peer middle([&](int socket) {
-      Event::open(Ticket::receive(origin.socket())).share().send(socket);
-    });
+    Peer middle(
+        [&](int socket) { Event::open(Ticket::receive(origin.socket())).share().send(socket); });
     const Event event = Event::open(Ticket::receive(middle.socket()));
     EXPECT_EQ(middle.join(), 0);
     EXPECT_FALSE(event.done());

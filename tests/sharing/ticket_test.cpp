@@ -83,7 +83,8 @@ TEST(Ticket, RefusesEveryChangeToItsBytesOrDescriptors) {
 
 TEST(Ticket, SeveralPassOverEachKindOfSocketBetweenOtherData) {
   with_ticket([](const Stream& /*stream*/, const Ticket& ticket) {
-    for (const int type : {+SOCK_STREAM, +SOCK_SEQPACKET, +SOCK_DGRAM, SOCK_STREAM | SOCK_NONBLOCK}) {
+    for (const int type :
+         {+SOCK_STREAM, +SOCK_SEQPACKET, +SOCK_DGRAM, SOCK_STREAM | SOCK_NONBLOCK}) {
       const SocketPair sockets(type);
       EXPECT_THAT([&] { (void)Ticket::receive(sockets.near, 1ms); }, FailsWith(ErrorCode::timeout));
       ticket.send(sockets.far);
@@ -189,7 +190,7 @@ TEST(Ticket, WorksFromC) {
     const void* bytes = nullptr;
     const int* descriptors = nullptr;
     std::size_t size = 0, count = 0;
-    ASSERT_EQ(oarlock_device_get("cpu", &device), 0);
+    ASSERT_EQ(oarlock_device_find("cpu", &device), 0);
     ASSERT_EQ(oarlock_stream_create(device, nullptr, &stream), 0);
     ASSERT_EQ(oarlock_stream_allocate(stream, 8, &options, &made), 0);
     ASSERT_EQ(oarlock_buffer_ticket(made, &sent), 0);

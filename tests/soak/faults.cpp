@@ -38,6 +38,23 @@ Graph record_and_replay(const Stream& stream) {
   return graph;
 }
 
+/// The buffer is opened once its maker's has gone, so that the driver has to import it.
+void share_and_open(const Stream& stream) {
+  Event::open(stream.record({.timing = true}).share()).synchronize();
+  if (stream.device().supports(Feature::shareable_memory) == Support::none) return;
+  const Bytes sent = Dice(3).bytes(kib);
+  Buffer buffer = stream.allocate(2 * kib, {.shareable = true});
+  stream.upload(buffer.slice(0, kib), sent);
+  Ticket ticket = buffer.share();
+  buffer = {};
+  stream.device().pool().trim();
+  buffer = Buffer::open(stream, std::move(ticket));
+  Bytes result(2 * kib);
+  stream.download(result, buffer);
+  require_bytes(result.data(), sent, "a shared buffer");
+  require_bytes(&result[kib], Bytes(kib), "a shared buffer's zeros");
+}
+
 /// Takes bytes through every kind of copy and wait. If it returns, its results were right.
 /// Dropping a graph waits for its private queues, with nobody left to be told, so it returns that.
 Graph representative_program(Device device, Device peer) {
@@ -81,6 +98,7 @@ Graph representative_program(Device device, Device peer) {
   require(between_rows[0] == 0x01020304, "the fill is wrong");
   if (device.supports(Feature::gemm) != Support::none) multiply(first);
   const Graph graph = record_and_replay(second);
+  share_and_open(first);
   static_cast<void>(device.memory());
   for (const Stream& stream : {first, second, beside}) stream.synchronize();
   return graph;

@@ -98,9 +98,22 @@ void replay_graphs(Possessions& own) {
   require_bytes(own.received.data(), own.sent, "a replay's result");
 }
 
+void share(Possessions& own) {
+  Buffer buffer = own.pool.allocate(own.first, kib, {.shareable = true});
+  own.first.upload(buffer, own.sent);
+  Ticket ticket = buffer.share();
+  own.second.wait(Event::open(own.first.record({.timing = true}).share()));
+  buffer = {};
+  own.pool.trim();
+  buffer = Buffer::open(own.second, std::move(ticket));
+  own.second.download(own.received, buffer);
+  require_bytes(own.received.data(), own.sent, "a shared buffer");
+}
+
 void run(Possessions& own) {
   move_bytes(own);
   replay_graphs(own);
+  share(own);
   compute(own);
 }
 

@@ -115,7 +115,14 @@ std::optional<Buffer> Player::new_buffer(std::size_t size) {
   }
   if (dice_.one_in(5)) return stream.allocate_host(size);
   const bool own = pool_ && pool_->device() == stream.device();
-  const AllocateOptions options{.alignment = dice_.one_in(16) ? 4 * kib : 0};
+  const AllocateOptions options{
+      .alignment = dice_.one_in(16) ? 4 * kib : 0,
+      .shareable =
+          dice_.one_in(32) && stream.device().supports(Feature::shareable_memory) != Support::none};
+  if (options.shareable && dice_.one_in(2)) {
+    const auto made = stream.device().pool().try_allocate(stream, size, options);
+    return made ? std::optional(Buffer::open(stream, made->share())) : std::nullopt;
+  }
   if (own) return pool_->try_allocate(stream, size, options);
   if (stage_.limited) return stream.device().pool().try_allocate(stream, size, options);
   return stream.allocate(size, options);
@@ -308,7 +315,7 @@ void Player::pass_buffer() {
     std::swap(parcel, dice_.among(stage_.parcels));
   }
   const std::size_t receiver = any_stream();
-  order_.streams[receiver].wait(parcel.ready);
+  order_.streams[receiver].wait(dice_.one_in(2) ? parcel.ready : Event::open(parcel.ready.share()));
   parcel.contents.uses = {};
   order_.note(receiver, parcel.contents.uses, true);
   buffers_.push_back(std::move(parcel.contents));

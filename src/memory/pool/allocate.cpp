@@ -51,6 +51,7 @@ inline void PoolState::hand_out(PoolLane& lane, BufferRecord& record,
 BufferRecord* PoolState::allocate_cached(std::uint64_t pool_id, const Wish& wish) {
   PoolLane* lane = PoolLane::find(wish.stream, pool_id);
   if (lane == nullptr || !valid_alignment(wish.options.alignment)) return nullptr;
+  if (wish.options.shareable) return nullptr;
   const std::lock_guard lock(lane->lock);
   if (!lane->serves(pool_id)) return nullptr;
   PoolState& pool = *lane->pool;
@@ -80,6 +81,7 @@ BufferRecord* PoolState::allocate(const Wish& wish) {
                wish.options.alignment);
   }
   if (const Error* fault = session->driver.lost()) throw Error(*fault);
+  if (wish.options.shareable) shareables.check_possible();
   if (wish.bytes > geometry_.max_bytes) return refuse();
   if (recorder != nullptr) recorder->open();
   if (memory_->overdrawn()) memory_->repay();
@@ -88,7 +90,11 @@ BufferRecord* PoolState::allocate(const Wish& wish) {
   FreshRecord record(&BufferRecord::take());
   describe_wish(*record, wish);
   arena::Taken taken;
-  if (wish.bytes != 0) {
+  Shareables::Taken shareable;
+  if (wish.options.shareable) {
+    shareable = shareables.take(wish, *record);
+    if (!shareable) return refuse();
+  } else if (wish.bytes != 0) {
     taken = Search(*this, lane, request_for(wish), wish).run();
     if (taken.block == nullptr) return refuse();
   }
@@ -97,6 +103,7 @@ BufferRecord* PoolState::allocate(const Wish& wish) {
   const bool counted = meter.can_add(lane.share, wish.bytes);
   if (counted) meter.add(lane.share, wish.bytes);
   lock.unlock();
+  if (shareable) shareables.attach(std::move(shareable), *record);
   if (!counted) {
     const Stop stop(heap_);
     meter.add_and_review(lane.share, wish.bytes);

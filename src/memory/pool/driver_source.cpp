@@ -160,6 +160,17 @@ bool DriverSource::grow_by(std::uint64_t bytes, Call&& call) {
   return true;
 }
 
+bool DriverSource::take_apart(std::uint64_t bytes, Function<void()> call) {
+  if (!grow_by(bytes, call)) return false;
+  ++driver_pieces;
+  return true;
+}
+
+void DriverSource::give_back_apart(std::uint64_t bytes) noexcept {
+  reserved -= bytes;
+  refund(bytes);
+}
+
 /// The budget allows for the reserve already, but not for what others hold on the device.
 bool DriverSource::keeps_reserve(std::uint64_t bytes) {
   if (!on_device() || memory_.reserve() == 0 || session_.limits.free_bytes_known == 0) return true;

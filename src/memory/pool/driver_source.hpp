@@ -59,6 +59,10 @@ class DriverSource final : public arena::Source {
     return machine_budget_ != nullptr ? machine_budget_ : device_budget_;
   }
 
+  /// For one piece that `call` takes from the driver, outside the heap. False if it is refused.
+  bool take_apart(std::uint64_t bytes, Function<void()> call);
+  void give_back_apart(std::uint64_t bytes) noexcept;
+
   arena::Headroom headroom() override;
   std::optional<arena::Origin> take_segment(std::uint64_t bytes) override;
   std::optional<arena::Origin> reserve(std::uint64_t bytes) override;

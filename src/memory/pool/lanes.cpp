@@ -119,7 +119,7 @@ void PoolState::collect(Look look, PoolLane* asker) {
 bool PoolState::refresh() {
   RecordQueue done;
   Backlog backlog;
-  bool swept = false;
+  bool swept = shareables.collect();
   heap_.for_each_due([&](arena::Lane& due) {
     auto& lane = static_cast<PoolLane&>(due);
     sweep(lane, done);
@@ -133,6 +133,7 @@ bool PoolState::refresh() {
 }
 
 void PoolState::add_to(Backlog& backlog) {
+  shareables.add_to(backlog);
   RecordQueue done;
   for_each_lane(Stop(heap_), [&](PoolLane& lane) {
     lane.collect(done, Look::thorough);
@@ -148,6 +149,7 @@ Backlog PoolState::measure_backlog() {
 
 Backlog PoolState::whole_backlog() {
   Backlog backlog;
+  shareables.add_to(backlog);
   for_each_lane(Stop(heap_), [&](PoolLane& lane) { lane.add_all_to(backlog); });
   return backlog;
 }

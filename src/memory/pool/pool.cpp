@@ -115,6 +115,7 @@ bool PoolState::has_lanes() { return Stop(heap_, Stop::Reach::one).lane_count() 
 PoolStats PoolState::stats() {
   RecordQueue done;
   Backlog backlog;
+  shareables.add_to(backlog);
   const Stop stop(heap_);
   PoolStats stats{.in_use_bytes = meter.in_use(),
                   .peak_in_use_bytes = meter.peak(),

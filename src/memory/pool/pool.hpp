@@ -15,6 +15,7 @@
 #include "memory/pool/driver_source.hpp"
 #include "memory/pool/lane.hpp"
 #include "memory/pool/raw.hpp"
+#include "memory/pool/shareables.hpp"
 
 namespace oarlock::detail {
 
@@ -50,6 +51,7 @@ class PoolState final : public std::enable_shared_from_this<PoolState> {
   const PoolOptions options;
   UseMeter meter;
   RawBuffers raw;
+  Shareables shareables{*this};
   /// Lanes that are due to depart, and that some thread is about to hand to the reaper.
   std::atomic<int> departures{0};
 
@@ -93,6 +95,7 @@ class PoolState final : public std::enable_shared_from_this<PoolState> {
   void resume_departures() noexcept;
 
  private:
+  friend Shareables;
   using Stop = arena::Heap::Stop;
   class Outlook;
   class Search;

@@ -45,16 +45,19 @@ struct PoolState::Census {
 };
 
 void PoolState::add_live_buffers(Census& census) {
+  const auto add = [&](const BufferRecord& record) {
+    Census::Group& group = census.groups[record.label];
+    group.bytes += record.size;
+    ++group.count;
+    group.largest = std::max<std::uint64_t>(group.largest, record.size);
+  };
+  shareables.for_each_live(add);
   const Stop stop(heap_);
   for_each_lane(stop, [&](const PoolLane& lane) {
     for (const arena::Arena& arena : lane.arenas) {
       arena.for_each_block([&](const arena::Block* block) {
         if (block->is_free() || block->owner == nullptr) return;
-        const auto& record = *static_cast<const BufferRecord*>(block->owner);
-        Census::Group& group = census.groups[record.label];
-        group.bytes += record.size;
-        ++group.count;
-        group.largest = std::max<std::uint64_t>(group.largest, record.size);
+        add(*static_cast<const BufferRecord*>(block->owner));
       });
     }
   });

@@ -12,8 +12,8 @@ namespace oarlock::detail {
 struct Wish;
 
 /// A pool's shareable buffers. Another process may hold one's memory for any time, so it never lies
-/// in the heap, and goes back to the driver once the buffer's work has ended. The lane counts such a
-/// buffer as it does an empty one, which has no block either.
+/// in the heap, and goes back to the driver once the buffer's work has ended. The lane counts such
+/// a buffer as it does an empty one, which has no block either.
 class Shareables {
  public:
   class Piece;
