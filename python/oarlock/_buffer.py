@@ -116,7 +116,7 @@ class Buffer(_core.Memory):
         return same
 
     def share(self) -> Ticket:
-        """For all of a buffer that is shareable, or was opened. `multiprocessing` calls this itself.
+        """For a whole buffer that is shareable or opened. `multiprocessing` calls this itself.
 
         It waits for no work: share an `Event` for that.
         """
