@@ -30,6 +30,29 @@ class Nowhere {
 };
 constinit base::PerProcess<Nowhere> nowhere;
 
+/// Closing an event's descriptors takes about as long as waking up did, so its waiter leaves them
+/// here, until the event goes or the next wait begins.
+class SpentTicket {
+ public:
+  /// Returns the earlier one.
+  std::shared_ptr<const Ticket> exchange(const RemoteEvent* owner,
+                                         std::shared_ptr<const Ticket> ticket) noexcept {
+    const std::lock_guard lock(mutex_);
+    owner_ = owner;
+    return std::exchange(ticket_, std::move(ticket));
+  }
+  std::shared_ptr<const Ticket> take_that_of(const RemoteEvent* owner) noexcept {
+    const std::lock_guard lock(mutex_);
+    return owner == owner_ ? std::move(ticket_) : nullptr;
+  }
+
+ private:
+  base::Mutex<base::Rank::fields> mutex_;
+  const RemoteEvent* owner_ = nullptr;
+  std::shared_ptr<const Ticket> ticket_;
+};
+constinit base::PerProcess<SpentTicket> spent_ticket;
+
 std::array<pollfd, 2> polls_of(const Ticket& ticket) noexcept {
   const std::span<const int> numbers = ticket.descriptors();
   return {{{numbers[0], POLLIN, 0}, {numbers.size() > 1 ? numbers[1] : -1, POLLIN, 0}}};
@@ -47,6 +70,8 @@ RemoteEvent::RemoteEvent(Ticket ticket, std::int32_t process)
   tick = stream->take_tick();
   timeline().fifo.reserve();
 }
+
+RemoteEvent::~RemoteEvent() { spent_ticket->take_that_of(this); }
 
 std::shared_ptr<const Ticket> RemoteEvent::ticket() {
   if (stream->completed() >= tick) return nullptr;
@@ -67,6 +92,7 @@ bool RemoteEvent::look() {
 void RemoteEvent::await(const base::Deadline& deadline) {
   const auto pending = ticket();
   if (!pending) return;
+  spent_ticket->exchange(nullptr, nullptr);
   auto polls = polls_of(*pending);
   const std::string& name = timeline().options().name;
   if (!await_ready(polls, deadline, name)) {
@@ -75,6 +101,7 @@ void RemoteEvent::await(const base::Deadline& deadline) {
   }
   stream->session().check_process();  // an interrupt check may have forked
   conclude(*pending);
+  spent_ticket->exchange(this, pending);
 }
 
 void RemoteEvent::watch() {

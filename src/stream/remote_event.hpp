@@ -15,6 +15,9 @@ namespace oarlock::detail {
 class RemoteEvent final : public Marker, public std::enable_shared_from_this<RemoteEvent> {
  public:
   RemoteEvent(Ticket ticket, std::int32_t process);
+  RemoteEvent(const RemoteEvent&) = delete;
+  RemoteEvent& operator=(const RemoteEvent&) = delete;
+  ~RemoteEvent();
   /// Null for an event of this process.
   static RemoteEvent* of(Marker& marker) noexcept {
     return marker.remote ? static_cast<RemoteEvent*>(&marker) : nullptr;

@@ -52,15 +52,15 @@ class RemoteWatcher {
                "cannot start the thread that watches shared events; synchronize the event instead");
   }
 
-  // The thread never sleeps on an epoll that this closes: it has a watch that only it removes.
-  Watch remove(std::uint64_t key) noexcept {
+  // The caller has a copy of the watch. The thread never sleeps on an epoll that this closes, since
+  // it then has a watch that only it removes.
+  void remove(std::uint64_t key) noexcept {
     auto node = watches_.extract(key);
-    if (!node) return {};
+    if (!node) return;
     for (const int descriptor : node.mapped().ticket->descriptors()) {
       ::epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, descriptor, nullptr);
     }
     if (watches_.empty()) epoll_ = base::Descriptor();
-    return std::move(node.mapped());
   }
 
   void run() noexcept {
@@ -72,9 +72,13 @@ class RemoteWatcher {
       if (::epoll_wait(epoll, &ready, 1, -1) == 1) {
         const base::BusyScope busy;
         lock.lock();
-        const Watch watch = remove(ready.data.u64);
+        const auto found = watches_.find(std::uint64_t{ready.data.u64});
+        const Watch watch = found != watches_.end() ? found->second : Watch();
         lock.unlock();
-        if (watch.event) watch.event->conclude(*watch.ticket);
+        if (watch.event) watch.event->conclude(*watch.ticket);  // first, since closing takes time
+        lock.lock();
+        if (watch.event) remove(ready.data.u64);
+        lock.unlock();
       }
       lock.lock();
     }
