@@ -147,7 +147,9 @@ bool has_way_round(std::string_view function, ErrorCode code) {
   const bool looks_full = function == "cnrtMalloc";  // its general failure also means no memory
   const bool grows_pool = contains_any(function, {"a call", "alloc", "Alloc", "MemCreate", "Map",
                                                   "Reserve", "Access", "MemGetInfo", "GetMemInfo"});
-  return binds || optional || looks_full || (grows_pool && code == ErrorCode::out_of_memory);
+  const bool makes_room = function == "cuStreamCreateWithPriority";  // from the pools' idle memory
+  return binds || optional || looks_full ||
+         ((grows_pool || makes_room) && code == ErrorCode::out_of_memory);
 }
 
 /// One fault, from its injection until the driver is whole again.
