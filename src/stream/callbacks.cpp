@@ -8,6 +8,7 @@ void Callbacks::add(order::Tick tick, MarkerPtr marker, Function<void(const Erro
   const StreamLock lock = stream_.monitor.lock();
   waiting_.merge(one);
   ++added_;
+  stream_.retirement.rejoin_session_if_left();
   start_due();
   stream_.completion.watch(tick);
 }

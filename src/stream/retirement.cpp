@@ -83,6 +83,12 @@ void Retirement::leave_session_if_done() {
   }
 }
 
+void Retirement::rejoin_session_if_left() noexcept {
+  if (!over_) return;
+  const base::MustNotFail the_callback_is_added;
+  stream_.session().add_stream(stream_.shared_from_this());
+}
+
 void Retirement::finish() {
   const TaskFrame* frame = TaskFrame::current();
   if (frame != nullptr && &frame->stream == &stream_) return;

@@ -23,6 +23,8 @@ class Retirement {
   /// A retired stream stays in its session's list until its callbacks have run, because whoever
   /// waits for the whole device finds them there.
   void leave_session_if_done();
+  /// For a callback that comes after the end, which a wait for the device must still cover.
+  void rejoin_session_if_left() noexcept;
 
  private:
   class Retire;

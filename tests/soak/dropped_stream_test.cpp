@@ -30,6 +30,17 @@ TEST(DroppedStream, ItsCallbacksAreStillWaitedForWithItsDevice) {
   device.synchronize();
 }
 
+TEST(DroppedStream, ACallbackThatComesAfterItsEndIsWaitedForToo) {
+  const Device device("cpu");
+  const Event event = Stream(device).record();
+  device.synchronize();
+  std::promise<void> gate;
+  event.then([opened = gate.get_future()](const Error*) { opened.wait(); });
+  EXPECT_THAT([&] { device.synchronize(1ms); }, FailsWith(ErrorCode::timeout));
+  gate.set_value();
+  device.synchronize();
+}
+
 TEST(DroppedStream, AFailureThatACallbackIsYetToSeeIsNotLoggedAsUnseen) {
   static std::atomic<int> warnings = 0, seen = 0;
   set_log_handler(LogLevel::warning, [](LogLevel, std::string_view) { ++warnings; });
