@@ -101,7 +101,7 @@ Footprint::Footprint(const Operations& operations, const OutsideBuffers& buffers
   base::radix_sort(mentions, [](const Mention& one) -> std::uint64_t { return one.first.first; });
   if (!std::ranges::is_sorted(mentions)) std::sort(mentions.begin(), mentions.end());
   reserve_long(buffers_, buffers.size());
-  ranges_.reserve(2 * buffers.size());
+  reserve_long(ranges_, 2 * buffers.size());
   std::vector<ByteRange> touched, written;
   for (auto first = mentions.begin(), end = first; first != mentions.end(); first = end) {
     while (end != mentions.end() && end->first == first->first) ++end;

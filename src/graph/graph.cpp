@@ -23,6 +23,9 @@ GraphState::GraphState(Lease device, const GraphOptions& options,
   turns.erase(std::unique(turns.begin(), turns.end()), turns.end());
 
   auto claims = std::make_unique<Claims>();
+  claims->reserve(footprint.buffer_count());
+  prefer_huge_pages(const_cast<Claim*>(claims->items().data()),
+                    footprint.buffer_count() * sizeof(Claim));
   bool replayable = true;
   try {
     footprint.pin(*claims);

@@ -146,6 +146,7 @@ GraphMemory::Placement GraphMemory::place(const Operations& operations, const Pr
     starts.push_back(Internal::record(buffer)->location);
     placement.added_.emplace_back(std::move(buffer), room);
   }
+  reserve_long(placement.places_, temporaries.size());
   placement.places_.assign(temporaries.size(), {&nowhere_});
   for (std::size_t one = 0; one < owners.size(); ++one) {
     placement.places_[owners[one]] = starts[plan.places[one].room] + plan.places[one].offset;

@@ -70,6 +70,7 @@ class Claims {
   /// Says that the claim at `index` touches only these of its view's bytes, which all lie in it.
   void narrow(std::size_t index, std::vector<order::Range> ranges);
 
+  void reserve(std::size_t count) { items_.reserve(count); }
   void remove_last() noexcept {
     items().back().record().unpin();
     items_.pop_back();
