@@ -35,6 +35,9 @@ PROMISE("waits: a clear_error that comes during a wait hides nothing from it") {
   check_clearing_hides_nothing(stream, [&] { stream.synchronize(); });
   check_clearing_hides_nothing(stream, [&] { context.synchronize(); });
   check_clearing_hides_nothing(stream, [&] { device.synchronize(); });
+  const Buffer buffer = buffer_of(stream, noise(kib));
+  Bytes received(kib);
+  check_clearing_hides_nothing(stream, [&] { stream.download(received, buffer); });
 }
 
 PROMISE("waits: work that comes during a wait is not waited for, and cannot fail it") {

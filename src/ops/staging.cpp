@@ -122,6 +122,16 @@ void await_download(LiveStream& stream, const Marker& marker) {
   if (marker.failure) marker.failure->raise();
 }
 
+// The marker keeps that work's outcome, whatever other threads clear before the copy is enqueued.
+void await_earlier_work(LiveStream& stream) {
+  if (stream.completed() >= stream.enqueued()) return;
+  const MarkerPtr marker = stream.markers.record();
+  stream.synchronize({.tick = marker->tick, .ends_on_loss = true}, marker->clock);
+  if (!marker->failure) return;
+  RaceChecker::host_waited(marker->moment);
+  marker->failure->raise();
+}
+
 // No copy may outlive the caller's memory, so none is left in the FIFO by a wait that can end
 // early: one that may be interrupted, meet stranded work or, in a task, prove a deadlock.
 bool download_directly(Transfer& transfer, void* destination, std::size_t bytes) {
@@ -132,8 +142,7 @@ bool download_directly(Transfer& transfer, void* destination, std::size_t bytes)
   order::Tick queued = 0;
   if (base::interruptible() || stranded::at_risk()) {
     stream.foreign.check_not_capturing();
-    stream.wait_if_possible(
-        {.tick = stream.enqueued(), .ends_on_loss = true, .interruptible = true});
+    await_earlier_work(stream);
     if (!transfer.copy_if_idle(ordinary, bytes, &arrived)) return false;
   } else {
     queued = transfer.enqueue(transfer.copy(0, ordinary, bytes), &arrived);
