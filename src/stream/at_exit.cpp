@@ -39,12 +39,15 @@ class OwedWork {
 
   /// Timed, so that work which never ends does not run on this thread.
   [[nodiscard]] WaitResult wait_a_moment() const {
+    // A callback that called exit holds up its stream's later callbacks, but none of its work.
+    const TaskFrame* frame = TaskFrame::current();
+    const bool with_callbacks = frame == nullptr || &frame->stream != stream_.get();
     const Goal goal{.tick = tick_,
-                    .stage = Goal::Stage::called_back,
+                    .stage = with_callbacks ? Goal::Stage::called_back : Goal::Stage::complete,
                     .deadline = base::Deadline(std::chrono::milliseconds(50)),
                     .interruptible = true};
     try {
-      DeadlockCheck check(*stream_, tick_, stream_->clock(), /*with_callbacks=*/true);
+      DeadlockCheck check(*stream_, tick_, stream_->clock(), with_callbacks);
       return stream_->wait(goal, &check);
     } catch (const Error&) {  // it follows the task that called exit
       return WaitResult::exiting;

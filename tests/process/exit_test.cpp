@@ -117,6 +117,28 @@ TEST(Exit, ItFinishesQueuedWorkBeforeAnyStaticObjectGoes) {
   });
 }
 
+TEST(Exit, ACallbackThatCallsItLetsItsOwnStreamFinish) {
+  for_each_setting([](const Environment& settings, const char* id) {
+    const Ended ended = in_fresh_process(settings, [id] {
+      const Stream stream{Device(id)};
+      const Gate enqueued, exiting;
+      stream.record().then([=](const Error*) {
+        enqueued.pass();
+        open_at_exit(exiting);
+        std::exit(0);
+      });
+      stream.call({}, [exiting] {
+        exiting.pass();
+        Gate().pass(a_moment);
+      });
+      stream.call({}, [] { std::printf("saved"); });
+      enqueued.open();
+      stream.synchronize();
+    });
+    EXPECT_EQ(ended.out + ended.err, "saved");
+  });
+}
+
 TEST(Exit, ItSaysWhatItDroppedAfterAStallOrAFailure) {
   const auto leave_with = [](int status) {
     return run_child([status] {
