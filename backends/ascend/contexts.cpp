@@ -6,6 +6,7 @@
 
 #include "ascend/runtime.hpp"
 #include "base/log.hpp"
+#include "base/reserve.hpp"
 
 namespace oarlock::backend::ascend {
 namespace {
@@ -13,11 +14,12 @@ namespace {
 /// Those that ended when we gave up their device.
 struct EndedContexts {
   std::shared_mutex mutex;  // held from a look at the set until AscendCL has acted on it
-  std::set<void*> contexts;
+  std::set<void*, std::less<>, base::Allocator<void*>> contexts;
 };
 
-EndedContexts& ended() {
-  static auto& all = *new EndedContexts;
+EndedContexts& ended() noexcept {
+  const base::MustNotFail its_callers_cannot;
+  static auto& all = *::new (base::allocate(sizeof(EndedContexts))) EndedContexts;
   return all;
 }
 
@@ -68,7 +70,10 @@ void close_context(std::int32_t index, void* context) noexcept {
   const int status = acl().aclrtResetDevice(index);
   const bool reset = succeeded(status);
   // It lives on if another library holds the device too.
-  if (current_or_null() != context) ended().contexts.insert(context);
+  if (current_or_null() != context) {
+    const base::MustNotFail in_a_destructor;
+    ended().contexts.insert(context);
+  }
   lock.unlock();
   if (!reset)
     base::log(LogLevel::debug, "ascend:{}: aclrtResetDevice failed with {}", index, status);

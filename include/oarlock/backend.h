@@ -253,7 +253,9 @@ typedef struct OarlockBackend {
 
   /* Called once, before any other entry: loads the vendor's library, and points `library` at its
    * path as soon as that is known. A failure's message becomes BackendStatus::problem, except that
-   * OARLOCK_ERROR_INVALID_ARGUMENT, for a malformed setting, is thrown to the user. */
+   * OARLOCK_ERROR_INVALID_ARGUMENT, for a malformed setting, is thrown to the user. So is
+   * OARLOCK_ERROR_OUT_OF_MEMORY with the message "the host is out of memory". After either status,
+   * it may be called again. */
   OarlockStatus (*start)(const char** library);
   /* Required. The count may grow between calls. `named` is 0 while every backend is being listed,
    * and 1 when the user asked for this one. A failure means no devices, and says why. */

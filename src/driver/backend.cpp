@@ -85,6 +85,14 @@ bool has_entries_for(const OarlockBackend& table, Feature feature) {
   }
 }
 
+// As take_failure, for an answer that is remembered. That the host had no memory just then says
+// nothing about the devices, so it is thrown.
+Error take_lasting_failure(OarlockStatus status) {
+  const Error error = take_failure(status, {});
+  if (is_host_shortage(error)) throw Error(error);
+  return error;
+}
+
 }  // namespace
 
 bool is_backend_name(std::string_view name) {
@@ -118,22 +126,23 @@ bool Backend::answers_to(std::string_view lower_case_name) const {
 }
 
 void Backend::start() {
-  started_in_ = base::fork_generation();
-  phase_ = Phase::broken;  // what a child sees if the process forks meanwhile
+  // These two are what a child sees if the process forks meanwhile.
   status_.problem = "the process forked while this backend was starting";
+  phase_ = Phase::broken;
+  started_in_ = base::fork_generation();
   const char* library = nullptr;
   const OarlockStatus result = table_.start != nullptr ? table_.start(&library) : OARLOCK_OK;
+  status_.problem.clear();
+  const bool may_pass =
+      result == OARLOCK_ERROR_INVALID_ARGUMENT || result == OARLOCK_ERROR_OUT_OF_MEMORY;
+  if (may_pass) phase_ = Phase::unstarted;
+  if (result == OARLOCK_OK) phase_ = Phase::started;
   if (library != nullptr && *library != '\0') status_.library = library;
-  if (result == OARLOCK_OK) {
-    phase_ = Phase::started;
-    status_.problem.clear();
-    return;
-  }
-  const Error error = take_failure(result, {});
+  if (result == OARLOCK_OK) return;
+  const Error error = take_lasting_failure(result);
   status_.problem = error.what();
-  if (error.code() != ErrorCode::invalid_argument) return;
-  phase_ = Phase::unstarted;
-  throw Error(error);
+  if (error.code() == ErrorCode::invalid_argument) throw Error(error);
+  phase_ = Phase::broken;
 }
 
 BackendStatus Backend::status(bool named) {
@@ -149,7 +158,7 @@ BackendStatus Backend::status(bool named) {
     status_.device_count = std::max(status_.device_count, count);
     status_.problem = status_.device_count == 0 ? "no device was found" : "";
   } else {
-    const Error error = take_failure(result, {});
+    const Error error = take_lasting_failure(result);
     if (status_.device_count == 0) status_.problem = error.what();
   }
   if (starting && !fork_safe()) base::arm_exit_hook();
@@ -179,7 +188,7 @@ std::optional<std::string> Backend::why_not(int index, Feature feature) {
   const base::HeldLog held_log;
   const OarlockStatus result = table_.has_feature(index, static_cast<OarlockFeature>(feature));
   if (result == OARLOCK_DECLINED) return "";
-  if (result != OARLOCK_OK) return take_failure(result, {}).what();
+  if (result != OARLOCK_OK) return take_lasting_failure(result).what();
   // These may have loaded another of the vendor's libraries.
   if (feature >= Feature::programs && !fork_safe()) base::arm_exit_hook();
   return std::nullopt;

@@ -28,7 +28,7 @@ class Backend {
     return (table_.flags & OARLOCK_BACKEND_FORK_SAFE) != 0;
   }
 
-  /// Starts the backend on first use. Throws only for a malformed setting.
+  /// Starts the backend on first use. Throws only for a malformed setting, or if `new` fails.
   BackendStatus status(bool named);
   OarlockBackendDeviceInfo describe(int index);
   /// Nullopt if the device has the feature; otherwise the backend's reason, which may be empty.

@@ -49,6 +49,10 @@ Error take_failure(OarlockStatus status, std::string_view subject) {
   return {known ? static_cast<ErrorCode>(status) : ErrorCode::vendor, message, failure.vendor_code};
 }
 
+bool is_host_shortage(const Error& error) noexcept {
+  return error.code() == no_memory->code() && std::strcmp(error.what(), no_memory->what()) == 0;
+}
+
 Error current_error(ErrorCode other) noexcept try {
   try {
     throw;

@@ -1,6 +1,7 @@
 #include "driver/registry.hpp"
 
 #include <filesystem>
+#include <utility>
 
 #include "base/dynamic_library.hpp"
 #include "base/log.hpp"
@@ -15,6 +16,8 @@ namespace {
 struct Registry {
   std::vector<Backend*> backends;
   std::vector<void*> plugin_entries;
+  std::size_t items_read = 0;  // of the setting, so that a call that throws loses no plugin
+  bool setting_is_due = true;
 
   void load(const std::string& path) {
     std::error_code ignored;  // a bare file name means the file here, if there is one
@@ -30,6 +33,7 @@ struct Registry {
                  "{} is not a plugin: it must export oarlock_backend, which returns its table",
                  library.path());
     }
+    plugin_entries.reserve(plugin_entries.size() + 1);
     try {
       add(std::make_unique<Backend>(*table, library.path()));
     } catch (const Error& error) {
@@ -44,13 +48,14 @@ struct Registry {
       base::fail(ErrorCode::invalid_argument, "the backend name {} is taken; choose another",
                  backend->name());
     }
-    backends.push_back(backend.release());
+    backends.push_back(backend.get());
+    static_cast<void>(backend.release());
   }
 
   void load_those_in_setting() {
     const std::string paths = base::setting("OARLOCK_PLUGINS").value_or("");
-    for (const std::string_view item : base::split(paths, ",:")) {
-      const std::string path(item);
+    for (const auto items = base::split(paths, ",:"); items_read < items.size(); ++items_read) {
+      const std::string path(items[items_read]);
       try {
         load(path);
       } catch (const Error& error) {
@@ -66,14 +71,20 @@ constinit base::PerProcess<std::recursive_mutex> registry_mutex;  // plugins run
 Registry* the_registry = nullptr;
 
 Registry& registry() {
-  if (the_registry != nullptr) return *the_registry;
-  base::check_log_setting();
-  auto fresh = std::make_unique<Registry>();
-  for (const OarlockBackend* table : built_in_backends(host())) {
-    fresh->add(std::make_unique<Backend>(*table, ""));
+  if (the_registry == nullptr) {
+    base::check_log_setting();
+    auto fresh = std::make_unique<Registry>();
+    for (const OarlockBackend* table : built_in_backends(host())) {
+      fresh->add(std::make_unique<Backend>(*table, ""));
+    }
+    the_registry = fresh.release();
   }
-  the_registry = fresh.release();
-  the_registry->load_those_in_setting();
+  try {
+    if (std::exchange(the_registry->setting_is_due, false)) the_registry->load_those_in_setting();
+  } catch (const std::bad_alloc&) {
+    the_registry->setting_is_due = true;
+    throw;
+  }
   return *the_registry;
 }
 

@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <cstdio>
 #include <map>
 
 #include "stream/live_stream.hpp"
@@ -73,8 +74,9 @@ base::Vector<std::weak_ptr<Session>> partners_of(Session& session) {
 }
 
 bool thread_is_asleep(int thread) {
-  const int file =
-      ::open(base::format("/proc/self/task/{}/stat", thread).c_str(), O_RDONLY | O_CLOEXEC);
+  std::array<char, 64> path{};  // a waiting worker cannot throw
+  std::snprintf(path.data(), path.size(), "/proc/self/task/%d/stat", thread);
+  const int file = ::open(path.data(), O_RDONLY | O_CLOEXEC);
   if (file < 0) return true;
   std::array<char, 128> text{};
   const ssize_t size = ::read(file, text.data(), text.size());

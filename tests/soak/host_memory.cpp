@@ -1,4 +1,5 @@
 // The campaign in which the host's `new` fails.
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -164,9 +165,38 @@ void sweep(const std::string& name, Device device, Device peer, std::int64_t str
   }
 }
 
+// A backend starts once in a process, so each failure takes a child.
+void sweep_discovery(const std::string& backend) {
+  constexpr int not_struck = 64;
+  const bool only_ours = backend != "cpu" && backend != "sim";
+  const auto discover = [&] { static_cast<void>(Device(backend, 0)); };
+  for (std::int64_t nth = 1;; ++nth) {
+    begin_case(backend + ", `new` fails in discovery at call " + std::to_string(nth));
+    const pid_t child = ::fork();
+    if (child == 0) {
+      try {
+        const NewFailure failure(nth, NewFailure::Kind::once, only_ours);
+        discover();
+      } catch (const std::bad_alloc&) {
+      } catch (const Error& error) {
+        require(error.code() == ErrorCode::out_of_memory, error.what());
+      }
+      if (!NewFailure::end()) ::_exit(not_struck);
+      discover();
+      ::_exit(0);
+    }
+    int status = -1;
+    ::waitpid(child, &status, 0);
+    if (WIFEXITED(status) && WEXITSTATUS(status) == not_struck) return;
+    require(status == 0, "its wait status is " + std::to_string(status));
+  }
+}
+
 }  // namespace
 
 void run_host_memory(const std::string& backend, std::int64_t stride) {
+  sweep_discovery(backend);
+  start_watching();
   if (backend == "cpu") return sweep("cpu", Device("cpu"), Device("cpu"), stride);
   if (backend != "sim") return sweep(backend, Device(backend, 0), Device(backend, 1), stride);
   const auto on_sim = [&](const char* name, const sim::DeviceOptions& options) {

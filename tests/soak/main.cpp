@@ -24,10 +24,12 @@ int main(int count, char** values) {
       run_endings(first, programs);  // it forks, so this process starts no thread
       return 0;
     }
-    start_watching();
     if (words.size() == 3 && words[0] == "new" && read_number(words[2], stride) && stride > 0) {
-      run_host_memory(words[1], static_cast<std::int64_t>(stride));
-    } else if (words.size() == 2 && words[0] == "faults") {
+      run_host_memory(words[1], static_cast<std::int64_t>(stride));  // it forks first
+      return 0;
+    }
+    start_watching();
+    if (words.size() == 2 && words[0] == "faults") {
       run_faults(words[1]);
     } else if (words.size() >= 3 && words[0] == "programs" && read_number(words[1], programs) &&
                read_number(words[2], first)) {
