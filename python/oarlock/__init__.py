@@ -139,10 +139,17 @@ __version__ = _core.version
 
 _core.install(_callbacks.make_error, _callbacks.run_callback, _os.path.dirname(__file__) + _os.sep)
 _core.follow_package_folders(_wheels.package_folders)
+
+
 # Python shows an exit hook an uncaught exception, but not the status that sys.exit was given.
-_atexit.register(
-    lambda: _core.close_interpreter(hasattr(_sys, "ps1") or not hasattr(_sys, "last_value"))
-)
+def _exception_ended_program() -> bool:
+    # Consoles, Tkinter and test runners also leave here the exceptions that they have survived.
+    traceback = getattr(_sys, "last_traceback", None)
+    reached_the_top = traceback is not None and traceback.tb_frame.f_back is None
+    return reached_the_top and not hasattr(_sys, "ps1")
+
+
+_atexit.register(lambda: _core.close_interpreter(not _exception_ended_program()))
 
 for _module in (_sys.modules[__name__], cpu, sim):
     _arguments.publish(_module)

@@ -81,6 +81,17 @@ def test_exit_finishes_queued_callbacks(run_python):
     assert output.split() == ["saved", "told", "None"]
 
 
+def test_exit_finishes_work_after_an_exception_that_a_console_survived(run_python):
+    output = run_python("""
+        import code, oarlock
+        console = code.InteractiveInterpreter()
+        console.write = len
+        console.runsource("1 / 0")
+        oarlock.Stream(oarlock.sim.add_device(seed=1)).call(lambda: print("saved"))
+    """)
+    assert output == "saved"
+
+
 def test_exit_does_not_wait_for_a_callback_that_never_returns(run_python):
     program = """
         import threading, time, oarlock
