@@ -8,6 +8,7 @@
 #include "base/locks.hpp"
 #include "base/process.hpp"
 #include "base/settings.hpp"
+#include "base/signals.hpp"
 #include "base/text.hpp"
 
 namespace oarlock {
@@ -100,6 +101,7 @@ void log_text(LogLevel level, std::string_view message) noexcept {
     return;
   }
   OARLOCK_ASSERT(HeldLocks::none());
+  adopt_program_signals();
   in_handler = true;
   try {
     (*handler)(level, message);

@@ -47,7 +47,9 @@ void note_program_signals() noexcept {
   if (!this_thread.is_ours) programs_mask = change_mask(SIG_BLOCK, 0) & all_but_faults;
 }
 
-void adopt_program_signals() noexcept { keep_to(programs_mask.load(std::memory_order_relaxed)); }
+void adopt_program_signals() noexcept {
+  if (this_thread.is_ours) keep_to(programs_mask.load(std::memory_order_relaxed));
+}
 
 void block_signals() noexcept { keep_to(all_but_faults); }
 

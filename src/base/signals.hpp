@@ -12,7 +12,7 @@ namespace oarlock::base {
 
 /// For a thread that wakes or starts one of ours. Does nothing if it is ours itself.
 void note_program_signals() noexcept;
-/// For one of our threads, before user code. Free unless it has slept, or the mask has changed.
+/// Before user code. Free unless the thread is ours, and has slept or the mask has changed.
 void adopt_program_signals() noexcept;
 /// For one of our threads, before it sleeps.
 void block_signals() noexcept;

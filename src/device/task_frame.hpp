@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/log.hpp"
+#include "base/signals.hpp"
 #include "device/progress.hpp"
 
 namespace oarlock::order {
@@ -45,6 +46,7 @@ inline bool inside_task() noexcept { return TaskFrame::current() != nullptr; }
 /// For user code that has nobody to throw to.
 template <class Body>
 void run_and_log(std::string_view what, Body&& body) noexcept {
+  base::adopt_program_signals();
   try {
     body();
   } catch (...) {

@@ -97,11 +97,11 @@ class Workers {
     if (jobs_.empty() || on_their_way_ > 0) return lock.unlock();
     ++on_their_way_;
     jobs_since_a_wake_ = 0;
+    short_ = false;  // now, since the new worker may fail to start the next before we are back
     if (!sleepers_.empty()) {  // the latest, so that the others time out
       sleepers_.back()->sent_for = true;
       sleepers_.back()->woken.notify_one();
       sleepers_.pop_back();
-      short_ = false;
       return lock.unlock();
     }
     const bool crowded = ++threads_ > 2 * cores_ + 2;
@@ -110,7 +110,6 @@ class Workers {
     if (first) base::arm_exit_hook();
     if (!base::exiting() &&
         base::start_thread("oarlock-worker", [this, crowded] { work(crowded); })) {
-      short_ = false;
       return;
     }
     lock.lock();
@@ -142,7 +141,6 @@ class Workers {
       send_for_worker(lock);
       {
         const base::BusyScope busy;
-        base::adopt_program_signals();
         std::exchange(job, nullptr)->run_job();
       }
       if (generation != base::fork_generation()) return;  // the job forked, and this is the child

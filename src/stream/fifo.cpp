@@ -137,6 +137,7 @@ void Fifo::park(Reason reason, StreamLock& lock) {
 
 Step Fifo::execute(Entry& entry, bool may_block) noexcept {
   if (!stream_.hidden_faults.lets_pass(entry, may_block)) return Step::needs_host;
+  if (entry.command->runs_user_code()) base::adopt_program_signals();
   // The part that it has queued must still end before its memory is reused.
   if (entry.run.cancelled || (entry.command->skippable() && stream_.failures.any())) {
     return entry.run.partly_queued ? Step::queued : Step::finished;

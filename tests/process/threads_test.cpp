@@ -12,7 +12,7 @@
 namespace {
 
 std::atomic<bool> threads_refused{false};
-std::atomic<int> mask_changes{0};
+std::atomic<int> mask_changes{0}, mask_changes_off_main{0};
 
 }  // namespace
 
@@ -31,6 +31,7 @@ extern "C" [[gnu::visibility("default")]] int pthread_sigmask(int how, const sig
   static const auto real =
       reinterpret_cast<decltype(&pthread_sigmask)>(dlsym(RTLD_NEXT, "pthread_sigmask"));
   ++mask_changes;
+  if (gettid() != getpid()) ++mask_changes_off_main;
   return real(how, wanted, before);
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)
@@ -162,6 +163,16 @@ TEST(Signals, OneThatTheProgramBlocksLaterStillReachesItsSigwait) {
     sigwait(&awaited, &received);
     EXPECT_EQ(received, SIGUSR1);
     leave.open();
+  });
+}
+
+TEST(Signals, AWorkerThatRunsNoUserCodeUnblocksNone) {
+  in_fresh_process({}, [] {
+    const Stream stream(Device("cpu"), {.threads = cpu::ThreadPool({.threads = 1})});
+    const Buffer buffer = stream.allocate(8 * mib);  // too much to zero on the caller
+    stream.zero(buffer);
+    poll_until(stream, [&] { return stream.done(); });
+    EXPECT_EQ(mask_changes_off_main, 0);
   });
 }
 
