@@ -37,6 +37,17 @@ class OwedWork {
            std::min(stream_->callbacks.finished(), last_callback_);
   }
 
+  /// How many operations in the vendor's queue may end before any is seen to.
+  [[nodiscard]] std::uint64_t unobservable() const {
+    const StreamLock lock = stream_->monitor.lock();
+    const order::Tick completed = stream_->completed();
+    order::Tick last = std::min(stream_->fifo.last_queued_work(), tick_);
+    if (const MarkerPtr next = stream_->markers.first_from(completed + 1)) {
+      last = std::min(last, next->tick);
+    }
+    return last > completed ? last - completed : 0;
+  }
+
   /// Timed, so that work which never ends does not run on this thread.
   [[nodiscard]] WaitResult wait_a_moment() const {
     // A callback that called exit holds up its stream's later callbacks, but none of its work.
@@ -63,19 +74,24 @@ class OwedWork {
 std::atomic<bool> abandoned{false}, reported{false};
 
 bool finish_backlogs() {
-  constexpr std::chrono::seconds patience(2);
+  constexpr std::chrono::seconds per_operation(2);
+  constexpr std::uint64_t most_operations = 15;  // one of them may never end
   std::vector<OwedWork> backlogs;
   for (auto& stream : all_streams()) backlogs.emplace_back(std::move(stream));
   bool finished = true;
   std::uint64_t seen = 0;
-  base::Deadline stalled(patience);
+  auto seen_at = base::Deadline::Clock::now();
   for (const OwedWork& backlog : backlogs) {
     WaitResult result = backlog.wait_a_moment();
     for (; result == WaitResult::timed_out; result = backlog.wait_a_moment()) {
-      std::uint64_t progress = 0;
-      for (const OwedWork& each : backlogs) progress += each.progress();
-      if (std::exchange(seen, progress) != progress) stalled = base::Deadline(patience);
-      if (stalled.passed()) return false;
+      std::uint64_t progress = 0, operations = 1;
+      for (const OwedWork& each : backlogs) {
+        progress += each.progress();
+        operations = std::max(operations, std::min(each.unobservable(), most_operations));
+      }
+      const auto now = base::Deadline::Clock::now();
+      if (std::exchange(seen, progress) != progress) seen_at = now;
+      if (now - seen_at > static_cast<int>(operations) * per_operation) return false;
     }
     if (result == WaitResult::interrupted) return false;
     finished &= result == WaitResult::reached;

@@ -27,6 +27,8 @@ class Markers {
 
   /// Makes a marker, and links it into the FIFO.
   MarkerPtr link(bool timed = false, Moment moment = nullptr);
+  /// The first pending marker at or after `tick`, or null.
+  MarkerPtr first_from(order::Tick tick) noexcept;
   /// Whether the queue may get work up to `tick` that no marker stands for.
   [[nodiscard]] bool is_uncovered(order::Tick tick) const noexcept;
   /// The host waits for `tick`, so a marker must come between it and any later work.
@@ -53,7 +55,6 @@ class Markers {
   };
 
   void cover(order::Tick tick, StreamLock& lock);
-  MarkerPtr first_from(order::Tick tick) noexcept;
   void query_some() noexcept;
 
   LiveStream& stream_;

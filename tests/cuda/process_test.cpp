@@ -137,6 +137,24 @@ TEST(CudaProcess, StaticAndThreadLocalObjectsAreSafeAtExit) {
   of_this_thread.acquire();
 }
 
+TEST(CudaProcess, ExitAllowsForEachOperationInAQueueThatShowsNoProgress) {
+  if (ran_in_fresh_process()) return;
+  const Ended child = run_child([] {
+    const Stream stream(Device("cuda:0"));
+    const Buffer data = stream.allocate(64);
+    oarlock_fake_hold("cuda", 0);
+    for (int fill = 0; fill < 10; ++fill) stream.zero(data);
+    stream.call({}, [] { std::printf("saved"); });
+    std::thread([] {  // longer than exit gives to one operation
+      std::this_thread::sleep_for(std::chrono::milliseconds(2500));
+      oarlock_fake_release("cuda", 0);
+    })
+        .detach();
+    return 0;
+  });
+  EXPECT_EQ(child.out, "saved") << child.err;
+}
+
 TEST(CudaProcess, AChildForkedAfterListingGetsAPromptErrorThatNamesFork) {
   if (ran_in_fresh_process({"OARLOCK_FAKE=strict=1"})) return;
   ASSERT_THAT(devices("cuda"), SizeIs(2));
