@@ -134,7 +134,7 @@ int main() {
               threads.ratio);
 
   judge("512 live, worst of the three, over tcmalloc",
-        std::max({few.ratio, segments.ratio, pending.ratio}), 1);
+        std::max({few.ratio, segments.ratio, pending.ratio}), 0.85);
   judge("the same size, over tcmalloc with 512 live", same.ratio, 0.5);
   judge("growth from 512 to 100,000 live, over tcmalloc's growth", many.ratio / few.ratio, 1);
 }

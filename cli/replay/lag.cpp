@@ -14,10 +14,12 @@ Lag::~Lag() {
 Buffer Lag::allocate(const Pool& pool, const Stream& stream, std::size_t bytes,
                      AllocateOptions options) {
   if (pending_.empty()) return pool.allocate(stream, bytes, options);
-  // Only a wait asks the guard, and only every 20 ms, so each time twice as many frees complete.
-  std::uint64_t batch = 4;
+  // Each wait asks the guard as it begins, and ends once any of the pool's memory is idle.
   const InterruptGuard pool_waits([&] {
-    complete_oldest(batch *= 2);
+    const std::uint64_t awaited = pool.stats().pending_bytes;
+    do {
+      complete_oldest(1);
+    } while (!pending_.empty() && pool.stats().pending_bytes == awaited);
     return false;
   });
   return pool.allocate(stream, bytes, options);

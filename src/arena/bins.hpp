@@ -39,8 +39,9 @@ class Bins {
     // The first block of a list has a link into heads_, which tells its bin.
     const std::size_t distance =
         reinterpret_cast<std::uintptr_t>(link) - reinterpret_cast<std::uintptr_t>(heads_.data());
-    const std::size_t bin = std::min(distance / sizeof(void*), none);
-    filled_[bin / 64] &= ~(std::uint64_t{next == nullptr} << (bin % 64));
+    const std::size_t bin = distance / sizeof(void*) % none;
+    const bool was_alone = (distance < none * sizeof(void*)) & (next == nullptr);
+    filled_[bin / 64] &= ~(std::uint64_t{was_alone} << (bin % 64));
     filled_words_ &= ~(std::uint64_t{filled_[bin / 64] == 0} << (bin / 64));
   }
 

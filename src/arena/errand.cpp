@@ -100,7 +100,7 @@ void Errand::record(Policy& policy) noexcept {
     policy.gained(regions_.at(range.begin).size_class, range.size());
     const std::uint64_t size = from ? range.size() : plan_.piece_bytes;
     for (std::uint64_t at = range.begin; at < range.end; at += size) {
-      if (!from) policy.made_piece();
+      if (!from) policy.made_piece(std::min(size, range.end - at));
       regions_.add_piece(range.within({at, at + size}), stock_);
     }
   }

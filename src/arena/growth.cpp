@@ -31,11 +31,17 @@ Taken Heap::try_growth(Lane& lane, Request request, const Viewpoint& viewpoint, 
   while (true) {
     Stop stop(*this, preferred ? Stop::Reach::near : Stop::Reach::all, &lane);
     policy_.set_headroom(headroom);
-    max_shared_ = policy_.max_shared();
+    publish_policy();
     const std::uint64_t least_idle = preferred ? policy_.least_idle_run(request) : shape.page_bytes;
     Survey found = survey(shape.page_bytes != 0 ? std::min(request.size, least_idle) : request.size,
                           viewpoint, stop);
     found.overlook_pages_below(least_idle);
+    if (const auto piece =
+            effort != Effort::exact ? steer_clear_of_cuts(found, request) : std::nullopt) {
+      const Tick completed = viewpoint.horizon(lane).completed;
+      if (!split_piece(*piece, found, lane.arena(request.size_class()), completed, stop)) return {};
+      continue;
+    }
     const Taken taken = borrow_run(lane, request, viewpoint, found, effort == Effort::exact);
     if (taken.block != nullptr || regions_.full()) return taken;
 
@@ -65,6 +71,37 @@ Taken Heap::try_growth(Lane& lane, Request request, const Viewpoint& viewpoint, 
       policy_.stop_paging();  // the driver does not offer it after all
     }
   }
+}
+
+/// Returns an idle piece that must be split first. One that queued work still uses is left out of
+/// the survey instead.
+std::optional<Range> Heap::steer_clear_of_cuts(Survey& found, Request request) const {
+  while (policy_.minds_cuts()) {
+    auto run = found.best_run(request, unbounded, false);
+    if (const auto window = run ? std::nullopt : found.best_window(request)) run = window->run;
+    const auto piece = run ? piece_cut_in(*run, request) : std::nullopt;
+    if (!piece || found.is_idle(*piece)) return piece;
+    found.leave_out(*piece);
+  }
+  return std::nullopt;
+}
+
+/// Puts small pieces in the place of an idle one. False if the source refused.
+bool Heap::split_piece(Range piece, const Survey& found, Arena& arena, Tick completed, Stop& stop) {
+  const std::uint64_t piece_bytes =
+      base::round_down(policy_.largest_piece(), policy_.shape().page_bytes);
+  const Plan removal{.give_back = {piece}};
+  Errand out(removal, found, regions_, arena);
+  carry_out(out, stop);
+  const auto gap = regions_.gaps().upper_bound(piece.begin);
+  if (gap == regions_.gaps().begin() || std::prev(gap)->second < piece.end) return true;  // stuck
+
+  const Plan refill{.window = piece, .fills = {{piece}}, .piece_bytes = piece_bytes};
+  Errand in(refill, Survey(regions_, policy_.shape().page_bytes, {}), regions_, arena);
+  carry_out(in, stop);
+  add_parts(arena, in.parts, completed);
+  if (in.failure) std::rethrow_exception(in.failure);
+  return !in.gained.empty();
 }
 
 void Heap::carry_out(Errand& errand, Stop& stop) noexcept {

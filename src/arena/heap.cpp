@@ -60,6 +60,23 @@ Range Heap::place_in(Range run, Request request) const {
   return {begin, alone ? run.end : begin + request.size};
 }
 
+/// The piece that is too large to pin, and that `request` would be the first to pin a part of.
+std::optional<Range> Heap::piece_cut_in(Range run, Request request) const {
+  if (!policy_.minds_cuts()) return std::nullopt;
+  const std::uint64_t end = align_up(run.begin, request.alignment) + request.size;
+  const auto next = regions_.pieces().lower_bound(end);
+  if (next == regions_.pieces().begin()) return std::nullopt;
+  const Range piece{std::prev(next)->first, std::prev(next)->second};
+  const std::uint64_t largest = policy_.largest_piece();
+  const bool cut = piece.size() > largest && piece.end >= end + policy_.shape().page_bytes;
+  return cut && piece.within(run) == piece ? std::optional(piece) : std::nullopt;
+}
+
+void Heap::publish_policy() {
+  max_shared_ = policy_.max_shared();
+  largest_in_lane_ = policy_.minds_cuts() ? Request::smallest_large - unit : unbounded;
+}
+
 Survey Heap::survey(std::uint64_t size, const Viewpoint& viewpoint, const Stop& stop) {
   std::vector<Part> parts;
   for_each_lane(stop, viewpoint, [&](Lane& lane, Horizon horizon) {
@@ -73,6 +90,10 @@ Survey Heap::survey(std::uint64_t size, const Viewpoint& viewpoint, const Stop& 
 
 Taken Heap::borrow(Lane& lane, Request request, const Viewpoint& viewpoint) {
   const Stop stop(*this, Stop::Reach::near, &lane);
+  if (policy_.minds_cuts()) {
+    policy_.count_request();
+    publish_policy();
+  }
   if (const Taken taken = borrow_block(lane, request, viewpoint, stop); taken.block) return taken;
   return borrow_run(lane, request, viewpoint, survey(request.size, viewpoint, stop), false);
 }
@@ -92,7 +113,7 @@ Taken Heap::borrow_block(Lane& lane, Request request, const Viewpoint& viewpoint
 Taken Heap::borrow_run(Lane& lane, Request request, const Viewpoint& viewpoint, const Survey& found,
                        bool any_region) {
   const auto run = found.best_run(request, max_shared_.load(), any_region);
-  if (!run) return {};
+  if (!run || (!any_region && piece_cut_in(*run, request))) return {};
   const Range place = place_in(*run, request);
   // The rest of a step comes along, so that the next small requests stay within the lane.
   const Region& region = regions_.at(run->begin);

@@ -60,8 +60,12 @@ class Heap {
   /// Takes the shape's initial bytes from the source. False if they cannot all be had.
   bool reserve_initial();
 
-  /// From the lane's own memory, in constant time. Hold the lane's lock.
+  /// From the lane's own memory, in constant time. Hold the lane's lock. It declines large requests
+  /// while the policy minds cuts.
   Taken allocate(Lane& lane, Request request) const {
+    if (request.size > largest_in_lane_.load(std::memory_order_relaxed)) [[unlikely]] {
+      return {};
+    }
     return lane.allocate(request, max_shared_.load(std::memory_order_relaxed));
   }
   /// From any near lane's memory that `lane` may use without waiting. Does not call the source.
@@ -87,6 +91,10 @@ class Heap {
 
  private:
   Range place_in(Range run, Request request) const;
+  std::optional<Range> piece_cut_in(Range run, Request request) const;
+  std::optional<Range> steer_clear_of_cuts(Survey& found, Request request) const;
+  bool split_piece(Range piece, const Survey& found, Arena& arena, Tick completed, Stop& stop);
+  void publish_policy();
   template <class Visit>
   void for_each_lane(const Stop& stop, const Viewpoint& viewpoint, Visit&& visit);
   Survey survey(std::uint64_t size, const Viewpoint& viewpoint, const Stop& stop);
@@ -101,7 +109,7 @@ class Heap {
   void give_back(std::uint64_t bytes, std::uint64_t keep_bytes, const Viewpoint& viewpoint);
 
   Source& source_;
-  std::atomic<std::uint64_t> max_shared_{unbounded};
+  std::atomic<std::uint64_t> max_shared_{unbounded}, largest_in_lane_{unbounded};
   Regions regions_;
 
   base::Mutex<base::Rank::heap> mutex_;  // guards what follows, and changes to regions_

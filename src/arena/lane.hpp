@@ -7,19 +7,23 @@
 
 #include "arena/arena.hpp"
 #include "arena/policy.hpp"
+#include "arena/shelf.hpp"
 #include "base/locks.hpp"
 
 namespace oarlock::arena {
 
 /// The part of a heap that one stream allocates from and frees to. Hold `lock` for every call.
 ///
-/// It puts off two kinds of free, for speed. Call settle() before looking into the arenas.
+/// It puts off three kinds of free, for speed. Call settle() before looking into the arenas.
 class Lane {
  public:
   base::SpinMutex<base::Rank::lane> lock;
 
   /// In constant time. `max_shared` is as for Arena::allocate.
   Taken allocate(Request request, std::uint64_t max_shared) {
+    if (request.size <= Shelf::largest) {
+      if (Block* block = shelf_.take(request.size, request.alignment)) return {block, block->tick};
+    }
     if (undone_.block != nullptr) {
       if (request.size == last_size_ && request.alignment == last_alignment_)
         return {std::exchange(undone_.block, nullptr), undone_.tick};
@@ -41,6 +45,7 @@ class Lane {
   void free(Block* block, Tick tick, Tick completed, std::uint64_t live_blocks) noexcept {
     completed_ = completed;
     stir();
+    if (block->size <= Shelf::largest && shelf_.put(block, tick > completed ? tick : 0)) return;
     if (block == last_taken_) {
       undone_ = {block, tick};
       return;
@@ -69,6 +74,8 @@ class Lane {
     finish(undone_);
     last_taken_ = nullptr;
     for (Freed& freed : prefetching_) finish(freed);
+    shelf_.clear(
+        [&](Block* block) { arena(SizeClass::small).free(block, block->tick, completed_); });
   }
 
   bool has_free() const noexcept { return arenas[0].has_free() || arenas[1].has_free(); }
@@ -116,6 +123,7 @@ class Lane {
   std::uint64_t last_alignment_ = 0;
   std::atomic<Lane*>* stirred_ = nullptr;  // the roster's stack, while the lane is quiet
   std::array<Freed, 3> prefetching_{};
+  Shelf shelf_;
 
   // The roster's.
   Lane* next_stirred_ = nullptr;

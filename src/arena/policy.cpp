@@ -15,6 +15,7 @@ void Policy::observe(Request request, Demand demand) {
   if (demand.peak_live > peak_live_) {
     peak_live_ = demand.peak_live;
     repeats_ = 0;
+    requests_to_mind_ = largest_made_ > largest_piece() ? 1024 : 0;
   }
   const std::uint64_t unused_by_rounding = 2 * step(SizeClass::large) + 8 * mib;
   if (reserved() + request.size > demand.live + unused_by_rounding) loading_ = false;
@@ -36,6 +37,11 @@ void Policy::gained(SizeClass size_class, std::uint64_t bytes) {
 
 void Policy::lost(SizeClass size_class, std::uint64_t bytes) {
   reserved_[static_cast<int>(size_class)] -= bytes;
+}
+
+void Policy::made_piece(std::uint64_t bytes) {
+  ++pieces_made_;
+  largest_made_ = std::max(largest_made_, bytes);
 }
 
 void Policy::start_over() {

@@ -63,7 +63,7 @@ class Policy {
   void set_headroom(Headroom headroom);
   void gained(SizeClass size_class, std::uint64_t bytes);
   void lost(SizeClass size_class, std::uint64_t bytes);
-  void made_piece() { ++pieces_made_; }
+  void made_piece(std::uint64_t bytes);
   /// After a trim the past says nothing about what is needed.
   void start_over();
 
@@ -82,6 +82,10 @@ class Policy {
   /// A block pins each piece that it touches. So once live bytes have come near the capacity, the
   /// heap replaces the pieces that are larger than this as it finds them idle.
   std::uint64_t largest_piece() const;
+  /// While live bytes set records there, no block may end inside such a piece that is wholly free.
+  /// That takes large requests off their lanes, so it lasts only for so many after each record.
+  bool minds_cuts() const { return requests_to_mind_ != 0; }
+  void count_request() { requests_to_mind_ -= minds_cuts() ? 1 : 0; }
 
   /// How much idle memory to give back, with no need to, before growing by `bytes`.
   std::uint64_t surplus(std::uint64_t bytes) const;
@@ -102,7 +106,8 @@ class Policy {
   std::uint64_t capacity_ = unbounded;
   bool limited_ = false;
   bool loading_ = true;  // little has been freed yet, as while a model's weights come in
-  std::uint64_t pieces_made_ = 0;
+  std::uint64_t pieces_made_ = 0, largest_made_ = 0;
+  std::uint64_t requests_to_mind_ = 0;
   std::uint64_t address_limit_ = unbounded;
   std::unordered_set<std::uint64_t> situations_;  // a hash of size and live bytes at each growth
   std::uint64_t repeats_ = 0;  // growths in a known situation since the last record

@@ -147,6 +147,21 @@ std::optional<Survey::Window> Survey::best_window(Request request) const {
   return best;
 }
 
+bool Survey::is_idle(Range range) const {
+  return std::ranges::all_of(parts_in({range}), [](const Part& part) { return part.fence == 0; });
+}
+
+void Survey::leave_out(Range range) {
+  std::vector<Part> rest;
+  for (const Part& part : parts_) {
+    for (const Range side : {Range{0, range.begin}, Range{range.end, unbounded}}) {
+      const Range kept = part.range.within(side);
+      if (!kept.empty()) rest.emplace_back(part).range = kept;
+    }
+  }
+  parts_ = std::move(rest);
+}
+
 std::vector<Range> Survey::idle_ranges(Range keep) const {
   struct Idle {
     Range range;

@@ -49,6 +49,10 @@ class Survey {
   /// Makes idle_ranges() leave shorter runs of pages alone.
   void overlook_pages_below(std::uint64_t bytes) { least_idle_run_ = bytes; }
 
+  /// Of a range that is all free.
+  bool is_idle(Range range) const;
+  void leave_out(Range range);
+
   /// The idle segments and pieces outside `keep`. Segments that have been idle longest come first.
   std::vector<Range> idle_ranges(Range keep = {}) const;
 

@@ -54,6 +54,11 @@ bool base::interrupted() noexcept {
          Interrupts::ask(*guard);
 }
 
+bool base::interrupted_now() noexcept {
+  InterruptGuard* guard = Interrupts::active();
+  return guard != nullptr && Interrupts::ask(*guard);
+}
+
 void base::throw_interrupted(std::string_view awaited) {
   fail(ErrorCode::interrupted, "the wait for {} was interrupted; enqueued work goes on", awaited);
 }

@@ -13,6 +13,8 @@ namespace oarlock::base {
 [[nodiscard]] Deadline or_next_check(const Deadline& deadline);
 /// Asks the check if it is due. That is user code, so hold no lock.
 [[nodiscard]] bool interrupted() noexcept;
+/// Asks it even if it is not due.
+[[nodiscard]] bool interrupted_now() noexcept;
 [[noreturn]] void throw_interrupted(std::string_view awaited);
 
 /// As interrupted(), for a wait that holds `lock`.

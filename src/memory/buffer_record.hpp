@@ -133,6 +133,9 @@ struct alignas(64) BufferRecord : base::FreeNode {
   void disown() noexcept {
     __builtin_prefetch(&location);  // or its misses would come after that of the atomic operation
     __builtin_prefetch(&label);
+    __builtin_prefetch(&writes);
+    __builtin_prefetch(&state_, 1);
+    __builtin_prefetch(block, 1);
     change((std::uint64_t{1} << pin_bits) - 1);
   }
 

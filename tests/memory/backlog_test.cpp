@@ -71,6 +71,22 @@ TEST(Backlog, APoolGrowsPastTheBoundWhileTheWorkStandsStill) {
   EXPECT_EQ(device.pool().stats().pending_bytes, gib);
 }
 
+TEST(Backlog, APoolAtItsLimitWaitsOnlyOnceForWorkThatStandsStill) {
+  const Device device = sim::add_device();
+  const Stream stream(device), reader(device);
+  const Pool pool(device, {.limit_bytes = 6 * mib});
+  const Hold hold(reader);
+  // This leaves two holes among large buffers, which small ones take only as the last effort.
+  const Buffer kept = pool.allocate(stream, 3 * mib / 2);
+  {
+    const Buffer hole = pool.allocate(stream, mib), pending = pool.allocate(stream, 5 * mib / 2);
+    reader.call({reads(pending)}, [] {});
+  }
+  const Buffer first = pool.allocate(stream, 768 * kib);
+  const InterruptGuard no_wait([] { return true; });
+  EXPECT_TRUE(pool.try_allocate(stream, 768 * kib));
+}
+
 TEST(Backlog, LeavesRoomForTheWorkspacesOfQueuedTasks) {
   const Device device = sim::add_device({.memory_bytes = 256 * mib});
   const Stream transfer(device), compute(device);
@@ -160,6 +176,21 @@ TEST(Growth, AFailedUnmapLeavesTheCountsRightAndThePoolUsable) {
     stream.zero(all);
     stream.synchronize();
   }
+}
+
+TEST(Growth, NearALimitSmallSurvivorsDoNotPinLargePieces) {
+  const Stream stream(sim::add_device({.memory_bytes = 64 * gib}));
+  const Pool pool(stream.device(), {.limit_bytes = gib});
+  Buffer first = pool.allocate(stream, 800 * mib);
+  const Buffer near_the_limit = pool.allocate(stream, 100 * mib);
+  first = {};
+  std::vector<Buffer> survivors, temporaries;
+  while (survivors.size() < 24) {
+    survivors.push_back(pool.allocate(stream, 3 * mib));
+    temporaries.push_back(pool.allocate(stream, 29 * mib));
+  }
+  temporaries.clear();
+  EXPECT_TRUE(pool.try_allocate(stream, 800 * mib));
 }
 
 TEST(Growth, MovesIdlePiecesInsteadOfMakingNewOnes) {

@@ -179,5 +179,21 @@ TEST(Reuse, ASeededDeviceRunsItsWorkToMakeRoom) {
   EXPECT_EQ(device.pool().stats().allocations, 12U);
 }
 
+TEST(Reuse, ATinyBlockKeepsItsFenceAndItsAlignment) {
+  const Device device = sim::add_device();
+  const Stream stream(device), other(device);
+  const Pool pool(device);
+  const Buffer first = pool.allocate(stream, 256);
+  const Hold hold(stream);
+  Buffer tiny = pool.allocate(stream, 256);
+  const void* address = tiny.data();
+  stream.zero(tiny);
+  tiny = {};
+  const Buffer aligned = pool.allocate(stream, 256, {.alignment = 4 * kib});
+  EXPECT_EQ(reinterpret_cast<std::uintptr_t>(aligned.data()) % (4 * kib), 0U);
+  const Buffer elsewhere = pool.allocate(other, 256);
+  EXPECT_NE(elsewhere.data(), address);
+}
+
 }  // namespace
 }  // namespace oarlock::test

@@ -66,6 +66,23 @@ TEST(NoThreads, EveryKindOfWaitRunsTheWorkOfOtherStreamsAndTheCallbacks) {
   });
 }
 
+TEST(NoThreads, APoolsWaitsRunTheWorkThatHoldsItsMemory) {
+  on_each_device([](Device device) {
+    threads_refused = true;
+    constexpr std::size_t mib = 1 << 20;
+    const Stream stream(device), reader(device);
+    for (const Pool& pool : {Pool(device, {.limit_bytes = 32 * mib}), Pool(device)}) {
+      for (int step = 0; step < 40; ++step) {
+        const Buffer buffer = pool.allocate(stream, 16 * mib);
+        reader.call({reads(buffer)}, [] {});
+      }
+      EXPECT_LE(pool.stats().peak_reserved_bytes, 320 * mib);
+      pool.trim();
+      EXPECT_EQ(pool.stats().reserved_bytes, 0U);
+    }
+  });
+}
+
 TEST(NoThreads, RanksMeet) {
   on_each_device([](Device device) {
     threads_refused = true;

@@ -44,6 +44,7 @@ void Backlog::poll() const noexcept {
 
 Backlog::Outcome Backlog::await(Timeout patience, Function<void()> on_progress) const {
   using namespace std::chrono_literals;
+  if (base::interrupted_now()) base::throw_interrupted("memory");
   base::Deadline end(patience.value_or(stall_time));
   std::optional<order::Tick> seen;
   for (std::chrono::nanoseconds turn = 1ms;;

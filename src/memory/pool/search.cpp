@@ -169,6 +169,8 @@ bool PoolState::Search::await_frees(bool device_is_short) {
   if (device_is_short) {
     for (const auto& sibling : pool_.siblings()) sibling->add_to(backlog);
   }
+  const bool has_more_to_try = utmost_ != arena::Effort::exact;
+  if (has_more_to_try) pool_.stalls_.discount(backlog);
   forget_hopeless(backlog);
   if (backlog.empty()) return false;
 
@@ -177,7 +179,7 @@ bool PoolState::Search::await_frees(bool device_is_short) {
   const auto claim = [&] { place_.claim(device_is_short, is_workspace_ ? &task_ : nullptr); };
   claim();
   Timeout patience;
-  if (utmost_ != arena::Effort::exact) patience = stall_time;
+  if (has_more_to_try) patience = stall_time;
   if (is_workspace_) {
     // No marker can follow the earlier work while this operation holds up the FIFO, so a wait in
     // turns would never see it end.
@@ -188,6 +190,7 @@ bool PoolState::Search::await_frees(bool device_is_short) {
   if (backlog.empty() || awaiting_.after_look(backlog) >= most_rounds) return false;
   const Backlog::Outcome outcome = backlog.await(patience, claim);
   if (outcome.hopeless) hopeless_.insert(*outcome.hopeless);
+  if (outcome.stalled && has_more_to_try) pool_.stalls_.note(backlog);
   gave_up_ = outcome.stalled && !widen_effort();
   return true;
 }
