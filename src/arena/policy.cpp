@@ -67,7 +67,9 @@ std::uint64_t Policy::preferred_segment(Request request) const {
   if (shape_.growth_bytes == 0 && request.size_class() == SizeClass::large) {
     // Blocks of one size tend to come together, so a shared segment holds a whole number of them.
     bytes = std::max(bytes, 20 * mib);
-    bytes = round_up(exact < bytes / 4 ? round_down(bytes, exact) : exact, least_step);
+    // Rounding lets a slightly larger block reuse it, but must stay a small share of the size.
+    const std::uint64_t grain = std::min(std::bit_floor(std::max(bytes, exact)) / 64, least_step);
+    bytes = round_up(exact < bytes / 4 ? round_down(bytes, exact) : exact, grain);
     bytes = std::max(bytes, shape_.min_segment_bytes);
     if (bytes > max_shared() && !nearly_fills(exact, bytes)) bytes = round_down(max_shared(), unit);
   }

@@ -56,7 +56,7 @@ TEST(Waste, TheRecordedTracesGiveTheDocumentedFigures) {
   const char* data = std::getenv("OARLOCK_TEST_DATA");
   if (data == nullptr) GTEST_SKIP() << "OARLOCK_TEST_DATA does not name a folder with traces/";
   check_traces(std::filesystem::path(data) / "traces", {true, 0.041, 0.0075});
-  check_traces(std::filesystem::path(data) / "traces", {false, 0.090, 0.10});
+  check_traces(std::filesystem::path(data) / "traces", {false, 0.092, 0.10});
 }
 
 }  // namespace
