@@ -121,7 +121,7 @@ class Heap {
   std::condition_variable move_ended_;
 };
 
-/// Holds the heap's lock and some lanes', with those lanes settled.
+/// Holds the heap's lock and some lanes', with those lanes settled: only lightly, if near.
 class Heap::Stop {
  public:
   /// Which lanes it holds beside the one that it is given: none, the near ones, or all.
@@ -154,9 +154,9 @@ class Heap::Stop {
       const std::lock_guard held(lane_->lock);
       heap_.roster_.bring_near(*lane_);
     }
-    for_each_lane([](Lane& lane) {
+    for_each_lane([&](Lane& lane) {
       lane.lock.lock();
-      lane.settle();
+      reach_ == Reach::near ? lane.settle_lightly() : lane.settle();
     });
     held_ = true;
   }

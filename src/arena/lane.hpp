@@ -70,10 +70,14 @@ class Lane {
     }
   }
 
-  void settle() noexcept {
+  /// Leaves the shelf, which another stream's ordinary request would empty at a cost to both.
+  void settle_lightly() noexcept {
     finish(undone_);
     last_taken_ = nullptr;
     for (Freed& freed : prefetching_) finish(freed);
+  }
+  void settle() noexcept {
+    settle_lightly();
     shelf_.clear(
         [&](Block* block) { arena(SizeClass::small).free(block, block->tick, completed_); });
   }
