@@ -15,6 +15,7 @@ void Policy::observe(Request request, Demand demand) {
   if (demand.peak_live > peak_live_) {
     peak_live_ = demand.peak_live;
     repeats_ = 0;
+    requests_to_mind_ = largest_made_ > largest_piece() ? 1024 : 0;
   }
   const std::uint64_t unused_by_rounding = 2 * step(SizeClass::large) + 8 * mib;
   if (reserved() + request.size > demand.live + unused_by_rounding) loading_ = false;
@@ -36,6 +37,11 @@ void Policy::gained(SizeClass size_class, std::uint64_t bytes) {
 
 void Policy::lost(SizeClass size_class, std::uint64_t bytes) {
   reserved_[static_cast<int>(size_class)] -= bytes;
+}
+
+void Policy::made_piece(std::uint64_t bytes) {
+  ++pieces_made_;
+  largest_made_ = std::max(largest_made_, bytes);
 }
 
 void Policy::start_over() {
@@ -61,7 +67,9 @@ std::uint64_t Policy::preferred_segment(Request request) const {
   if (shape_.growth_bytes == 0 && request.size_class() == SizeClass::large) {
     // Blocks of one size tend to come together, so a shared segment holds a whole number of them.
     bytes = std::max(bytes, 20 * mib);
-    bytes = round_up(exact < bytes / 4 ? round_down(bytes, exact) : exact, least_step);
+    // Rounding lets a slightly larger block reuse it, but must stay a small share of the size.
+    const std::uint64_t grain = std::min(std::bit_floor(std::max(bytes, exact)) / 64, least_step);
+    bytes = round_up(exact < bytes / 4 ? round_down(bytes, exact) : exact, grain);
     bytes = std::max(bytes, shape_.min_segment_bytes);
     if (bytes > max_shared() && !nearly_fills(exact, bytes)) bytes = round_down(max_shared(), unit);
   }
