@@ -197,7 +197,10 @@ Claim Device::claim(const OarlockMemory& memory, std::uint64_t bytes) {
 
 void Device::task_address(void* allocation, std::uint64_t offset, std::uint64_t bytes,
                           void** address) {
-  *address = claim(allocation, offset, bytes).data();
+  const Allocation found = allocations_.get(allocation);
+  *address = found.kind == Allocation::Kind::reservation
+                 ? found.region->bytes_around_holes({offset, offset + bytes})
+                 : claim(allocation, offset, bytes).data();
 }
 
 void Device::write(void* allocation, std::uint64_t offset, const void* source,

@@ -93,13 +93,18 @@ void Region::require_inside(Range range) const {
   if (range.begin > range.end || range.end > bytes_) refuse(range, "lie beyond its end");
 }
 
-void Region::require_mapped(Range range) {
-  require_inside(range);
+bool Region::is_mapped(Range range) {
   for (std::uint64_t at = range.begin; at < range.end;) {
     const auto run = run_at(mapped_, at);
-    if (run == mapped_.end()) refuse(range, "are not all mapped");
+    if (run == mapped_.end()) return false;
     at = run->second.end;
   }
+  return true;
+}
+
+void Region::require_mapped(Range range) {
+  require_inside(range);
+  if (!is_mapped(range)) refuse(range, "are not all mapped");
 }
 
 void Region::map(Range range, std::uint64_t piece_bytes) {
@@ -110,6 +115,12 @@ void Region::map(Range range, std::uint64_t piece_bytes) {
     refuse(range, "are already mapped");
   }
   mapped_.emplace(range.begin, Run{range.end, piece_bytes});
+  try {
+    if (backs_at_once_) back(range);
+  } catch (...) {
+    mapped_.erase(range.begin);
+    throw;
+  }
 }
 
 void Region::unmap(Range range) {
@@ -176,6 +187,18 @@ std::byte* Region::back(Range range) {
 std::byte* Region::bytes_of(Range range) {
   const std::lock_guard lock(mutex_);
   return back(range);
+}
+
+std::byte* Region::bytes_around_holes(Range range) {
+  const std::lock_guard lock(mutex_);
+  require_inside(range);
+  if (!backs_at_once_) {
+    if (is_mapped(range)) return back(range);
+    if (backing_ == nullptr) backing_ = take_addresses(bytes_);
+    for (const auto& [begin, run] : mapped_) back({begin, run.end});
+    backs_at_once_ = true;
+  }
+  return backing_ + range.begin;
 }
 
 Region::Remains Region::retire() {

@@ -39,6 +39,8 @@ class Region {
   void check_one_piece(Range range);
   /// Where the range's bytes really are.
   std::byte* bytes_of(Range range);
+  /// The same for a range that may have unmapped pages, where the host then faults.
+  std::byte* bytes_around_holes(Range range);
 
   struct Remains {
     std::uint64_t mapped_bytes;
@@ -59,6 +61,7 @@ class Region {
   static void erase(Runs& runs, Range range);
   static Runs::iterator run_at(Runs& runs, std::uint64_t offset);
   void require_inside(Range range) const;
+  bool is_mapped(Range range);
   void require_mapped(Range range);
   std::byte* back(Range range);
 
@@ -68,6 +71,7 @@ class Region {
   std::byte* backing_ = nullptr;
   Runs mapped_, backed_;
   std::list<Range> claims_;
+  bool backs_at_once_ = false;  // since work may reach any page through an earlier address
   bool retired_ = false;
 };
 

@@ -115,7 +115,14 @@ Claim Device::claim_matrix(const OarlockBackendMatrix& matrix, std::int64_t rows
   }
   if (matrix.transpose != 0) std::swap(rows, columns);
   const auto element_bytes = size_of(static_cast<DataType>(matrix.type));
-  return claim(memory, ((rows - 1) * matrix.row_stride + columns) * element_bytes);
+  const std::uint64_t extent = ((rows - 1) * matrix.row_stride + columns) * element_bytes;
+  if (memory.host != nullptr || (matrix.row_stride - columns) * element_bytes < page_bytes) {
+    return claim(memory, extent);
+  }
+  // The pages between its rows need not be mapped.
+  void* start = nullptr;
+  static_cast<Device*>(memory.device)->task_address(memory.allocation, memory.offset, extent, &start);
+  return claim(memory, columns * element_bytes);
 }
 
 void Device::gemm(const OarlockWork* work, const OarlockBackendGemm* gemm) {

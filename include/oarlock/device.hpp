@@ -41,6 +41,7 @@ struct MemoryInfo {
   std::uint64_t driver_total_bytes = 0, driver_free_bytes = 0;  ///< As the driver reports them.
   std::uint64_t reserved_bytes = 0;                             ///< Held by this process's pools.
   std::uint64_t max_allocation_bytes = 0, granularity_bytes = 0;
+  std::uint64_t page_bytes = 0;  ///< The least unit of commit; 0 without Feature::virtual_memory.
 };
 
 /// Host memory is pinned where the vendor can.
@@ -78,6 +79,8 @@ class OARLOCK_API Device {
   [[nodiscard]] Pool pool(MemoryKind kind = MemoryKind::device) const;
   /// Replaces the default pool of `pool`'s kind. Buffers from the old one stay valid.
   void set_pool(Pool pool) const;
+  /// Those of both kinds that have a handle, oldest first. A default pool is made on first use.
+  [[nodiscard]] std::vector<Pool> pools() const;
 
   /// The vendor's context, or null where it has none.
   [[nodiscard]] void* native_context() const;

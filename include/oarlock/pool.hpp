@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
+#include <vector>
 
 #include <oarlock/buffer.hpp>
 #include <oarlock/device.hpp>
@@ -22,6 +24,8 @@ struct PoolOptions {
   std::uint64_t initial_bytes = 0;
   std::uint64_t growth_bytes = 0;  ///< 0 lets the pool choose.
   bool virtual_memory = true;      ///< Used where the device has it.
+  /// Reserved at once, and kept from other pools and from trim for as long as the pool lives.
+  std::uint64_t guaranteed_bytes = 0;
 };
 
 struct PoolStats {
@@ -32,6 +36,18 @@ struct PoolStats {
   std::uint64_t pending_bytes = 0;  ///< Freed, but still used by queued work.
   std::uint64_t refusals = 0;       ///< Requests that failed for lack of memory.
   std::uint64_t driver_pieces = 0;  ///< Physical allocations ever asked of the driver.
+};
+
+struct LabelUsage {
+  std::string label;
+  std::uint64_t bytes = 0, buffers = 0;
+};
+
+struct ReserveOptions {
+  std::string_view label{};
+  /// The unit of commit: a multiple of the device's, or 0 for that. Larger pages cost fewer driver
+  /// calls.
+  std::size_t page_bytes = 0;
 };
 
 /// A caching, stream-ordered allocator for one device and one kind of memory.
@@ -48,9 +64,14 @@ class OARLOCK_API Pool : public detail::Handle<detail::PoolState> {
   /// piled up. Throws ErrorCode::out_of_memory, with a report, and stays usable.
   [[nodiscard]] Buffer allocate(const Stream& stream, std::size_t bytes,
                                 AllocateOptions options = {}) const;
-  /// As allocate, but nullopt in place of ErrorCode::out_of_memory.
+  /// As allocate, but nullopt in place of ErrorCode::out_of_memory. It waits as allocate does: a
+  /// scheduler that must not passes {.wait = false}.
   [[nodiscard]] std::optional<Buffer> try_allocate(const Stream& stream, std::size_t bytes,
                                                    AllocateOptions options = {}) const;
+  /// Addresses with no memory behind them yet, which may exceed the device's size: see
+  /// Stream::commit. Without virtual memory it is an ordinary allocation, wholly committed for ever.
+  [[nodiscard]] Buffer reserve(const Stream& stream, std::size_t bytes,
+                               ReserveOptions options = {}) const;
 
   /// For other libraries' allocator hooks, which know memory only by its address. As allocate, but
   /// the pool keeps the buffer until free_raw, or until its last handle goes. Zero bytes gives
@@ -62,8 +83,12 @@ class OARLOCK_API Pool : public detail::Handle<detail::PoolState> {
   void record_stream(void* address, const Stream& stream) const;
   /// Never blocks. Null does nothing; any other address that is not live is an error.
   void free_raw(void* address) const;
+  /// A range inside memory from allocate_raw, so that work can declare it. Stale after free_raw.
+  [[nodiscard]] std::optional<View> find_raw(const void* address, std::size_t bytes) const;
 
   [[nodiscard]] PoolStats stats() const;
+  /// Live buffers, largest label first. A reservation counts with its committed pages.
+  [[nodiscard]] std::vector<LabelUsage> usage() const;
   void reset_peaks() const;
   /// Waits for pending frees, then returns unused memory beyond `keep_bytes` to the driver.
   void trim(std::uint64_t keep_bytes = 0) const;

@@ -120,18 +120,45 @@ void Heap::release_unused_reservations() {
   for (const Region& region : unused) source_.release(region);
 }
 
+bool Heap::gain_idle(const Plan& plan, Stop& stop) {
+  Arena& arena = unowned_.arena(SizeClass::large);
+  Errand errand(plan, Survey(regions_, policy_.shape().page_bytes, {}), regions_, arena);
+  carry_out(errand, stop);
+  add_parts(arena, errand.parts, 0);
+  if (errand.failure) std::rethrow_exception(errand.failure);
+  return !errand.gained.empty();
+}
+
+bool Heap::stock_up(std::uint64_t bytes) {
+  const Shape& shape = policy_.shape();
+  Stop stop(*this, Stop::Reach::one);
+  if (regions_.full()) return false;
+  if (!policy_.paging()) {
+    bytes = std::min(base::round_up(bytes, shape.base_alignment), shape.max_segment_bytes);
+    return gain_idle({.segment_bytes = bytes, .segment = {.shared_bytes = unbounded}}, stop);
+  }
+  bytes = base::round_up(bytes, shape.page_bytes);
+  for (const bool may_reserve : {true, false}) {
+    for (const auto& [begin, end] : regions_.gaps()) {
+      if (end - begin < bytes || regions_.at(begin).size_class != SizeClass::large) continue;
+      const Range all{begin, begin + bytes};
+      return gain_idle(
+          {.window = all, .fills = {{all}}, .piece_bytes = policy_.piece_bytes({bytes})}, stop);
+    }
+    stop.unlock();
+    if (!may_reserve || !add_reservation(SizeClass::large, bytes, bytes)) break;
+    stop.lock();
+  }
+  return false;
+}
+
 bool Heap::reserve_initial() {
   const Shape& shape = policy_.shape();
   const Headroom headroom = source_.headroom();
   const std::uint64_t shared_bytes = shape.growth_bytes != 0 ? unbounded : shape.initial_bytes;
   const auto gain = [&](const Plan& plan) {
     Stop stop(*this);
-    Arena& arena = unowned_.arena(SizeClass::large);
-    Errand errand(plan, Survey(regions_, shape.page_bytes, {}), regions_, arena);
-    carry_out(errand, stop);
-    add_parts(arena, errand.parts, 0);
-    if (errand.failure) std::rethrow_exception(errand.failure);
-    return !errand.gained.empty();
+    return gain_idle(plan, stop);
   };
   policy_.set_headroom(headroom);
   if (shape.page_bytes != 0) {
@@ -151,12 +178,19 @@ bool Heap::reserve_initial() {
   return true;
 }
 
-void Heap::give_back(std::uint64_t bytes, std::uint64_t keep_bytes, const Viewpoint& viewpoint) {
+void Heap::give_back(std::uint64_t bytes, std::uint64_t keep_bytes, const Viewpoint& viewpoint,
+ std::uint64_t most) {
   Stop stop(*this);
   const std::uint64_t page_bytes = policy_.shape().page_bytes;
   const Survey found = survey(page_bytes != 0 ? page_bytes : size_bound - unit, viewpoint, stop);
-  std::vector<Range> idle = found.idle_ranges();
-  const std::uint64_t total = total_size(idle);
+  std::vector<Range> idle;
+  std::uint64_t total = 0;
+  for (const Range range : found.idle_ranges()) {
+    total += range.size();
+    if (range.size() > most) continue;
+    most -= range.size();
+    idle.push_back(range);
+  }
   const Plan plan{.give_back = first_bytes(std::move(idle),
                                            std::min(bytes, total - std::min(total, keep_bytes)))};
   if (plan.give_back.empty()) return;
@@ -164,13 +198,13 @@ void Heap::give_back(std::uint64_t bytes, std::uint64_t keep_bytes, const Viewpo
   carry_out(errand, stop);
 }
 
-void Heap::shrink(std::uint64_t bytes, const Viewpoint& viewpoint) {
-  give_back(bytes, 0, viewpoint);
+void Heap::shrink(std::uint64_t bytes, const Viewpoint& viewpoint, std::uint64_t most) {
+  give_back(bytes, 0, viewpoint, most);
   release_unused_reservations();
 }
 
-void Heap::trim(std::uint64_t keep_bytes, const Viewpoint& viewpoint) {
-  give_back(unbounded, keep_bytes, viewpoint);
+void Heap::trim(std::uint64_t keep_bytes, const Viewpoint& viewpoint, std::uint64_t most) {
+  give_back(unbounded, keep_bytes, viewpoint, most);
   release_unused_reservations();
   const std::lock_guard lock(mutex_);
   policy_.start_over();

@@ -59,6 +59,8 @@ class Heap {
 
   /// Takes the shape's initial bytes from the source. False if they cannot all be had.
   bool reserve_initial();
+  /// Later on, takes about `bytes` more idle memory, or one segment of that. False if it cannot.
+  bool stock_up(std::uint64_t bytes);
 
   /// From the lane's own memory, in constant time. Hold the lane's lock.
   Taken allocate(Lane& lane, Request request) const {
@@ -72,10 +74,10 @@ class Heap {
   /// Unless this is the `last_resort`, it keeps idle memory that could not make enough room.
   Taken grow(Lane& lane, Request request, const Viewpoint& viewpoint, Effort utmost,
              bool last_resort);
-  /// Gives back about `bytes` of idle memory, or all there is.
-  void shrink(std::uint64_t bytes, const Viewpoint& viewpoint);
+  /// Gives back about `bytes` of idle memory, or all there is, but never more than `most`.
+  void shrink(std::uint64_t bytes, const Viewpoint& viewpoint, std::uint64_t most = unbounded);
   /// Gives back idle memory beyond `keep_bytes`, and address ranges with nothing mapped.
-  void trim(std::uint64_t keep_bytes, const Viewpoint& viewpoint);
+  void trim(std::uint64_t keep_bytes, const Viewpoint& viewpoint, std::uint64_t most = unbounded);
 
   /// Memory that other threads are mapping or giving back is in no lane, so a failure at that time
   /// is not final. Waits briefly for them; false if there were none.
@@ -98,7 +100,9 @@ class Heap {
   bool add_reservation(SizeClass size_class, std::uint64_t at_least, std::uint64_t shared_bytes);
   void release_unused_reservations();
   void carry_out(Errand& errand, Stop& stop) noexcept;
-  void give_back(std::uint64_t bytes, std::uint64_t keep_bytes, const Viewpoint& viewpoint);
+  void give_back(std::uint64_t bytes, std::uint64_t keep_bytes, const Viewpoint& viewpoint,
+                 std::uint64_t most = unbounded);
+  bool gain_idle(const Plan& plan, Stop& stop);
 
   Source& source_;
   std::atomic<std::uint64_t> max_shared_{unbounded};

@@ -31,8 +31,10 @@ enum class Rank : int {
   trace,
   team,
   mpi,
+  mapping,
   // These may not: a driver call that finds its device lost takes every stream's lock.
   stream,
+  reservation,
   pool_attach,
   heap,
   lane,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <vector>
 
 namespace oarlock::base {
@@ -51,5 +52,7 @@ struct Allocator {
 
 template <class T>
 using Vector = std::vector<T, Allocator<T>>;
+template <class Key, class Value>
+using Map = std::map<Key, Value, std::less<>, Allocator<std::pair<const Key, Value>>>;
 
 }  // namespace oarlock::base

@@ -12,6 +12,8 @@
 
 namespace oarlock::detail {
 
+class Reservation;
+
 /// What the race checker remembers of a buffer.
 class BufferHistory {
  public:
@@ -52,6 +54,7 @@ struct alignas(64) BufferRecord : base::FreeNode {
   void* block = nullptr;           ///< The source's own.
   Progress* stream = nullptr;
   order::Tick fence = 0;  ///< The memory's previous owner is done once `stream` completes this.
+  Reservation* reservation = nullptr;  ///< Null unless its pages come and go.
   bool read_only = false;
   std::string label;
 
@@ -65,7 +68,7 @@ struct alignas(64) BufferRecord : base::FreeNode {
 
   BufferHistory* history = nullptr;  ///< The race checker's, under its lock.
 
-  /// With no uses, not read-only, and every other field as its last owner left it.
+  /// With no uses or reservation, not read-only, and every other field as its last owner left it.
   static BufferRecord& take() {
     auto* spare = static_cast<BufferRecord*>(base::FreeList<BufferRecord>::take());
     return spare != nullptr ? *spare : *new BufferRecord;

@@ -123,7 +123,7 @@ bool PoolState::could_ever_fit(std::uint64_t bytes) {
   std::uint64_t other_kind = 0;
   for (const auto& sibling : siblings()) {
     if (sibling->is_staging) continue;
-    (sibling->options.kind == options.kind ? same_kind : other_kind) += sibling->demand().live;
+    (sibling->options.kind == options.kind ? same_kind : other_kind) += sibling->claimed_bytes();
   }
   return bytes <= minus_or_zero(source_.device_cap(), same_kind) &&
          bytes <= minus_or_zero(source_.machine_cap(), same_kind + other_kind);
@@ -131,7 +131,7 @@ bool PoolState::could_ever_fit(std::uint64_t bytes) {
 
 Buffer allocate_or_throw(PoolState& pool, const Wish& wish) {
   BufferRecord* record = pool.allocate(wish);
-  if (record == nullptr) pool.throw_out_of_memory(wish.bytes, wish.options.label);
+  if (record == nullptr) pool.throw_out_of_memory(wish.bytes, wish.options);
   return record->own();
 }
 

@@ -35,6 +35,21 @@ const PoolOptions& Pool::options() const { return state_->options; }
 PoolStats Pool::stats() const { return in_this_process(*state_).stats(); }
 void Pool::reset_peaks() const { in_this_process(*state_).reset_peaks(); }
 void Pool::trim(std::uint64_t keep_bytes) const { in_this_process(*state_).trim(keep_bytes); }
+std::vector<LabelUsage> Pool::usage() const { return in_this_process(*state_).usage(); }
+
+std::optional<View> Pool::find_raw(const void* address, std::size_t bytes) const {
+  return in_this_process(*state_).raw.find(address, bytes);
+}
+
+std::vector<Pool> Device::pools() const {
+  std::vector<Pool> pools;
+  const auto memory = open_memory_of(*this);
+  for (const auto& pool : memory->pools()) {
+    auto handle = pool->is_staging ? nullptr : pool->handle();
+    if (handle) pools.push_back(detail::Internal::wrap<Pool>(std::move(handle)));
+  }
+  return pools;
+}
 
 MemoryInfo Device::memory() const { return open_memory_of(*this)->info(); }
 

@@ -86,6 +86,7 @@ MemoryInfo DeviceMemory::info() {
                                   : limits.total_bytes;
   const arena::Shape shape = Geometry::of(session_, {}).shape;
   info.granularity_bytes = shape.page_bytes != 0 ? shape.page_bytes : shape.granule_bytes;
+  if (session_.device.has(Feature::virtual_memory)) info.page_bytes = limits.page_bytes;
   return info;
 }
 
@@ -190,6 +191,7 @@ bool DeviceMemory::close() noexcept try {
     session_.reaper.drain_finished();
     if (pool->has_lanes()) return false;
     pool->give_back_idle(0);
+    if (!pool->reservations.all().empty()) return false;
   }
   return true;
 } catch (const std::bad_alloc&) {

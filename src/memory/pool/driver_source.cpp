@@ -25,7 +25,7 @@ Geometry Geometry::of(Session& session, const PoolOptions& options) {
 
   arena::Shape& shape = geometry.shape;
   shape.base_alignment = geometry.alignment;
-  shape.initial_bytes = aligned(options.initial_bytes);
+  shape.initial_bytes = aligned(std::max(options.initial_bytes, options.guaranteed_bytes));
   shape.growth_bytes = aligned(options.growth_bytes);
   shape.granule_bytes = aligned(on_device ? std::max(limits.granularity_bytes, arena::unit) : 4096);
   // A limit that is no multiple of the alignment must still admit an initial size equal to it.
@@ -94,7 +94,14 @@ std::uint64_t DriverSource::shared_room() const noexcept {
   for (const Budget* shared : {device_budget_, machine_budget_}) {
     if (cap_of(shared) != arena::unbounded) room = std::min(room, shared->room());
   }
-  return room;
+  return room != arena::unbounded ? room + unused_floor() : room;
+}
+
+void DriverSource::set_floor(std::uint64_t bytes) noexcept {
+  const std::lock_guard lock(mutex_);
+  const std::uint64_t unused = unused_floor();
+  floor_ = bytes;
+  refund_shared(unused - unused_floor());
 }
 
 arena::Headroom DriverSource::headroom() {
@@ -102,7 +109,7 @@ arena::Headroom DriverSource::headroom() {
   std::uint64_t physical = shared_room();
   if (on_device()) {
     if (memory_.limit() != arena::unbounded) {
-      headroom = {std::min(headroom.bytes, memory_.budget.room()), true};
+      headroom = {std::min(headroom.bytes, memory_.budget.room() + unused_floor()), true};
     }
     std::optional<std::uint64_t> free;
     unless_refused([&] { free = memory_.driver_free(); });
@@ -129,10 +136,12 @@ bool DriverSource::unless_refused(Call&& call) {
 }
 
 bool DriverSource::charge(std::uint64_t bytes) noexcept {
+  const std::lock_guard lock(mutex_);
+  const std::uint64_t shared = minus_or_zero(bytes, unused_floor());
   if (!budget.charge(bytes)) return false;
-  if (device_budget_ == nullptr || device_budget_->charge(bytes)) {
-    if (machine_budget_ == nullptr || machine_budget_->charge(bytes)) return true;
-    if (device_budget_ != nullptr) device_budget_->refund(bytes);
+  if (device_budget_ == nullptr || device_budget_->charge(shared)) {
+    if (machine_budget_ == nullptr || machine_budget_->charge(shared)) return true;
+    if (device_budget_ != nullptr) device_budget_->refund(shared);
   }
   budget.refund(bytes);
   ++device_refusals;
@@ -167,7 +176,13 @@ bool DriverSource::keeps_reserve(std::uint64_t bytes) {
 }
 
 void DriverSource::refund(std::uint64_t bytes) noexcept {
+  const std::lock_guard lock(mutex_);
+  const std::uint64_t unused = unused_floor();
   budget.refund(bytes);
+  refund_shared(bytes - (unused_floor() - unused));
+}
+
+void DriverSource::refund_shared(std::uint64_t bytes) noexcept {
   if (device_budget_ != nullptr) device_budget_->refund(bytes);
   if (machine_budget_ != nullptr) machine_budget_->refund(bytes);
 }

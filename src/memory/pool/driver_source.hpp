@@ -51,8 +51,16 @@ class DriverSource final : public arena::Source {
   std::uint64_t tightest_cap() const noexcept {
     return std::min({budget.cap(), device_cap(), machine_cap()});
   }
-  /// What is left under those two.
+  /// What is left under those two, for this pool.
   std::uint64_t shared_room() const noexcept;
+  /// The pool counts against those two with at least this much, whatever it holds at the moment.
+  std::uint64_t floor() const noexcept { return floor_; }
+  /// It is no higher than what the pool holds, or than it was.
+  void set_floor(std::uint64_t bytes) noexcept;
+  /// How much the pool could give back and still hold its floor.
+  std::uint64_t above_floor() const noexcept {
+    return floor_ != 0 ? minus_or_zero(reserved, floor_) : arena::unbounded;
+  }
   /// The same for pools that compete for the device's memory.
   const void* shared_budget() const noexcept {
     if (staging_) return this;
@@ -79,11 +87,13 @@ class DriverSource final : public arena::Source {
   static std::uint64_t cap_of(const Budget* shared) noexcept {
     return shared != nullptr ? shared->cap() : arena::unbounded;
   }
+  std::uint64_t unused_floor() const noexcept { return minus_or_zero(floor_, budget.charged()); }
   bool charge(std::uint64_t bytes) noexcept;
   bool keeps_reserve(std::uint64_t bytes);
   bool try_unmap(const Allocation& allocation, arena::Range offsets, bool warn) noexcept;
   bool unmap(Allocation& allocation, arena::Range offsets) noexcept;
   void refund(std::uint64_t bytes) noexcept;
+  void refund_shared(std::uint64_t bytes) noexcept;
   void allocate(Allocation& allocation);
   void deallocate(const Allocation& allocation) noexcept;
 
@@ -95,7 +105,9 @@ class DriverSource final : public arena::Source {
   Budget* const device_budget_;
   Budget* const machine_budget_;
   std::atomic<std::uint64_t> slack_{0};    // added to each segment once one has come misaligned
-  base::Mutex<base::Rank::fields> mutex_;  // guards the next, and what is stuck in each reservation
+  std::atomic<std::uint64_t> floor_{0};
+  // Guards the next, changes to the floor and the charges, and what is stuck in each reservation.
+  base::Mutex<base::Rank::fields> mutex_;
   std::string refusal_;
 };
 

@@ -78,6 +78,11 @@ inline void PoolLane::count_out(std::unique_lock<decltype(lock)>& held,
   if (was_last) depart();
 }
 
+void PoolLane::count_out() noexcept {
+  std::unique_lock held(lock);
+  count_out(held, nullptr);
+}
+
 void PoolLane::release(BufferRecord& record, order::Tick tick) noexcept {
   if (!record.uses.empty() || !pool->frees_are_plain || tracing()) [[unlikely]] {
     return release_with_care(record, tick);

@@ -49,6 +49,8 @@ class alignas(64) PoolLane final : public MemorySource, public arena::Lane {
     return open_in.load(std::memory_order_acquire) == pool_id;
   }
   void release(BufferRecord& record, order::Tick tick) noexcept override;
+  /// A live buffer that has no block here has gone.
+  void count_out() noexcept;
 
   // Hold the lock for the next five.
 

@@ -40,6 +40,7 @@ void PoolState::drop() noexcept {
   if (session->inherited()) return;
   raw.clear();
   dropped_ = true;
+  source_.set_floor(0);
   PoolLane* departing = nullptr;
   for_each_lane(Stop(heap_), [&](PoolLane& lane) {
     if (lane.close()) lane.next_departing = std::exchange(departing, &lane);
@@ -133,6 +134,7 @@ bool PoolState::refresh() {
 }
 
 void PoolState::add_to(Backlog& backlog) {
+  reservations.add_to(backlog);
   RecordQueue done;
   for_each_lane(Stop(heap_), [&](PoolLane& lane) {
     lane.collect(done, Look::thorough);
@@ -148,6 +150,7 @@ Backlog PoolState::measure_backlog() {
 
 Backlog PoolState::whole_backlog() {
   Backlog backlog;
+  reservations.add_to(backlog);
   for_each_lane(Stop(heap_), [&](PoolLane& lane) { lane.add_all_to(backlog); });
   return backlog;
 }

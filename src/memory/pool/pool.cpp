@@ -49,24 +49,28 @@ PoolState::PoolState(Session& owner, PoolOptions given, bool staging)
 std::shared_ptr<PoolState> PoolState::create(Session& session, PoolOptions options,
                                              CreationLock* held, bool staging) {
   check_kind(options.kind);
-  const std::uint64_t initial = options.initial_bytes;
+  const std::uint64_t guaranteed = options.guaranteed_bytes;
+  const std::uint64_t initial = std::max(options.initial_bytes, guaranteed);
   if (options.limit_bytes && initial > *options.limit_bytes) {
     base::fail(ErrorCode::invalid_argument,
-               "{}: a pool's initial size, {} ({} bytes), is above its limit, {} ({} bytes)",
-               session.device.id, format_bytes(initial), initial,
+               "{}: a pool's {} size, {} ({} bytes), is above its limit, {} ({} bytes)",
+               session.device.id, initial == guaranteed ? "guaranteed" : "initial", format_bytes(initial), initial,
                format_bytes(*options.limit_bytes), *options.limit_bytes);
   }
   const auto pool = std::make_shared<PoolState>(session, std::move(options), staging);
   std::shared_ptr<PoolState> handle(
       pool.get(), [kept = pool](PoolState* /*same*/) mutable { std::exchange(kept, {})->drop(); });
   pool->handles_ = handle;
-  if (initial != 0 && !pool->reserve_initial(held)) pool->throw_out_of_memory(initial, {});
+  if (initial != 0 && !pool->reserve_initial(initial, held)) {
+    pool->throw_out_of_memory(initial, {}, initial == guaranteed ? "guarantee" : "allocate");
+  }
+  pool->source_.set_floor(std::min(guaranteed, pool->source_.reserved.load()));
   pool->memory_->add_pool(pool);
   return handle;
 }
 
-bool PoolState::reserve_initial(CreationLock* held) {
-  if (!could_ever_fit(options.initial_bytes)) return false;
+bool PoolState::reserve_initial(std::uint64_t bytes, CreationLock* held) {
+  if (!could_ever_fit(bytes)) return false;
   try {
     if (heap_.reserve_initial()) return true;
     give_back_idle(0);
@@ -80,6 +84,26 @@ bool PoolState::reserve_initial(CreationLock* held) {
   }
   give_back_idle(0);
   return false;
+}
+
+void PoolState::restore_floor() noexcept try {
+  // A search may have given memory back to make room for itself. The last one comes here.
+  const auto shortfall = [&] {
+    return searches_ == 0 ? minus_or_zero(source_.floor(), source_.reserved) : 0;
+  };
+  const base::HeldLog held_log;
+  for (bool granted = true; granted && shortfall() != 0 && !restoring_floor_.exchange(true);) {
+    const std::uint64_t bytes = shortfall();
+    try {
+      granted = bytes == 0 || heap_.stock_up(bytes);
+    } catch (const std::exception&) {  // other pools still cannot take it
+      granted = false;
+    }
+    restoring_floor_ = false;
+    if (dropped_) give_back_idle(0);
+  }
+} catch (const std::bad_alloc&) {
+  put_off(nullptr);
 }
 
 std::string PoolState::describe() const {
@@ -115,10 +139,11 @@ bool PoolState::has_lanes() { return Stop(heap_, Stop::Reach::one).lane_count() 
 PoolStats PoolState::stats() {
   RecordQueue done;
   Backlog backlog;
+  reservations.add_to(backlog);
   const Stop stop(heap_);
   PoolStats stats{.in_use_bytes = meter.in_use(),
                   .peak_in_use_bytes = meter.peak(),
-                  .reserved_bytes = source_.reserved,
+                  .reserved_bytes = std::max(source_.reserved.load(), source_.floor()),
                   .allocations = meter.additions(),
                   .driver_allocations = source_.driver_allocations,
                   .refusals = refusals_,
@@ -139,18 +164,22 @@ void PoolState::reset_peaks() {
   source_.peak_reserved = source_.reserved.load();
 }
 
-void PoolState::shrink(std::uint64_t bytes) {
+void PoolState::shrink(std::uint64_t bytes, bool below_floor) {
   const base::HeldLog held_log;
   resume_departures();
   whole_backlog().poll();
   collect(Look::thorough);
-  heap_.shrink(bytes, Outlook());
+  reservations.give_back();
+  heap_.shrink(bytes, Outlook(), below_floor ? arena::unbounded : source_.above_floor());
+  restore_floor();
 }
 
 void PoolState::give_back_idle(std::uint64_t keep_bytes) {
   const base::HeldLog held_log;
   collect(Look::thorough);
-  heap_.trim(keep_bytes, Outlook());
+  reservations.give_back();
+  heap_.trim(keep_bytes, Outlook(), source_.above_floor());
+  restore_floor();
   if (tracing()) trace_use();
 }
 

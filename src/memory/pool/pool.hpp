@@ -15,6 +15,7 @@
 #include "memory/pool/driver_source.hpp"
 #include "memory/pool/lane.hpp"
 #include "memory/pool/raw.hpp"
+#include "memory/pool/reservation.hpp"
 
 namespace oarlock::detail {
 
@@ -50,12 +51,15 @@ class PoolState final : public std::enable_shared_from_this<PoolState> {
   const PoolOptions options;
   UseMeter meter;
   RawBuffers raw;
+  Reservations reservations;
   /// Lanes that are due to depart, and that some thread is about to hand to the reaper.
   std::atomic<int> departures{0};
 
   /// `pool "kv"`.
   [[nodiscard]] std::string describe() const;
   [[nodiscard]] long handle_count() const noexcept { return handles_.use_count(); }
+  /// Null once the last one has gone.
+  [[nodiscard]] std::shared_ptr<PoolState> handle() const noexcept { return handles_.lock(); }
   [[nodiscard]] std::uint64_t live_buffers();
   [[nodiscard]] arena::Demand demand();
   [[nodiscard]] bool has_lanes();
@@ -73,12 +77,15 @@ class PoolState final : public std::enable_shared_from_this<PoolState> {
 
   // ---- report.cpp ----
 
-  [[noreturn]] void throw_out_of_memory(std::uint64_t bytes, std::string_view label);
+  [[noreturn]] void throw_out_of_memory(std::uint64_t bytes, const AllocateOptions& asked,
+                                        std::string_view action = "allocate");
+  [[nodiscard]] std::vector<LabelUsage> usage();
 
   // ---- pool.cpp ----
 
-  /// Gives back about `bytes` of idle memory, or all there is. Waits for nothing.
-  void shrink(std::uint64_t bytes);
+  /// Gives back about `bytes` of idle memory, or all there is. Waits for nothing. Only the pool's
+  /// own need may take it `below_floor`, and restore_floor() must follow.
+  void shrink(std::uint64_t bytes, bool below_floor = false);
   void trim(std::uint64_t keep_bytes);
   void give_back_idle(std::uint64_t keep_bytes);
 
@@ -97,9 +104,14 @@ class PoolState final : public std::enable_shared_from_this<PoolState> {
   class Outlook;
   class Search;
   struct Census;
+  friend Reservation;
 
   PoolLane& lane_for(Progress& stream);
-  bool reserve_initial(CreationLock* held);
+  bool reserve_initial(std::uint64_t bytes, CreationLock* held);
+  /// Takes idle memory from the driver until the pool holds its guarantee again, if it can.
+  void restore_floor() noexcept;
+  /// What other pools cannot have, however little of it is live.
+  std::uint64_t claimed_bytes() { return std::max(demand().live, source_.floor()); }
   void drop() noexcept;
   void give_back_after_drop() noexcept;
   /// PoolLane::collect on the lanes that the look takes in.
@@ -143,6 +155,8 @@ class PoolState final : public std::enable_shared_from_this<PoolState> {
   std::weak_ptr<PoolState> handles_;
   std::atomic<bool> dropped_{false};
   std::atomic<std::uint64_t> refusals_{0};
+  std::atomic<int> searches_{0};  // under way, in a pool with a floor
+  std::atomic<bool> restoring_floor_{false};
   Stalls stalls_;
 
   base::Mutex<base::Rank::pool_attach> attach_mutex_;   // guards the rest

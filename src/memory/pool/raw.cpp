@@ -1,13 +1,14 @@
 #include "memory/pool/raw.hpp"
 
-#include <bit>
-
 #include "memory/claims.hpp"
 
 namespace oarlock::detail {
 
 RawBuffers::Entry::~Entry() {
-  for (const auto& other : others) Internal::record(buffer)->note_use(*other, other->frontier());
+  for (const auto& other : others) {
+    Internal::record(buffer)->note_use(*other, other->frontier());
+    Internal::record(buffer)->unpin();
+  }
 }
 
 RawBuffers::Shard& RawBuffers::shard_of(void* address) noexcept {
@@ -18,25 +19,36 @@ RawBuffers::Shard& RawBuffers::shard_of(void* address) noexcept {
 void RawBuffers::keep(void* address, Buffer buffer) {
   Shard& shard = shard_of(address);
   const std::lock_guard lock(shard.lock);
-  shard.entries[address].buffer = std::move(buffer);
+  Entry& entry = shard.entries[address];
+  try {
+    if (shard.by_address) shard.by_address->emplace(address, buffer);
+  } catch (...) {
+    shard.entries.erase(address);
+    throw;
+  }
+  entry.buffer = std::move(buffer);
 }
 
 bool RawBuffers::record_stream(void* address, const std::shared_ptr<Progress>& handle) {
   Shard& shard = shard_of(address);
+  Claims claims;
   std::unique_lock lock(shard.lock);
-  const auto found = shard.entries.find(address);
+  auto found = shard.entries.find(address);
   if (found == shard.entries.end()) return false;
   Entry& entry = found->second;
   const View view = entry.buffer;
   if (Internal::record(view)->stream == handle.get()) return true;
   if (std::ranges::find(entry.others, handle) != entry.others.end()) return true;
-  // The free notes the uses, and must not need memory for that. Nothing else can name the buffer.
-  Internal::record(view)->uses.reserve(std::bit_ceil(entry.others.size() + 1));
-  entry.others.push_back(handle);
+  BufferRecord& record = claims.add({view}, "record_stream").record();
   lock.unlock();
-  Claims claims;
-  claims.add({view}, "record_stream");
+  // The free notes the uses, and must not need memory for that. This makes room for one for each
+  // pin, and so does any other work that names the buffer.
   claims.follow_previous_owners(*handle);
+  lock.lock();
+  found = shard.entries.find(address);
+  if (found == shard.entries.end()) return false;
+  found->second.others.push_back(handle);
+  static_cast<void>(record.try_pin(Internal::generation(view)));  // the entry has its Buffer
   return true;
 }
 
@@ -44,12 +56,34 @@ bool RawBuffers::free(void* address) {
   Shard& shard = shard_of(address);
   std::unique_lock lock(shard.lock);
   const auto entry = shard.entries.extract(address);
+  if (shard.by_address) shard.by_address->erase(address);
   lock.unlock();
   return !entry.empty();
 }
 
+std::optional<View> RawBuffers::find(const void* address, std::size_t bytes) {
+  for (Shard& shard : shards_) {
+    const std::lock_guard lock(shard.lock);
+    if (!shard.by_address) {
+      std::map<const void*, View> sorted;
+      for (const auto& [start, entry] : shard.entries) sorted.emplace(start, entry.buffer);
+      shard.by_address = std::move(sorted);
+    }
+    const auto after = shard.by_address->upper_bound(address);
+    if (after == shard.by_address->begin()) continue;
+    const auto& [start, whole] = *std::prev(after);
+    const std::size_t offset =
+        reinterpret_cast<std::uintptr_t>(address) - reinterpret_cast<std::uintptr_t>(start);
+    if (offset < whole.size() && bytes <= whole.size() - offset) return whole.slice(offset, bytes);
+  }
+  return std::nullopt;
+}
+
 void RawBuffers::clear() noexcept {
-  for (Shard& shard : shards_) shard.entries.clear();
+  for (Shard& shard : shards_) {
+    shard.by_address.reset();
+    shard.entries.clear();
+  }
 }
 
 }  // namespace oarlock::detail

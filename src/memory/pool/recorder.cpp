@@ -4,7 +4,10 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
+#include <cinttypes>
+#include <cstdio>
 #include <map>
 #include <set>
 #include <system_error>
@@ -59,10 +62,14 @@ void Recorder::open() {
   write("op,id,bytes,stream\n", lock);
 }
 
+std::size_t Recorder::number_of(std::uint64_t stream_id) {
+  const std::lock_guard lock(mutex_);
+  return stream_numbers_.try_emplace(stream_id, stream_numbers_.size()).first->second;
+}
+
 void Recorder::allocated(const BufferRecord& record) {
+  const std::size_t stream = number_of(record.stream->id());
   std::unique_lock lock(mutex_);
-  const std::size_t stream =
-      stream_numbers_.try_emplace(record.stream->id(), stream_numbers_.size()).first->second;
   const std::string fields = base::format(",{},{},{}\n", next_id_++, record.size, stream);
   const std::string row = "alloc" + fields;
   live_.emplace(&record, "free" + fields);
@@ -72,6 +79,30 @@ void Recorder::allocated(const BufferRecord& record) {
 void Recorder::freed(const BufferRecord& record) noexcept {
   std::unique_lock lock(mutex_);
   if (const auto row = live_.extract(&record)) write(row.mapped(), lock);
+}
+
+void Recorder::committed(const void* reservation, arena::Range pages, std::uint64_t page_bytes,
+                         std::size_t stream) noexcept {
+  const base::MustNotFail they_are_mapped;
+  for (std::uint64_t offset = pages.begin; offset < pages.end; offset += page_bytes) {
+    Lock lock(mutex_);
+    write("alloc", pages_[{reservation, offset}] = {next_id_++, page_bytes, stream}, lock);
+  }
+}
+
+void Recorder::decommitted(const void* reservation, arena::Range pages,
+                           std::uint64_t page_bytes) noexcept {
+  for (std::uint64_t offset = pages.begin; offset < pages.end; offset += page_bytes) {
+    Lock lock(mutex_);
+    write("free", pages_.extract({reservation, offset}).mapped(), lock);
+  }
+}
+
+void Recorder::write(const char* operation, const Page& page, Lock& lock) noexcept {
+  std::array<char, 80> row{};
+  std::snprintf(row.data(), row.size(), "%s,%" PRIu64 ",%" PRIu64 ",%" PRIu64 "\n", operation,
+                page.id, page.bytes, page.stream);
+  write(row.data(), lock);
 }
 
 void Recorder::write(std::string_view row, Lock& lock) {

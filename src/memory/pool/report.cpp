@@ -1,4 +1,4 @@
-// The out-of-memory report.
+// What is in use, and the out-of-memory report.
 
 #include <map>
 
@@ -22,11 +22,23 @@ struct PoolState::Census {
   };
   std::map<std::string, Group> groups;
 
-  std::string lines() const {
-    constexpr std::size_t most_lines = 8;
+  void add(const std::string& label, std::uint64_t bytes) {
+    Group& group = groups[label];
+    group.bytes += bytes;
+    ++group.count;
+    group.largest = std::max(group.largest, bytes);
+  }
+
+  std::vector<std::pair<std::string, Group>> largest_first() const {
     std::vector<std::pair<std::string, Group>> sorted(groups.begin(), groups.end());
     std::stable_sort(sorted.begin(), sorted.end(),
                      [](const auto& a, const auto& b) { return a.second.bytes > b.second.bytes; });
+    return sorted;
+  }
+
+  std::string lines() const {
+    constexpr std::size_t most_lines = 8;
+    const auto sorted = largest_first();
     std::string text = sorted.empty() ? "" : "\n  largest live buffers, by label:";
     for (std::size_t i = 0; i < std::min(sorted.size(), most_lines); ++i) {
       const auto& [label, group] = sorted[i];
@@ -45,19 +57,29 @@ struct PoolState::Census {
 };
 
 void PoolState::add_live_buffers(Census& census) {
+  for (const auto& reservation : reservations.all()) {
+    if (const auto bytes = reservation->bytes_in_use()) census.add(reservation->label, *bytes);
+  }
   const Stop stop(heap_);
   for_each_lane(stop, [&](const PoolLane& lane) {
     for (const arena::Arena& arena : lane.arenas) {
       arena.for_each_block([&](const arena::Block* block) {
         if (block->is_free() || block->owner == nullptr) return;
         const auto& record = *static_cast<const BufferRecord*>(block->owner);
-        Census::Group& group = census.groups[record.label];
-        group.bytes += record.size;
-        ++group.count;
-        group.largest = std::max<std::uint64_t>(group.largest, record.size);
+        census.add(record.label, record.size);
       });
     }
   });
+}
+
+std::vector<LabelUsage> PoolState::usage() {
+  Census census;
+  add_live_buffers(census);
+  std::vector<LabelUsage> usage;
+  for (const auto& [label, group] : census.largest_first()) {
+    usage.push_back({label, group.bytes, group.count});
+  }
+  return usage;
 }
 
 /// What stands in the way, and what to do about it.
@@ -124,15 +146,19 @@ std::string PoolState::why_frees_are_pending() {
          "only for those that cannot depend on its own operation";
 }
 
-void PoolState::throw_out_of_memory(std::uint64_t bytes, std::string_view label) {
+void PoolState::throw_out_of_memory(std::uint64_t bytes, const AllocateOptions& asked,
+ std::string_view action) {
   const PoolStats now = stats();
   Census census;
   add_live_buffers(census);
-  std::uint64_t others_in_use = 0, other_kind_in_use = 0, others_reserved = 0;
+  std::uint64_t others_in_use = 0, other_kind_in_use = 0, others_reserved = 0, others_guaranteed = 0;
+  bool any_pending = now.pending_bytes != 0;
   for (const auto& sibling : siblings()) {
     if (sibling->is_staging) continue;
     (sibling->options.kind == options.kind ? others_in_use : other_kind_in_use) +=
-        sibling->demand().live;
+        sibling->claimed_bytes();
+    others_guaranteed += sibling->source_.floor();
+    any_pending = any_pending || (!asked.wait && !sibling->measure_backlog().empty());
     others_reserved += sibling->source_.reserved;
     // Another pool's buffers do not count against this pool's limit.
     if (bytes <= minus_or_zero(source_.budget.cap(), now.in_use_bytes)) {
@@ -140,11 +166,16 @@ void PoolState::throw_out_of_memory(std::uint64_t bytes, std::string_view label)
     }
   }
 
-  std::string text =
-      base::format("{}: cannot allocate {}{} from {}: {}", session->device.id, format_bytes(bytes),
-                   label.empty() ? "" : " for " + base::quoted(label), describe(),
-                   shortage(bytes, now.in_use_bytes + others_in_use,
-                            now.in_use_bytes + others_in_use + other_kind_in_use));
+  const bool would_wait =
+      !asked.wait && any_pending && bytes <= geometry_.max_bytes && could_ever_fit(bytes);
+  const std::string cause =
+      would_wait ? "it would have to wait for queued work that still uses freed memory, and `wait` "
+                   "is false; try again later, or let it wait"
+                 : shortage(bytes, now.in_use_bytes + others_in_use,
+                            now.in_use_bytes + others_in_use + other_kind_in_use);
+  std::string text = base::format(
+      "{}: cannot {} {}{} from {}: {}", session->device.id, action, format_bytes(bytes),
+      asked.label.empty() ? "" : " for " + base::quoted(asked.label), describe(), cause);
   const auto add_line = [&](std::string_view name, std::uint64_t size,
                             const std::string& more = {}) {
     text += base::format("\n  {:<20}{}{}", name, format_bytes(size), more);
@@ -157,6 +188,9 @@ void PoolState::throw_out_of_memory(std::uint64_t bytes, std::string_view label)
   if (now.pending_bytes != 0) add_line("of that, pending:", now.pending_bytes);
   add_line("largest free block:", now.largest_free_bytes);
   if (others_reserved != 0) add_line("in other pools:", others_reserved);
+  if (others_guaranteed != 0) {
+    add_line("guaranteed to them:", others_guaranteed, ", which counts as in use");
+  }
   throw Error(ErrorCode::out_of_memory, text + why_frees_are_pending() + census.lines());
 }
 

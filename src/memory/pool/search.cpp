@@ -11,6 +11,13 @@ namespace {
 /// Other threads may take what a request waited for, so it tries often, but not for ever.
 constexpr int most_rounds = 64;
 
+/// For a request that may not wait: whether some of the work has ended after all.
+bool has_moved(const Backlog& backlog) {
+  backlog.poll();
+  return std::ranges::any_of(backlog.items,
+                             [](const auto& item) { return item.second.first.complete(); });
+}
+
 }  // namespace
 
 int PoolState::Search::Rounds::after_look(const Backlog& backlog) {
@@ -25,7 +32,13 @@ PoolState::Search::Search(PoolState& pool, PoolLane& lane, arena::Request reques
       lane_(lane),
       request_(request),
       wish_(wish),
-      place_(pool.memory_->line, pool.id, pool.source_.shared_budget()) {}
+      place_(pool.memory_->line, pool.id, pool.source_.shared_budget()) {
+  if (has_floor_) ++pool_.searches_;
+}
+
+PoolState::Search::~Search() {
+  if (has_floor_ && --pool_.searches_ == 0) pool_.restore_floor();
+}
 
 arena::Taken PoolState::Search::run() {
   DriverSource& source = pool_.source_;
@@ -36,11 +49,11 @@ arena::Taken PoolState::Search::run() {
     return std::array{pool_.meter.in_use(), pool_.meter.additions(), source.reserved.load()};
   };
   for (int rounds_left = most_rounds;;) {
-    if (may_block_) place_.await_turn();
+    if (!take_turn()) return {};
     const std::uint64_t refusals = source.device_refusals;
     const bool last_resort = last_seen.has_value();
     arena::Taken taken = find_or_grow(last_resort);
-    if (taken.block != nullptr) return taken;
+    if (taken.block != nullptr || declined_) return taken;
     if (!pool_.could_ever_fit(wish_.bytes)) {
       if (widen_effort()) continue;
       return {};
@@ -48,13 +61,69 @@ arena::Taken PoolState::Search::run() {
     const bool device_is_short =
         source.device_refusals != refusals || source.shared_room() < source.budget.room();
     if (device_is_short) taken = at_others_expense(last_resort);
-    if (taken.block != nullptr) return taken;
+    if (taken.block != nullptr || declined_) return taken;
 
-    const bool others_were_moving = pool_.heap_.await_moves();
+    const bool others_were_moving = await_other_threads();
     const auto now = activity();
     if (last_resort && ((now == last_seen && !others_were_moving) || --rounds_left == 0)) return {};
     last_seen = await_frees(device_is_short) || widen_effort() ? std::nullopt : std::optional(now);
   }
+}
+
+bool PoolState::Search::run(Function<bool()> map) {
+  DriverSource& source = pool_.source_;
+  utmost_ = arena::Effort::exact;
+  // With nothing left to wait for, it tries once more, since work may have ended meanwhile.
+  bool last_resort = false;
+  for (int rounds_left = most_rounds;;) {
+    if (!take_turn()) return false;
+    while (may_hold_back_ && (leave_room_for_workspaces() || keep_within_bound())) {
+      if (declined_) return false;
+      pool_.reservations.give_back();
+    }
+    // What is guaranteed is for the pages too, so they take its place before anyone else's.
+    if (has_floor_) pool_.shrink(request_.size, /*below_floor=*/true);
+    const std::uint64_t refusals = source.device_refusals;
+    if (map()) return true;
+    if (!pool_.could_ever_fit(wish_.bytes)) return false;
+    if (map_in_place_of_caches(map)) return true;
+
+    const bool others_were_moving = await_other_threads();
+    if (await_frees(source.device_refusals != refusals || source.shared_room() < request_.size)) {
+      last_resort = false;
+    } else if ((std::exchange(last_resort, true) && !others_were_moving) || --rounds_left == 0) {
+      return false;
+    }
+  }
+}
+
+bool PoolState::Search::map_in_place_of_caches(Function<bool()>& map) {
+  pool_.reservations.give_back();
+  if (map()) return true;
+  for (const std::uint64_t bytes : {request_.size, arena::unbounded}) {
+    pool_.shrink(bytes, /*below_floor=*/true);
+    if (map()) return true;
+    if (pool_.source_.budget.room() < request_.size) continue;  // no other pool could help
+    for (const auto& sibling : pool_.siblings()) sibling->shrink(bytes);
+    if (bytes == arena::unbounded) pool_.session->reaper.drain_finished();
+    if (map()) return true;
+  }
+  return false;
+}
+
+/// False if others are ahead of a request that may not wait.
+bool PoolState::Search::take_turn() {
+  if (!may_block_) return true;
+  if (!wish_.options.wait) return place_.has_turn();
+  place_.await_turn();
+  return true;
+}
+
+/// Memory that they are mapping or giving back, or that waits for their work to get its tick, is
+/// not to be had for a moment. False if there was none.
+bool PoolState::Search::await_other_threads() {
+  const bool held = may_block_ && wish_.options.wait && pool_.reservations.await_holds();
+  return pool_.heap_.await_moves() || held;
 }
 
 /// False if it was the widest already.
@@ -82,15 +151,18 @@ arena::Taken PoolState::Search::from_other_lanes() {
 arena::Taken PoolState::Search::find_or_grow(bool last_resort) {
   while (true) {
     if (const arena::Taken taken = from_own_lane(); taken.block != nullptr) return taken;
+    if (declined_) return {};
     if (may_hold_back_ && leave_room_for_workspaces()) continue;
     if (const arena::Taken taken = from_other_lanes(); taken.block != nullptr) return taken;
     if (request_.size > pool_.source_.tightest_cap()) return {};
+    pool_.reservations.give_back();
     if (!may_hold_back_ || !keep_within_bound()) break;
   }
   if (!std::exchange(observed_, true)) {
     const arena::Demand before = pool_.demand();
-    const std::uint64_t live = before.live + wish_.bytes;
-    pool_.heap_.observe(request_, {live, std::max(live, before.peak_live)});
+    const std::uint64_t outside = pool_.reservations.committed_bytes;
+    const std::uint64_t live = minus_or_zero(before.live, outside) + wish_.bytes;
+    pool_.heap_.observe(request_, {live, std::max(live, minus_or_zero(before.peak_live, outside))});
   }
   const base::HeldLog held_log;
   return pool_.heap_.grow(lane_, request_, Outlook(wish_), utmost_, last_resort);
@@ -146,6 +218,10 @@ bool PoolState::Search::hold_back(Backlog& backlog) {
   if (backlog.empty()) return false;
   may_hold_back_ = holding_back_.after_look(backlog) < 2;
   if (!may_hold_back_) return false;
+  if (!wish_.options.wait) {
+    declined_ = !has_moved(backlog);
+    return true;
+  }
   const Backlog::Outcome outcome = backlog.await(stall_time, [] {});
   if (outcome.hopeless) hopeless_.insert(*outcome.hopeless);
   if (outcome.stalled) {
@@ -171,6 +247,7 @@ bool PoolState::Search::await_frees(bool device_is_short) {
   }
   forget_hopeless(backlog);
   if (backlog.empty()) return false;
+  if (!wish_.options.wait) return awaiting_.after_look(backlog) < most_rounds && has_moved(backlog);
 
   Progress& stream = wish_.stream;
   if (is_workspace_ && !task_.timeline) task_ = {stream.shared_from_this(), wish_.fence_bound};

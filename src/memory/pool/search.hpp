@@ -7,13 +7,18 @@
 
 namespace oarlock::detail {
 
-/// One allocation that its lane could not serve at once, from borrowing to the last resort.
+/// One allocation that its lane could not serve at once, or one commit, from borrowing to the last resort.
 class PoolState::Search {
  public:
   Search(PoolState& pool, PoolLane& lane, arena::Request request, const Wish& wish);
+  Search(const Search&) = delete;
+  Search& operator=(const Search&) = delete;
+  ~Search();
 
   /// No block when everything has been tried.
   arena::Taken run();
+  /// Makes room in the same ways for pages outside the heap, until `map` succeeds.
+  bool run(Function<bool()> map);
 
  private:
   /// Counts how often all the work that was pending at one look has ended since. Other threads can
@@ -31,6 +36,10 @@ class PoolState::Search {
   arena::Taken from_other_lanes();
   arena::Taken find_or_grow(bool last_resort);
   arena::Taken at_others_expense(bool last_resort);
+
+  bool map_in_place_of_caches(Function<bool()>& map);
+  bool take_turn();
+  bool await_other_threads();
 
   bool leave_room_for_workspaces();
   bool keep_within_bound();
@@ -50,7 +59,9 @@ class PoolState::Search {
   bool may_hold_back_ = may_block_ && !pool_.is_staging;
   /// The last effort may strand a small block in a large segment, so pending frees come first.
   arena::Effort utmost_ = may_block_ ? arena::Effort::least : arena::Effort::exact;
+  const bool has_floor_ = pool_.source_.floor() != 0;
   bool observed_ = false, gave_up_ = false;
+  bool declined_ = false;  // it would have been held back, and may not wait
   Rounds holding_back_, awaiting_;
   std::set<std::uint64_t> hopeless_;  // streams, by id
   order::Point task_;                 // of a workspace, once it waits

@@ -34,6 +34,12 @@ const WaitingLine::Place* WaitingLine::Place::one_ahead() const noexcept {
   return nullptr;
 }
 
+bool WaitingLine::Place::has_turn() const {
+  if (line_.empty()) return true;
+  const std::lock_guard lock(line_.mutex_);
+  return one_ahead() == nullptr;
+}
+
 void WaitingLine::Place::await_turn() {
   if (line_.empty()) return;
   std::unique_lock lock(line_.mutex_);

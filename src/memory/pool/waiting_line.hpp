@@ -41,6 +41,8 @@ class WaitingLine::Place {
 
   /// Waits for those ahead. Throws an interruption.
   void await_turn();
+  /// Whether await_turn() would return at once.
+  [[nodiscard]] bool has_turn() const;
   /// It is about to wait for memory, or what it waits for has moved. If the `device_is_short`, it
   /// holds back other pools too. The workspace of the operation at `task` goes to the front.
   void claim(bool device_is_short, const order::Point* task = nullptr);
