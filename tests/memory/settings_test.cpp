@@ -155,6 +155,20 @@ TEST_F(MemorySettings, AMalformedPoolSettingIsAnErrorThatNamesThePart) {
   }
 }
 
+TEST_F(MemorySettings, RecordWritesEachPageOfAReservationAsAnAllocation) {
+  const ScratchFile file;
+  const Device device = device_with("OARLOCK_POOL", "record=" + file.path);
+  const Stream stream(device);
+  Buffer cache = device.pool().reserve(stream, 64 * gib);
+  stream.commit(cache.slice(0, 3 * mib));
+  stream.commit(cache.slice(0, 4 * mib));
+  stream.decommit(cache.slice(2 * mib, 8 * mib));
+  cache = {};
+  EXPECT_EQ(contents_of(file.path),
+            "op,id,bytes,stream\nalloc,0,2097152,0\nalloc,1,2097152,0\nfree,1,2097152,0\n"
+            "free,0,2097152,0\n");
+}
+
 TEST_F(MemorySettings, RecordWritesEachDevicesAllocationsAsTheyHappen) {
   const ScratchFile file;
   const Device device = device_with("OARLOCK_POOL", "record=" + file.path);
