@@ -40,10 +40,12 @@ std::shared_ptr<Sink> LiveStream::start(void* queue) {
   if (queue != nullptr)
     native_queue_ = driver.call_if_possible(&OarlockBackend::native_queue, queue);
   finish_streams_at_exit();
-  // If the count cannot be allocated, this retires the stream, and so gives the queue back.
-  std::shared_ptr<Sink> handle(this, [](LiveStream* stream) { stream->retirement.begin(); });
+  const base::MustNotFail or_the_queue_leaks;
+  std::shared_ptr<Sink> handle(
+      this, [](LiveStream* stream) { stream->retirement.begin(); }, base::Allocator<Sink>());
   handles_ = handle;
   session().add_stream(shared_from_this());
+  if (native_queue_ != nullptr) session().name_stream(native_queue_, *this);
   if (const Error* fault = driver.lost()) throw Error(*fault);
   return handle;
 }
@@ -65,7 +67,7 @@ order::Tick LiveStream::append(EntryPtr& entry, Claims* claims, MarkerPtr* marke
     if (marker != nullptr) after = RaceChecker::now(*this);
   }
   if (tracing() && claims != nullptr) {
-    for (const Claim& claim : claims->items()) entry->run.declared_bytes += claim.size();
+    for (const Claim& claim : claims->items()) entry->run.declared_bytes += claim.touched_bytes();
   }
   const order::Tick tick = entry->run.tick = foreign.next_tick();
   if (claims != nullptr) claims->note_uses(*this, tick);
@@ -102,7 +104,7 @@ void LiveStream::clear_error() {
   EntryPtr entry = one_shot<ClearError>();
   StreamLock lock = monitor.lock();
   const auto old_clock = exchange_clock(order::Clock::after_clearing(clock()));
-  append(entry, nullptr, nullptr, /*may_block=*/false, lock);
+  failures.note_clearing(append(entry, nullptr, nullptr, /*may_block=*/false, lock));
 }
 
 Buffer LiveStream::allocate(MemoryKind kind, std::size_t bytes, const AllocateOptions& options) {

@@ -40,12 +40,16 @@ class WaitCommand : public Command {
     const bool needs_vendor = !complete && way == Way::in_queue;
     const auto event = needs_vendor ? marker_->event : nullptr;
     lock.unlock();
-    if (needs_vendor && !(event && wait_in_queue(stream, work.tick, event))) {
+    const bool fails_later =
+        !complete && carries_failure_ && stream.hidden_faults.could_miss_failure_of(*marker_);
+    if (needs_vendor ? !(event && wait_in_queue(stream, work.tick, event))
+                     : fails_later && stream.queue() == nullptr) {
       work.run.stage = vendor_declined;
       return issue(work);
     }
+    if (fails_later) stream.hidden_faults.note_wait(work.tick, marker_);
     if (failure) stream.failures.fail(work.tick, failure);
-    return needs_vendor ? Step::queued : Step::finished;
+    return needs_vendor || fails_later ? Step::queued : Step::finished;
   }
 
  private:
@@ -62,10 +66,8 @@ class WaitCommand : public Command {
         const StreamLock lock = stream.monitor.lock();
         stream.markers.keep(tick, event);
       }
-      const bool waits = stream.session().driver.try_call(
-          &OarlockBackend::wait_event, stream.queue(), owner.driver.handle(), event->handle);
-      if (waits && carries_failure_) stream.hidden_faults.note_wait(tick, marker_);
-      return waits;
+      return stream.session().driver.try_call(&OarlockBackend::wait_event, stream.queue(),
+                                              owner.driver.handle(), event->handle);
     } catch (...) {  // the clocks count on the wait even so
       stream.failures.fail(tick, current_failure());
       return false;
@@ -92,7 +94,8 @@ class WaitCommand : public Command {
 
 }  // namespace
 
-void LiveStream::append_wait(const order::Point& point, MarkerPtr marker, bool carries_failure) {
+void LiveStream::append_wait(const order::Point& point, MarkerPtr marker, bool carries_failure,
+                             bool on_host) {
   using Way = WaitCommand::Way;
   foreign.check_not_capturing();
   LiveStream& source = of(point);
@@ -101,9 +104,9 @@ void LiveStream::append_wait(const order::Point& point, MarkerPtr marker, bool c
                           (source.session_ == session_ || (!seeded() && !source.seeded()));
   Way way = Way::on_host;
   // A wait for reused memory gives the order, but brings no word of a hidden fault.
-  if (follows(point) && !(carries_failure && source.hidden_faults.possible())) {
+  if (!on_host && follows(point) && !(carries_failure && source.hidden_faults.possible())) {
     way = Way::already_ordered;
-  } else if (one_vendor && queue() != nullptr && source.queue() != nullptr) {
+  } else if (!on_host && one_vendor && queue() != nullptr && source.queue() != nullptr) {
     if (!marker) marker = source.markers.covering(point.tick);
     if (marker) way = Way::in_queue;
   }
@@ -150,6 +153,12 @@ void LiveStream::wait_for(const MarkerPtr& marker) {
 
 void LiveStream::wait_for_reuse(Progress& owner, order::Tick tick) {
   append_wait({owner.shared_from_this(), tick}, nullptr, /*carries_failure=*/false);
+}
+
+void LiveStream::wait_for_end(const order::Point& point) {
+  // Now, because a marker that a worker placed later would cover later work too.
+  if (of(point).queue() != nullptr) static_cast<void>(of(point).markers.covering(point.tick));
+  append_wait(point, nullptr, /*carries_failure=*/false, /*on_host=*/true);
 }
 
 }  // namespace oarlock::detail

@@ -78,6 +78,7 @@ def test_a_part_is_applied(encode, folder, parts, prompt, ids):
         ({"padding": {"strategy": "BatchLongest", "pad_to_multiple_of": 8}}, "padding"),
         ({"added_tokens": added("", "<a>")[1:]}, "has id 265, but its place"),
         ({"added_tokens": added("<a>", "<b>", "xyz")}, "vocab_size is 266"),
+        ({"added_tokens": [{"id": "264", "content": "<a>"}]}, "/added_tokens/0/id"),
         ({"sampler": {}}, "sampler is a part"),
     ],
 )
@@ -99,6 +100,22 @@ def test_without_tokenizer_json_the_smaller_files_say_the_same(encode, folder):
     assert encode("the<a> <b>") == [263, 259, 264, 265]
     folder.use_tokenizer_json()
     assert "make them agree" in encode("the", status=2)
+
+
+@pytest.mark.parametrize(
+    ("options", "token"),
+    [
+        ({"pad_token": "[P]"}, "[P]"),
+        ({"additional_special_tokens": ["<a>", {"content": "[P]"}]}, "[P]"),
+        ({"added_tokens_decoder": {"265": {"content": "[P]"}}}, "[P]"),
+        ({"split_special_tokens": True}, "<a>"),
+    ],
+)
+def test_a_token_that_the_files_disagree_on_is_refused_in_a_prompt(encode, folder, options, token):
+    folder.use_tokenizer_json(added_tokens=added("<a>", special=True))
+    (folder.path / "tokenizer_config.json").write_text(json.dumps(options))
+    assert encode("x") == [120]
+    assert f'whether "{token}" is one token' in encode("x<a>[P]", status=2)
 
 
 def test_an_added_token_that_the_model_writes_is_printed_as_it_reads(gpt2, encode, folder):
