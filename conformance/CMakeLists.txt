@@ -21,6 +21,7 @@ add_library(oarlock_conformance_suite OBJECT
   pools.cpp
   products.cpp
   programs.cpp
+  reservations.cpp
   reuse.cpp
   streams.cpp
   tasks.cpp

@@ -299,7 +299,8 @@ typedef struct OarlockBackend {
   OarlockStatus (*map)(void* device, void* allocation, uint64_t offset, uint64_t bytes,
                        uint64_t piece_bytes);
   OarlockStatus (*unmap)(void* device, void* allocation, uint64_t offset, uint64_t bytes);
-  /* What Task::data gives, where that is not the allocation's address plus the offset. */
+  /* What Task::data gives, where that is not the allocation's address plus the offset. In a
+   * reservation, not all of the range need be mapped. */
   OarlockStatus (*task_address)(void* device, void* allocation, uint64_t offset, uint64_t bytes,
                                 void** address);
 

@@ -50,6 +50,11 @@ class OARLOCK_API View {
             size_ / sizeof(T)};
   }
 
+  /// Of this range: all of it, unless it is from Pool::reserve. Work of oarlock's own on uncommitted
+  /// bytes, and Blocks or Strided that name them, are ErrorCode::invalid_argument at the call. A
+  /// kernel may declare a whole reservation.
+  [[nodiscard]] std::size_t committed_bytes() const;
+
   /// The vendor's allocation, and where this range starts in it.
   [[nodiscard]] void* native_memory() const;
   [[nodiscard]] std::size_t native_offset() const;
@@ -106,6 +111,7 @@ class OARLOCK_API Buffer {
   [[nodiscard]] Device device() const { return view_.device(); }
   [[nodiscard]] MemoryKind kind() const { return view_.kind(); }
   [[nodiscard]] std::size_t size() const noexcept { return view_.size(); }
+  [[nodiscard]] std::size_t committed_bytes() const { return view_.committed_bytes(); }
   operator View() const& noexcept { return view_; }
   operator View() const&& = delete;
   [[nodiscard]] View slice(std::size_t offset, std::size_t bytes) const& {
@@ -189,6 +195,7 @@ class Accesses {
 struct AllocateOptions {
   std::size_t alignment = 0;  ///< A power of two; never less than 256 or the device's own.
   std::string_view label{};   ///< Shown in memory reports, traces and race reports. Copied.
+  bool wait = true;  ///< If false, it fails where it would have waited for other work.
 };
 
 }  // namespace oarlock

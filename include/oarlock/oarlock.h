@@ -121,6 +121,7 @@ typedef struct OarlockMemoryInfo {
   size_t struct_size;
   uint64_t total_bytes, available_bytes, driver_total_bytes, driver_free_bytes, reserved_bytes;
   uint64_t max_allocation_bytes, granularity_bytes;
+  uint64_t page_bytes;
 } OarlockMemoryInfo;
 
 OARLOCK_API OarlockStatus oarlock_backend_count(size_t* count);
@@ -153,6 +154,9 @@ OARLOCK_API OarlockStatus oarlock_device_set_memory_reserve(OarlockDevice* devic
 OARLOCK_API OarlockStatus oarlock_device_pool(OarlockDevice* device, OarlockMemoryKind kind,
                                               OarlockPool** pool);
 OARLOCK_API OarlockStatus oarlock_device_set_pool(OarlockDevice* device, OarlockPool* pool);
+/* Destroy each handle that it gives. */
+OARLOCK_API OarlockStatus oarlock_device_pools(OarlockDevice* device, OarlockPool** items,
+                                               size_t capacity, size_t* count);
 OARLOCK_API OarlockStatus oarlock_device_native_context(OarlockDevice* device, void** context);
 OARLOCK_API OarlockStatus oarlock_device_synchronize(OarlockDevice* device, int64_t timeout);
 OARLOCK_API OarlockStatus oarlock_device_reset(OarlockDevice* device);
@@ -240,12 +244,14 @@ typedef struct OarlockPoolOptions {
   int32_t no_virtual_memory;
   uint64_t limit_bytes; /* 0 for none */
   uint64_t initial_bytes, growth_bytes;
+  uint64_t guaranteed_bytes;
 } OarlockPoolOptions;
 
 typedef struct OarlockAllocateOptions {
   size_t struct_size;
   size_t alignment;
   const char* label;
+  int32_t no_wait; /* fails where it would have waited for other work */
 } OarlockAllocateOptions;
 
 typedef struct OarlockPoolStats {
@@ -283,6 +289,37 @@ OARLOCK_API OarlockStatus oarlock_pool_free_raw(OarlockPool* pool, void* address
 OARLOCK_API OarlockStatus oarlock_pool_stats(OarlockPool* pool, OarlockPoolStats* stats);
 OARLOCK_API OarlockStatus oarlock_pool_reset_peaks(OarlockPool* pool);
 OARLOCK_API OarlockStatus oarlock_pool_trim(OarlockPool* pool, uint64_t keep_bytes);
+/* Sets `found` to 0 unless the range lies inside memory from oarlock_pool_allocate_raw. */
+OARLOCK_API OarlockStatus oarlock_pool_find_raw(OarlockPool* pool, const void* address, size_t bytes,
+                                                OarlockView* view, int32_t* found);
+
+/* A pool's live buffers at one moment, largest label first. */
+typedef struct OarlockUsage OarlockUsage;
+typedef struct OarlockLabelUsage {
+  size_t struct_size;
+  const char* label; /* lasts as long as its OarlockUsage */
+  uint64_t bytes, buffers;
+} OarlockLabelUsage;
+
+OARLOCK_API OarlockStatus oarlock_pool_usage(OarlockPool* pool, OarlockUsage** usage);
+OARLOCK_API OarlockStatus oarlock_usage_count(OarlockUsage* usage, size_t* count);
+OARLOCK_API OarlockStatus oarlock_usage_at(OarlockUsage* usage, size_t index, OarlockLabelUsage* label);
+OARLOCK_API void oarlock_usage_destroy(OarlockUsage* usage);
+
+/* ---- Reservations ---- */
+
+typedef struct OarlockReserveOptions {
+  size_t struct_size;
+  const char* label;
+  size_t page_bytes;
+} OarlockReserveOptions;
+
+OARLOCK_API OarlockStatus oarlock_pool_reserve(OarlockPool* pool, OarlockStream* stream, size_t bytes,
+                                               const OarlockReserveOptions* options, OarlockBuffer** buffer);
+OARLOCK_API OarlockStatus oarlock_stream_commit(OarlockStream* stream, OarlockView range);
+OARLOCK_API OarlockStatus oarlock_stream_try_commit(OarlockStream* stream, OarlockView range, int32_t* committed);
+OARLOCK_API OarlockStatus oarlock_stream_decommit(OarlockStream* stream, OarlockView range);
+OARLOCK_API OarlockStatus oarlock_view_committed_bytes(OarlockView view, size_t* bytes);
 
 /* ---- Streams, tasks and events ---- */
 

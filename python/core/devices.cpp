@@ -39,7 +39,7 @@ void bind_device(nb::module_& module) {
              const MemoryInfo info = without_lock([&] { return device.memory(); });
              return nb::make_tuple(info.total_bytes, info.available_bytes, info.driver_total_bytes,
                                    info.driver_free_bytes, info.reserved_bytes,
-                                   info.max_allocation_bytes, info.granularity_bytes);
+                                   info.max_allocation_bytes, info.granularity_bytes, info.page_bytes);
            })
       .def("set_memory_limit", &Device::set_memory_limit, nb::arg().none(), unlocked)
       .def("set_memory_reserve", &Device::set_memory_reserve, unlocked)
@@ -47,6 +47,7 @@ void bind_device(nb::module_& module) {
           "pool",
           [](const Device& device, int kind) { return device.pool(static_cast<MemoryKind>(kind)); },
           unlocked)
+      .def("pools", &Device::pools, unlocked)
       .def("set_pool", &Device::set_pool, unlocked)
       .def(
           "native_context",

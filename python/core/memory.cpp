@@ -67,13 +67,13 @@ void release_buffer(PyObject* /*self*/, Py_buffer* buffer) noexcept {
 
 // It makes the instance of `type`, the package's Buffer, since calling the class costs far more.
 nb::object allocate(nb::handle type, const Stream& stream, std::size_t bytes, std::size_t alignment,
-                    std::string_view label, bool host) {
+                    std::string_view label, bool host, bool wait) {
   nb::object buffer = nb::inst_alloc(type);
   Memory& memory = *new (nb::inst_ptr<Memory>(buffer)) Memory;
   nb::inst_mark_ready(buffer);
   own(memory, without_lock([&] {
-        return host ? stream.allocate_host(bytes, {alignment, label})
-                    : stream.allocate(bytes, {alignment, label});
+        return host ? stream.allocate_host(bytes, {alignment, label, wait})
+                    : stream.allocate(bytes, {alignment, label, wait});
       }));
   return buffer;
 }
@@ -112,16 +112,23 @@ void bind_lending(nb::module_& module) {
   });
 }
 
+void bind_reservations(nb::module_& module) {
+  module.def("commit", &Stream::commit, unlocked);
+  module.def("try_commit", &Stream::try_commit, unlocked);
+  module.def("decommit", &Stream::decommit, unlocked);
+  module.def("committed_bytes", [](View view) { return view.committed_bytes(); }, unlocked);
+}
+
 void bind_pool(nb::module_& module) {
   bind_handle<Pool>(module, "Pool")
       .def_static(
           "make",
           [](Device device, std::string_view name, int kind, std::optional<std::uint64_t> limit,
-             std::uint64_t initial, std::uint64_t growth, bool virtual_memory) {
+             std::uint64_t initial, std::uint64_t growth, bool virtual_memory, std::uint64_t guaranteed) {
             return Pool(device, {std::string(name), static_cast<MemoryKind>(kind), limit, initial,
-                                 growth, virtual_memory});
+                                 growth, virtual_memory, guaranteed});
           },
-          nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(),
+          nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
           unlocked)
       .def("device", &Pool::device)
       .def("options",
@@ -129,20 +136,48 @@ void bind_pool(nb::module_& module) {
              const PoolOptions& options = pool.options();
              return nb::make_tuple(options.name, static_cast<int>(options.kind),
                                    options.limit_bytes, options.initial_bytes, options.growth_bytes,
-                                   options.virtual_memory);
+                                   options.virtual_memory, options.guaranteed_bytes);
            })
       .def("allocate",
            [](const Pool& pool, Memory& memory, const Stream& stream, std::size_t bytes,
-              std::size_t alignment, std::string_view label) {
+              std::size_t alignment, std::string_view label, bool wait) {
              own(memory, without_lock([&] {
-                   return pool.allocate(stream, bytes, {alignment, label});
+                   return pool.allocate(stream, bytes, {alignment, label, wait});
                  }));
+           })
+      .def("try_allocate",
+           [](const Pool& pool, Memory& memory, const Stream& stream, std::size_t bytes,
+              std::size_t alignment, std::string_view label, bool wait) {
+             auto made = without_lock([&] { return pool.try_allocate(stream, bytes, {alignment, label, wait}); });
+             if (!made) return false;
+             own(memory, std::move(*made));
+             return true;
+           })
+      .def("reserve",
+           [](const Pool& pool, Memory& memory, const Stream& stream, std::size_t bytes,
+              std::string_view label, std::size_t page_bytes) {
+             own(memory, without_lock([&] { return pool.reserve(stream, bytes, {label, page_bytes}); }));
+           })
+      .def("find_raw",
+           [](const Pool& pool, Memory& memory, Address address, std::size_t bytes) {
+             const auto found = pool.find_raw(pointer_at(address), bytes);
+             memory.view = found.value_or(View());
+             return found.has_value();
+           })
+      .def("usage",
+           [](const Pool& pool) {
+             nb::list labels;
+             for (const LabelUsage& one : without_lock([&] { return pool.usage(); })) {
+               // A label from C or C++ need not be UTF-8.
+               labels.append(nb::make_tuple(nb::bytes(one.label.data(), one.label.size()), one.bytes, one.buffers));
+             }
+             return labels;
            })
       .def(
           "allocate_raw",
           [](const Pool& pool, const Stream& stream, std::size_t bytes, std::size_t alignment,
-             std::string_view label) {
-            return address_of(pool.allocate_raw(stream, bytes, {alignment, label}));
+             std::string_view label, bool wait) {
+            return address_of(pool.allocate_raw(stream, bytes, {alignment, label, wait}));
           },
           unlocked)
       .def(
@@ -202,6 +237,7 @@ void bind_memory(nb::module_& module) {
              [](nb::handle object) { return address_of(Bytes(object).span().data()); });
   module.def("bytes_at", bytes_at);
   bind_lending(module);
+  bind_reservations(module);
   bind_pool(module);
 }
 

@@ -60,7 +60,7 @@ from ._errors import (
 )
 from ._gemm import Matrix, gemm, gemm_provider, gemm_support
 from ._parts import Blocks, Piece, Strided
-from ._pool import Pool, PoolStats
+from ._pool import LabelUsage, Pool, PoolStats
 from ._program import Access, Kernel, Program, reads, writes
 from ._stream import Event, Rows, Stream, Task
 from ._support import format_bytes, parse_bytes
@@ -83,6 +83,7 @@ __all__ = [
     "InterruptedError",
     "InvalidArgumentError",
     "Kernel",
+    "LabelUsage",
     "Matrix",
     "MemoryInfo",
     "NotFoundError",

@@ -46,7 +46,8 @@ class Buffer(_core.Memory):
     def stream(self) -> Stream:
         """The allocation's stream, or the one given to `on`."""
         if self._stream is None:
-            raise InvalidArgumentError("the buffer is closed, or is a task's workspace")
+            raise InvalidArgumentError("the buffer is closed, or is a task's workspace or raw memory; "
+ "name a stream with on(stream)")
         return self._stream
 
     @property
@@ -63,6 +64,11 @@ class Buffer(_core.Memory):
     def nbytes(self) -> int:
         """The size in bytes."""
         return self._nbytes
+
+    @property
+    def committed_bytes(self) -> int:
+        """Of this range: all of it, unless it is from `Pool.reserve`."""
+        return _core.committed_bytes(self)
 
     @property
     def dtype(self) -> str:

@@ -57,6 +57,7 @@ class MemoryInfo(NamedTuple):
     reserved_bytes: int
     max_allocation_bytes: int
     granularity_bytes: int
+    page_bytes: int
 
 
 class BackendStatus(NamedTuple):
@@ -138,6 +139,12 @@ class Device(Handle[_core.Device]):
         from ._pool import Pool
 
         return Pool._wrap(self._handle.pool(choose(kind, MEMORY_KINDS, "kind of memory")))
+
+    def pools(self) -> list[Pool]:
+        """Those of both kinds, oldest first. A default pool is made on first use."""
+        from ._pool import Pool
+
+        return [Pool._wrap(handle) for handle in self._handle.pools()]
 
     def set_pool(self, pool: Pool) -> None:
         """Replaces the default pool of `pool`'s kind. Buffers from the old one stay valid."""

@@ -35,10 +35,19 @@ class PoolStats(NamedTuple):
     driver_pieces: int
 
 
+class LabelUsage(NamedTuple):
+    """A pool's live buffers with one label."""
+
+    label: str
+    bytes: int
+    buffers: int
+
+
 class Pool(Handle[_core.Pool]):
     """A caching, stream-ordered allocator for one device and one kind of memory.
 
-    A `growth` of 0 lets the pool choose. Virtual memory is used where the device has it.
+    A `growth` of 0 lets the pool choose. Virtual memory is used where the device has it. The
+    `guaranteed` bytes are reserved at once, and kept from other pools and from `trim`.
     """
 
     __slots__ = ()
@@ -53,6 +62,7 @@ class Pool(Handle[_core.Pool]):
         initial: Size = 0,
         growth: Size = 0,
         virtual_memory: bool = True,
+        guaranteed: Size = 0,
     ) -> None:
         self._handle = _core.Pool.make(
             device_handle(device),
@@ -62,6 +72,7 @@ class Pool(Handle[_core.Pool]):
             parse_bytes(initial),
             parse_bytes(growth),
             virtual_memory,
+            parse_bytes(guaranteed),
         )
 
     @property
@@ -99,21 +110,50 @@ class Pool(Handle[_core.Pool]):
         """Whether it uses virtual memory where the device has it."""
         return self._handle.options()[5]
 
+    @property
+    def guaranteed(self) -> int:
+        """The bytes that it keeps for as long as it lives."""
+        return self._handle.options()[6]
+
     def allocate(
-        self, stream: Stream, size: Size, *, alignment: int = 0, label: str = ""
+        self, stream: Stream, size: Size, *, alignment: int = 0, label: str = "", wait: bool = True
     ) -> Buffer:
-        """Usable at once by work on `stream`, and by work on any stream that declares it."""
+        """Usable at once by work on `stream`, and by work on any stream that declares it.
+
+        Without `wait`, it raises `OutOfMemoryError` where it would have waited for other work.
+        """
         buffer = Buffer()
         buffer._stream, buffer._nbytes = stream, parse_bytes(size)
-        self._handle.allocate(buffer, unwrap(stream, Stream), buffer._nbytes, alignment, label)
+        self._handle.allocate(buffer, unwrap(stream, Stream), buffer._nbytes, alignment, label, wait)
+        return buffer
+
+    def try_allocate(
+        self, stream: Stream, size: Size, *, alignment: int = 0, label: str = "", wait: bool = True
+    ) -> Buffer | None:
+        """As `allocate`, but None in place of `OutOfMemoryError`."""
+        buffer = Buffer()
+        buffer._stream, buffer._nbytes = stream, parse_bytes(size)
+        handle = unwrap(stream, Stream)
+        made = self._handle.try_allocate(buffer, handle, buffer._nbytes, alignment, label, wait)
+        return buffer if made else None
+
+    def reserve(self, stream: Stream, size: Size, *, label: str = "", page_bytes: Size = 0) -> Buffer:
+        """Addresses with no memory behind them until `Stream.commit`.
+
+        Without virtual memory it is an ordinary allocation, wholly committed for ever.
+        """
+        buffer = Buffer()
+        buffer._stream, buffer._nbytes = stream, parse_bytes(size)
+        handle = unwrap(stream, Stream)
+        self._handle.reserve(buffer, handle, buffer._nbytes, label, parse_bytes(page_bytes))
         return buffer
 
     def allocate_raw(
-        self, stream: Stream, size: Size, *, alignment: int = 0, label: str = ""
+        self, stream: Stream, size: Size, *, alignment: int = 0, label: str = "", wait: bool = True
     ) -> int:
         """For other libraries' allocator hooks: an address that is live until `free_raw`."""
         return self._handle.allocate_raw(
-            unwrap(stream, Stream), parse_bytes(size), alignment, label
+            unwrap(stream, Stream), parse_bytes(size), alignment, label, wait
         )
 
     def record_stream(self, address: int, stream: Stream) -> None:
@@ -123,6 +163,22 @@ class Pool(Handle[_core.Pool]):
     def free_raw(self, address: int) -> None:
         """Frees what `allocate_raw` gave. It never blocks."""
         self._handle.free_raw(address)
+
+    def find_raw(self, address: int, size: Size) -> Buffer | None:
+        """A range inside memory from `allocate_raw`, so that work can declare it.
+
+        It does not keep the memory, and has no `stream` but through `Buffer.on`.
+        """
+        buffer = Buffer()
+        buffer._stream, buffer._nbytes = None, parse_bytes(size)
+        return buffer if self._handle.find_raw(buffer, address, buffer._nbytes) else None
+
+    def usage(self) -> list[LabelUsage]:
+        """Live buffers, largest label first. A reservation counts with its committed pages."""
+        return [
+            LabelUsage(label.decode(errors="replace"), size, buffers)
+            for label, size, buffers in self._handle.usage()
+        ]
 
     def stats(self) -> PoolStats:
         """The pool's use now, and its peaks."""

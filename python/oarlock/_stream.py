@@ -229,23 +229,23 @@ class Stream(Handle[_core.Stream]):
         self._handle.set_handle(library, handle)
 
     @blames_itself
-    def allocate(self, size: Size, *, alignment: int = 0, label: str = "") -> Buffer:
+    def allocate(self, size: Size, *, alignment: int = 0, label: str = "", wait: bool = True) -> Buffer:
         """Bytes from the device's default pool, with unspecified contents."""
         try:
             if type(size) is not int or size >> 64:
                 size = parse_bytes(size)
-            buffer = _core.allocate(Buffer, self._handle, size, alignment, label, False)
+            buffer = _core.allocate(Buffer, self._handle, size, alignment, label, False, wait)
         except TypeError as error:
-            blame(Stream.allocate, error, self, size, alignment=alignment, label=label)
+            blame(Stream.allocate, error, self, size, alignment=alignment, label=label, wait=wait)
             raise
         buffer._stream = self
         buffer._nbytes = size
         return buffer
 
-    def allocate_host(self, size: Size, *, alignment: int = 0, label: str = "") -> Buffer:
+    def allocate_host(self, size: Size, *, alignment: int = 0, label: str = "", wait: bool = True) -> Buffer:
         """Host memory for asynchronous copies. The caller may write to it at once."""
         size = parse_bytes(size)
-        buffer = _core.allocate(Buffer, self._handle, size, alignment, label, True)
+        buffer = _core.allocate(Buffer, self._handle, size, alignment, label, True, wait)
         buffer._stream, buffer._nbytes = self, size
         return buffer
 
@@ -263,6 +263,39 @@ class Stream(Handle[_core.Stream]):
             raise InvalidArgumentError(f"a shape has extents from 0 up, not {shape}")
         allocate = (self.allocate, self.allocate_host)[choose(kind, MEMORY_KINDS, "kind of memory")]
         return allocate(math.prod(extents) * element.size, label=label)._shaped(element, extents)
+
+    @blames_itself
+    def commit(self, buffer: Buffer) -> None:
+        """Backs every page of a reservation that the buffer touches, for later work on any stream.
+
+        It may wait for pending frees. After `OutOfMemoryError` nothing has changed.
+        """
+        try:
+            _core.commit(self._handle, buffer)
+        except TypeError as error:
+            blame(Stream.commit, error, self, buffer)
+            raise
+
+    @blames_itself
+    def try_commit(self, buffer: Buffer) -> bool:
+        """As `commit`, but False where that would wait or be out of memory."""
+        try:
+            return _core.try_commit(self._handle, buffer)
+        except TypeError as error:
+            blame(Stream.try_commit, error, self, buffer)
+            raise
+
+    @blames_itself
+    def decommit(self, buffer: Buffer) -> None:
+        """Frees the pages that lie wholly inside the buffer, after earlier work. It never blocks.
+
+        Arrays exported from them must not be touched until they are committed again.
+        """
+        try:
+            _core.decommit(self._handle, buffer)
+        except TypeError as error:
+            blame(Stream.decommit, error, self, buffer)
+            raise
 
     def adopt(self, array: ArrayLike, *, label: str = "", pin: bool = False) -> Buffer:
         """Shares a contiguous array's memory, and keeps it alive until the work on it has ended.

@@ -86,6 +86,12 @@ template <>
 inline constexpr std::size_t first_size<OarlockPoolStats> = offsetof(OarlockPoolStats,
                                                                      pending_bytes);
 template <>
+inline constexpr std::size_t first_size<OarlockMemoryInfo> = offsetof(OarlockMemoryInfo, page_bytes);
+template <>
+inline constexpr std::size_t first_size<OarlockPoolOptions> = offsetof(OarlockPoolOptions, guaranteed_bytes);
+template <>
+inline constexpr std::size_t first_size<OarlockAllocateOptions> = offsetof(OarlockAllocateOptions, no_wait);
+template <>
 inline constexpr std::size_t first_size<OarlockMatrix> = offsetof(OarlockMatrix, batch);
 template <>
 inline constexpr std::size_t first_size<OarlockGemmOptions> = offsetof(OarlockGemmOptions, label);

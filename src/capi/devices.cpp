@@ -142,7 +142,7 @@ OarlockStatus oarlock_device_memory(OarlockDevice* device, OarlockMemoryInfo* in
     const MemoryInfo from = OARLOCK_OF(device).memory();
     write(OARLOCK_NEED(info), {0, from.total_bytes, from.available_bytes, from.driver_total_bytes,
                                from.driver_free_bytes, from.reserved_bytes,
-                               from.max_allocation_bytes, from.granularity_bytes});
+                               from.max_allocation_bytes, from.granularity_bytes, from.page_bytes});
   });
 }
 

@@ -85,7 +85,8 @@ OarlockStatus oarlock_pool_create(OarlockDevice* device, const OarlockPoolOption
         .limit_bytes = given.limit_bytes != 0 ? std::optional(given.limit_bytes) : std::nullopt,
         .initial_bytes = given.initial_bytes,
         .growth_bytes = given.growth_bytes,
-        .virtual_memory = given.no_virtual_memory == 0};
+        .virtual_memory = given.no_virtual_memory == 0,
+ .guaranteed_bytes = given.guaranteed_bytes};
     OARLOCK_GIVE(pool, Pool(OARLOCK_OF(device), own));
   });
 }
@@ -109,7 +110,7 @@ OarlockStatus oarlock_pool_options(OarlockPool* pool, OarlockPoolOptions* option
     const PoolOptions& own = OARLOCK_OF(pool).options();
     write(OARLOCK_NEED(options), {0, own.name.c_str(), static_cast<OarlockMemoryKind>(own.kind),
                                   own.virtual_memory ? 0 : 1, own.limit_bytes.value_or(0),
-                                  own.initial_bytes, own.growth_bytes});
+                                  own.initial_bytes, own.growth_bytes, own.guaranteed_bytes});
   });
 }
 

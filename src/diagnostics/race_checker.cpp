@@ -239,6 +239,12 @@ std::vector<Moment> RaceChecker::last_uses(BufferRecord& record) {
   return moments;
 }
 
+void RaceChecker::forget(BufferRecord& record, std::uint64_t begin, std::uint64_t end) noexcept {
+  const std::lock_guard lock(*checker_lock);
+  const auto* buffer = static_cast<const CheckedBuffer*>(record.history);
+  if (buffer != nullptr) buffer->history().forget(buffer->begin() + begin, buffer->begin() + end);
+}
+
 void RaceChecker::stream_waited(Sink& stream, const Moment& moment) {
   if (!moment) return;
   const std::lock_guard lock(*checker_lock);

@@ -21,6 +21,8 @@ class RaceChecker {
 
   /// Of each stream that has named the buffer.
   static std::vector<Moment> last_uses(BufferRecord& record);
+  /// Those bytes of the buffer have been freed.
+  static void forget(BufferRecord& record, std::uint64_t begin, std::uint64_t end) noexcept;
 
   /// Later work on the stream comes after the moment.
   static void stream_waited(Sink& stream, const Moment& moment);

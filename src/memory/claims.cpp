@@ -102,7 +102,8 @@ Claim& Claims::add(const Access& access, std::string_view use) {
                "{}: {} was adopted through a const pointer, so it can only be read", use,
                claim.describe());
   }
-  if (access.part.index() != 0) check_part(claim, use);
+  names_reservation_ |= record->reservation != nullptr;
+  if (claim.is_part()) check_part(claim, use);
   return claim;
 }
 

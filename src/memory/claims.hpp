@@ -14,9 +14,11 @@ namespace oarlock::detail {
 struct Claim {
   Access access;
   Location location;  ///< Of the whole view.
+  std::uint64_t hold = 0;  ///< From Reservation::hold, if it has one.
 
   [[nodiscard]] BufferRecord& record() const noexcept { return *Internal::record(access.view); }
   [[nodiscard]] std::size_t size() const noexcept { return access.view.size(); }
+  [[nodiscard]] bool is_part() const noexcept { return access.part.index() != 0; }
   /// Null unless it touches blocks or pieces.
   [[nodiscard]] const Scatter* scatter() const noexcept {
     const Blocks* blocks = std::get_if<Blocks>(&access.part);
@@ -76,13 +78,43 @@ class Claims {
   void follow_previous_owners(Progress& stream) const;
   void note_uses(Progress& stream, order::Tick tick) const noexcept;
   void release() noexcept {
+    if (names_reservation_) [[unlikely]] {
+      end_holds();
+    }
     for (const Claim& claim : items_) claim.record().unpin();
     items_.clear();
   }
 
+  // ---- Reservations: reserved_claims.cpp ----
+
+  /// Which claims must have all their bytes committed.
+  enum class Need : char {
+    all,    ///< The work is oarlock's own.
+    parts,  ///< It is the program's, which may declare a whole reservation and touch less.
+    none,   ///< Its maker has checked.
+  };
+  Need need = Need::all;
+
+  [[nodiscard]] bool names_reservation() const noexcept { return names_reservation_; }
+  /// Keeps the pages that are committed now from going elsewhere before release().
+  void hold_pages() noexcept;
+  /// Throws ErrorCode::invalid_argument.
+  void require_committed(std::string_view operation) const;
+  /// Makes `stream` wait for the work that had these pages before their last decommit.
+  void follow_earlier_users(Progress& stream) const;
+  /// All three, for work that is about to get its tick.
+  void admit_reserved(Progress& stream, std::string_view operation);
+
  private:
+  void end_holds() noexcept;
+
+  bool names_reservation_ = false;
   base::SmallVector<Claim, 6> items_;
 };
+
+/// For those bytes of the claim's buffer, which `who` needs.
+[[noreturn]] void refuse_uncommitted(const Claim& claim, std::uint64_t begin, std::uint64_t end,
+                                     std::string_view who);
 
 enum class Reach {
   library,  ///< The device's own memory, or a peer's.

@@ -26,6 +26,8 @@ struct Region {
   /// For adopted memory that several of the vendor's pins hold between them: the rising offsets at
   /// which one ends and the next begins. No copy of the vendor's may cross one.
   std::span<const std::uint64_t> seams{};
+  /// For memory from Pool::reserve: the size of its pages, any of which may be unmapped.
+  std::uint64_t hole_bytes = 0;
 };
 
 /// Where a range of memory starts.
@@ -74,6 +76,10 @@ struct Span {
     return count == 0 || bytes == 0 ? 0 : (count - 1) * pitch + bytes;
   }
   [[nodiscard]] bool dense() const noexcept { return count <= 1 || pitch == bytes; }
+  /// Whether an unmapped page could lie between two rows.
+  [[nodiscard]] bool may_cross_holes() const noexcept {
+    return start.region->hole_bytes != 0 && !dense() && pitch - bytes >= start.region->hole_bytes;
+  }
   [[nodiscard]] Location row(std::uint64_t index) const noexcept { return start + index * pitch; }
 };
 

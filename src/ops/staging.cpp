@@ -30,6 +30,7 @@ struct Transfer {
       : stream(LiveStream::of(handle)), name(name), access(access) {
     const Claim& claim = pinned.add(access, name);
     location = claim.location;
+    if (pinned.names_reservation()) pinned.require_committed(name);
     if (bytes != claim.size()) {
       base::fail(ErrorCode::invalid_argument,
                  "{}: the host range has {} bytes and the view {}; slice them to one size", name,

@@ -38,7 +38,9 @@ bool copy_by_vendor(Work& work, Session& session, const Span& destination, const
     return taken;
   };
   const std::uint64_t limit = transfer_limit(session);
-  if (source.count > 1 && source.count * source.bytes <= limit &&
+  // A vendor may check all the addresses from the first row to the last.
+  if (source.count > 1 && source.count * source.bytes <= limit && !source.may_cross_holes() &&
+      !destination.may_cross_holes() &&
       offer(destination.start, source.start, source.bytes, source.count)) {
     return true;
   }

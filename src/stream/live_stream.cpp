@@ -80,9 +80,16 @@ order::Tick LiveStream::append(EntryPtr& entry, Claims* claims, MarkerPtr* marke
   return tick;
 }
 
+inline void LiveStream::prepare(const Entry& entry, Claims& claims) {
+  if (claims.names_reservation()) [[unlikely]] {
+    claims.admit_reserved(*this, entry.command->name());
+  }
+  claims.follow_previous_owners(*this);
+}
+
 order::Tick LiveStream::enqueue(EntryPtr&& entry, Claims* claims, MarkerPtr* marker) {
   if (exposed()) foreign.check_not_capturing();
-  if (claims != nullptr) claims->follow_previous_owners(*this);
+  if (claims != nullptr) prepare(*entry, *claims);
   StreamLock lock = monitor.lock();
   markers.cover_awaited(lock);
   const order::Tick tick = append(entry, claims, marker, /*may_block=*/false, lock);
@@ -92,7 +99,7 @@ order::Tick LiveStream::enqueue(EntryPtr&& entry, Claims* claims, MarkerPtr* mar
 
 bool LiveStream::run_if_idle(EntryPtr entry, Claims& claims, MarkerPtr* marker) {
   if (seeded() || exposed() || inside_task()) return false;
-  claims.follow_previous_owners(*this);
+  prepare(*entry, claims);
   StreamLock lock = monitor.lock();
   if (fifo.issuer() != Fifo::Issuer::none || completed() < enqueued()) return false;
   entry->run.on_host = true;

@@ -111,6 +111,7 @@ class LiveStream final : public Sink {
     return foreign.frontier();
   }
 
+  void prepare(const Entry& entry, Claims& claims);
   order::Tick append(EntryPtr& entry, Claims* claims, MarkerPtr* marker, bool may_block,
                      StreamLock& lock);
   void append_wait(const order::Point& point, MarkerPtr marker, bool carries_failure,

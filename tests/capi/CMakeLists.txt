@@ -8,6 +8,7 @@ list(JOIN functions "\n" functions)
 file(CONFIGURE OUTPUT status_functions.h CONTENT "${functions}\n")
 
 oarlock_add_test(capi_test SOURCES boundary_test.cpp capabilities_test.cpp raw_pointers_test.cpp
+    reservations_test.cpp
   lending_test.cpp parts_test.cpp LIBRARIES oarlock::oarlock)
 target_include_directories(capi_test PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 oarlock_use_fakes(capi_test cuda)

@@ -140,6 +140,22 @@ void serving_1() {
               {&pages_before[9 * page_bytes], &pages_before[10 * page_bytes]});
 }
 
+void serving_2() {
+  const Device device = sim::add_device();
+  const Stream stream(device);
+  const Pool pool(device);
+#include "serving_2.inc"
+  CHECK(cache.committed_bytes() == 0 && pool.stats().peak_in_use_bytes == sequence.size());
+}
+
+void serving_3() {
+  const Device device = sim::add_device();
+  const Stream stream(device);
+  const std::size_t bytes = mib;
+#include "serving_3.inc"
+  CHECK(logits && activations.stats().reserved_bytes == 64 * mib);
+}
+
 void simulator_1() {
 #include "simulator_1.inc"
   std::array<float, 1> first{};
@@ -175,7 +191,7 @@ int main(int count, char** words) {
   const std::map<std::string, void (*)()> scenes{
       SCENE(cambricon_1), SCENE(collectives_1), SCENE(concepts_1), SCENE(cpu_1),
       SCENE(cuda_1),      SCENE(gemm_1),        SCENE(memory_1),   SCENE(opencl_1),
-      SCENE(simulator_1), SCENE(sophgo_1),      SCENE(sophgo_2),   SCENE(serving_1)};
+      SCENE(simulator_1), SCENE(sophgo_1),      SCENE(sophgo_2),   SCENE(serving_1), SCENE(serving_2), SCENE(serving_3)};
   if (count != 2 || !scenes.contains(words[1])) {
     std::fputs("This block of the manual has no scene; add one to tests/manual/scenes.cpp\n",
                stderr);

@@ -1,5 +1,6 @@
 oarlock_add_test(memory_test
-  SOURCES backlog_test.cpp device_limits_test.cpp pool_test.cpp reuse_test.cpp settings_test.cpp
+  SOURCES backlog_test.cpp device_limits_test.cpp pool_test.cpp reservation_test.cpp reuse_test.cpp
+    settings_test.cpp
   LIBRARIES oarlock)
 
 if(OARLOCK_BUILD_CLI)

@@ -4,6 +4,7 @@
 
 #include "campaigns.hpp"
 #include "fakes/control.h"
+#include "growing_cache.hpp"
 #include "harness.hpp"
 
 namespace oarlock::soak {
@@ -59,6 +60,7 @@ void representative_program(Device device, Device peer) {
   second.download(between_rows, wide.slice(256, sizeof between_rows));
   require(between_rows[0] == 0x01020304, "the fill is wrong");
   if (device.supports(Feature::gemm) != Support::none) multiply(first);
+  grow_and_shrink(first, second, device.pool());
   static_cast<void>(device.memory());
   for (const Stream& stream : {first, second, beside}) stream.synchronize();
 }

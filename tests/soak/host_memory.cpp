@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "campaigns.hpp"
+#include "growing_cache.hpp"
 #include "harness.hpp"
 #include "host_faults.hpp"
 
@@ -87,6 +88,7 @@ void compute(Possessions& own) {
 
 void run(Possessions& own) {
   move_bytes(own);
+  grow_and_shrink(own.first, own.second, Pool(own.device, {.guaranteed_bytes = 4 * mib}));
   compute(own);
 }
 

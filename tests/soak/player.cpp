@@ -121,6 +121,7 @@ std::optional<Buffer> Player::new_buffer(std::size_t size) {
 
 void Player::allocate() {
   const std::size_t size = 1 + dice_.below(stage_.largest_buffer >> dice_.below(4));
+  if (dice_.one_in(24)) return reserve(size);
   std::optional<Buffer> buffer = new_buffer(size);
   if (!buffer) {
     ++stage_.refusals;
@@ -131,6 +132,29 @@ void Player::allocate() {
   const Part all{buffers_.back(), 0, size};
   ++stage_.operations;
   dice_.one_in(2) ? fill(all) : upload(all);
+}
+
+void Player::reserve(std::size_t size) {
+  const Stream& stream = order_.streams[any_stream()];
+  if (stream.device().supports(Feature::virtual_memory) == Support::none) return;
+  buffers_.push_back({stream.device().pool().reserve(stream, size), Bytes(size), {}, true});
+  renew(buffers_.back());
+}
+
+// Forgets all earlier uses, so only the library keeps the new contents from those that are pending.
+void Player::renew(Modelled& reservation) {
+  order_.streams[any_stream()].decommit(reservation.buffer);
+  reservation.uses = {};
+  const Stream& stream = order_.streams[any_stream()];
+  try {
+    if (!stream.try_commit(reservation.buffer)) stream.commit(reservation.buffer);
+  } catch (const Error& error) {
+    require(stage_.limited && error.code() == ErrorCode::out_of_memory, error.what());
+    ++stage_.refusals;
+    if (&reservation != &buffers_.back()) std::swap(reservation, buffers_.back());
+    return buffers_.pop_back();
+  }
+  fill({reservation, 0, reservation.model.size()});
 }
 
 // Often with a reader still to come, on any stream, which memory reused too early would upset.
@@ -357,7 +381,10 @@ void Player::tend() {
 void Player::step() {
   const std::size_t choice = dice_.below(100);
   if (buffers_.empty() || (choice < 24 && buffers_.size() < most_buffers)) return allocate();
-  if (choice < 40) return free();
+  if (choice < 40) {
+    Modelled& chosen = dice_.among(buffers_);
+    return chosen.reserved ? renew(chosen) : free();
+  }
   if (choice < 62) return copy(any_part());
   if (choice < 68) return fill(any_part());
   if (choice < 73) return upload(any_part());

@@ -15,6 +15,7 @@ struct Modelled {
   Buffer buffer;
   Bytes model;
   Uses uses{};
+  bool reserved = false;  ///< It has pages that can be decommitted.
 };
 
 /// What the threads of one program share.
@@ -71,6 +72,8 @@ class Player {
 
   std::optional<Buffer> new_buffer(std::size_t size);
   void allocate();
+  void reserve(std::size_t size);
+  void renew(Modelled& reservation);
   void free();
   void upload(Part part);
   void download(Part part);

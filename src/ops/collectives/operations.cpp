@@ -88,6 +88,7 @@ class Submission {
   [[nodiscard]] Span source() const { return range(request.source, request.source_bytes); }
 
   void enqueue() {
+    if (claims_.names_reservation()) claims_.require_committed(request.name());
     stream_.foreign.check_not_capturing();
     Buffer outgoing;
     // In an exchange, the new bytes may arrive before the old ones have left.
