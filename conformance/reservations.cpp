@@ -183,7 +183,7 @@ PROMISE("reserve: a graph survives growth, and is refused while it lacks pages")
   const Hold hold(other);
   other.replay(graph, {only(0)});
   stream.decommit(cache.buffer);
-  CHECK_FAILS(invalid_argument, stream.replay(graph, {only(2)})).naming("not committed");
+  CHECK_FAILS(invalid_argument, stream.replay(graph, {only(0)})).naming("not committed");
   CHECK(cache.pool.stats().pending_bytes >= 2 * cache.page);
   hold.release();
   other.synchronize();

@@ -35,6 +35,7 @@ enum class Rank : int {
   mapping,
   // These may not: a driver call that finds its device lost takes every stream's lock.
   stream,
+  graph,
   reservation,
   pool_attach,
   heap,

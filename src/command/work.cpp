@@ -29,11 +29,13 @@ View Work::workspace(std::size_t bytes) {
       workspaces_.push_back(std::move(*best));
       spares.erase(best);
     } else {
-      equipment.drop_spare_workspaces(tick - 1);
+      if (!equipment.captured) {
+        equipment.drop_spare_workspaces(run.behind_own_work ? tick : tick - 1);
+      }
       lock.unlock();  // while it waits for memory, this thread may run other streams' work
-      Buffer fresh = allocate_workspace(stream, bytes, tick);
+      Buffer fresh = stream.workspace(bytes, tick);
       lock.lock();
-      spares.reserve(std::bit_ceil(workspaces_.size() + 1));  // for the destructor
+      spares.reserve(std::bit_ceil(spares.size() + workspaces_.size() + 1));  // for the destructor
       workspaces_.push_back(std::move(fresh));
     }
     own = workspaces_.end() - 1;

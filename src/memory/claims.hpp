@@ -4,6 +4,7 @@
 
 #include "base/small_vector.hpp"
 #include "memory/buffer_record.hpp"
+#include "memory/origin.hpp"
 #include "memory/scatter.hpp"
 #include "order/bytes.hpp"
 
@@ -13,7 +14,8 @@ namespace oarlock::detail {
 /// adding that again gives the same claim.
 struct Claim {
   Access access;
-  Location location;  ///< Of the whole view.
+  Location location;               ///< Of the whole view.
+  const Origin* origin = nullptr;  ///< In a replay, the operation that declared it.
   std::uint64_t hold = 0;  ///< From Reservation::hold, if it has one.
 
   [[nodiscard]] BufferRecord& record() const noexcept { return *Internal::record(access.view); }
@@ -49,7 +51,13 @@ struct Claim {
 /// comes either before it, and is refused, or after it, and waits for it.
 class Claims {
  public:
+  /// Refuses every temporary of a recording.
   Claims() noexcept = default;
+  /// For work whose command can be relocated: takes the temporaries of the stream's recording.
+  explicit Claims(const Progress& stream) noexcept : stand_in_(stream.stand_in()) {}
+  /// For a question that needs no memory: takes any temporary.
+  struct AnyTemporary {};
+  explicit Claims(AnyTemporary /*tag*/) noexcept : any_temporary_(true) {}
   Claims(const Claims&) = delete;
   Claims& operator=(const Claims&) = delete;
   ~Claims() { release(); }
@@ -85,6 +93,8 @@ class Claims {
     items_.clear();
   }
 
+  SourceLine replayed_at;  ///< For claims that have an origin.
+
   // ---- Reservations: reserved_claims.cpp ----
 
   /// Which claims must have all their bytes committed.
@@ -106,6 +116,8 @@ class Claims {
   void admit_reserved(Progress& stream, std::string_view operation);
 
  private:
+  const Region* stand_in_ = nullptr;
+  bool any_temporary_ = false;
   void end_holds() noexcept;
 
   bool names_reservation_ = false;

@@ -40,6 +40,17 @@ Buffer allocate_past_fifo(PoolState& pool, LiveStream& stream, std::size_t bytes
   }
 }
 
+// Whichever pool is asked, a temporary's memory comes from its graph's.
+Buffer temporary_from(const PoolState& pool, Sink& recording, std::size_t bytes,
+                      const AllocateOptions& options) {
+  if (pool.options.kind == MemoryKind::device && pool.session.get() != &recording.session()) {
+    base::fail(ErrorCode::invalid_argument,
+               "{}: {} cannot allocate for {}; use a stream of the pool's own device",
+               pool.session->device.id, pool.describe(), recording.describe());
+  }
+  return recording.allocate(pool.options.kind, bytes, options);
+}
+
 }  // namespace
 
 Buffer Stream::allocate(std::size_t bytes, AllocateOptions options) const {
@@ -51,19 +62,23 @@ Buffer Stream::allocate_host(std::size_t bytes, AllocateOptions options) const {
 }
 
 Buffer Pool::allocate(const Stream& stream, std::size_t bytes, AllocateOptions options) const {
-  return allocate_for(*state_, {LiveStream::of(stream).prepare_to_allocate(), bytes, options});
+  Sink& sink = Sink::of(stream);
+  if (sink.stand_in() != nullptr) return temporary_from(*state_, sink, bytes, options);
+  return allocate_for(*state_, {LiveStream::of(sink).prepare_to_allocate(), bytes, options});
 }
 
 std::optional<Buffer> Pool::try_allocate(const Stream& stream, std::size_t bytes,
                                          AllocateOptions options) const {
-  const Wish wish{LiveStream::of(stream).prepare_to_allocate(), bytes, options};
+  Sink& sink = Sink::of(stream);
+  if (sink.stand_in() != nullptr) return temporary_from(*state_, sink, bytes, options);
+  const Wish wish{LiveStream::of(sink).prepare_to_allocate(), bytes, options};
   BufferRecord* record = PoolState::allocate_cached(state_->id, wish);
   if (record == nullptr) record = state_->allocate(wish);
   return record != nullptr ? std::optional(record->own()) : std::nullopt;
 }
 
 void* Pool::allocate_raw(const Stream& stream, std::size_t bytes, AllocateOptions options) const {
-  LiveStream& user = LiveStream::of(stream).prepare_to_allocate();
+  LiveStream& user = LiveStream::of(stream, "Pool::allocate_raw").prepare_to_allocate();
   Buffer buffer = user.exposed() || inside_task()
                       ? allocate_past_fifo(*state_, user, bytes, options)
                       : allocate_for(*state_, {user, bytes, options});
@@ -76,7 +91,7 @@ void* Pool::allocate_raw(const Stream& stream, std::size_t bytes, AllocateOption
 void Pool::record_stream(void* address, const Stream& stream) const {
   state_->session->check_process();
   if (address == nullptr) return;
-  ForeignQueue& foreign = LiveStream::of(stream).foreign;
+  ForeignQueue& foreign = LiveStream::of(stream, "Pool::record_stream").foreign;
   foreign.catch_up();
   if (!state_->raw.record_stream(address, Internal::state(stream)))
     throw_not_live(*state_, address);

@@ -220,6 +220,20 @@ Step CopyCommand::issue(Work& work) const {
   return queued ? Step::queued : Step::needs_host;
 }
 
+std::optional<OarlockWorkKind> CopyCommand::queued_as(Session& session) const {
+  const auto is_own = [&](Location side) { return !side.on_host() && &side.owner() == &session; };
+  if (!is_own(destination_.start) && !is_own(source_.start)) return std::nullopt;
+  if (!session.device.has(Feature::async_copy)) return std::nullopt;
+  return OARLOCK_WORK_COPY;
+}
+
+EntryPtr CopyCommand::relocated(const Relocation& moved) const {
+  Span to = destination_, from = source_;
+  to.start = moved(to.start);
+  from.start = moved(from.start);
+  return one_shot<CopyCommand>(name_, to, from);
+}
+
 void CopyCommand::run(Work& work) const {
   const Location to = destination_.start;
   const Location from = source_.start;

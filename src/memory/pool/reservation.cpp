@@ -103,6 +103,12 @@ std::uint64_t Reservation::committed_bytes(Range bytes) {
   return committed_.bytes_in(bytes);
 }
 
+bool Reservation::has_any(View view) {
+  const std::uint64_t begin = Internal::offset(view);
+  const Lock lock(mutex_);
+  return committed_.first_run({begin, begin + view.size()}).has_value();
+}
+
 std::optional<std::uint64_t> Reservation::bytes_in_use() {
   const Lock lock(mutex_);
   return dropped_ ? std::nullopt : std::optional(committed_bytes_);

@@ -46,6 +46,8 @@ class Reservation final : public MemorySource, public std::enable_shared_from_th
   /// The pages go after all work so far on `stream` too. Returns their bytes of the buffer.
   Range decommit(Range bytes, Progress& stream);
   [[nodiscard]] std::uint64_t committed_bytes(Range bytes);
+  /// Whether any byte of the view is committed.
+  [[nodiscard]] bool has_any(View view);
 
   /// Some bytes that the claim touches and that are not committed. For code in a `task`, pages that
   /// wait for that task before they leave are still there.

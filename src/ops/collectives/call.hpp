@@ -8,6 +8,7 @@
 
 #include "driver/host.hpp"
 #include "memory/location.hpp"
+#include "memory/origin.hpp"
 
 namespace oarlock::detail::collectives {
 
@@ -43,6 +44,7 @@ struct Call {
 /// A call and its memory. A broadcast's two sides are the same.
 struct Request : Call {
   Location destination, source;
+  std::shared_ptr<const Origin> origin{};  ///< In a replay.
 };
 
 /// How a call meets that of a peer which it needs.
