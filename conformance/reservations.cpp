@@ -139,12 +139,14 @@ PROMISE("reserve: work that needs uncommitted bytes is refused at the call") {
   refused(ATTEMPT(stream.zero(edge)));
   refused(ATTEMPT(stream.upload(edge, bytes)));
   refused(ATTEMPT(stream.download(bytes, edge)));
-  refused(ATTEMPT(stream.copy_pieces(cache.buffer, plain, std::vector<Piece>{{0, 0, 8}, {page, 8, 8}})));
+  refused(ATTEMPT(
+      stream.copy_pieces(cache.buffer, plain, std::vector<Piece>{{0, 0, 8}, {page, 8, 8}})));
   refused(ATTEMPT(Communicator::local({device})[0].broadcast(stream, edge, 0)));
   refused(ATTEMPT(stream.call({reads(cache.buffer, Blocks(page, std::vector{2, 3}))}, [] {})));
   refused(ATTEMPT(stream.submit({writes(cache.buffer, Strided{2, 8, page})}, [](Task&) {})));
   if (device.backend() == "cpu") refused(ATTEMPT(edge.host<char>()));
-  if (has(device, Feature::gemm)) refused(ATTEMPT(gemm(stream, {edge, 2, 2}, {plain, 2, 2}, {plain, 2, 2})));
+  if (has(device, Feature::gemm))
+    refused(ATTEMPT(gemm(stream, {edge, 2, 2}, {plain, 2, 2}, {plain, 2, 2})));
 
   stream.submit({writes(cache.buffer)},
                 [all = View(cache.buffer)](Task& task) { CHECK(task.data(all) != nullptr); });

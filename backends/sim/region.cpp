@@ -137,8 +137,8 @@ void Region::unmap(Range range) {
       refuse(range, "cannot be unmapped: queued work uses them");
     }
   }
-  for (const std::uint64_t edge :
-       {range.begin, range.end}) {  // all that can fail for want of `new`
+  const base::MustNotFail or_the_pages_would_be_lost;
+  for (const std::uint64_t edge : {range.begin, range.end}) {
     split(backed_, edge);
     split(mapped_, edge);
   }

@@ -3,10 +3,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <list>
-#include <map>
 #include <memory>
 #include <mutex>
 
+#include "base/reserve.hpp"
 #include "base/sizes.hpp"
 
 namespace oarlock::backend::sim {
@@ -55,7 +55,7 @@ class Region {
   struct Run {  // adjacent pieces of one size
     std::uint64_t end, piece_bytes;
   };
-  using Runs = std::map<std::uint64_t, Run>;  // by their beginning
+  using Runs = base::Map<std::uint64_t, Run>;  // by their beginning
 
   static void split(Runs& runs, std::uint64_t offset);
   static void erase(Runs& runs, Range range);

@@ -162,7 +162,8 @@ Claim Device::claim_matrix(const OarlockBackendMatrix& matrix, std::int64_t rows
   }
   // The pages between its rows need not be mapped.
   void* start = nullptr;
-  static_cast<Device*>(memory.device)->task_address(memory.allocation, memory.offset, extent, &start);
+  static_cast<Device*>(memory.device)
+      ->task_address(memory.allocation, memory.offset, extent, &start);
   return claim(memory, columns * element_bytes);
 }
 

@@ -50,9 +50,9 @@ class OARLOCK_API View {
             size_ / sizeof(T)};
   }
 
-  /// Of this range: all of it, unless it is from Pool::reserve. Work of oarlock's own on uncommitted
-  /// bytes, and Blocks or Strided that name them, are ErrorCode::invalid_argument at the call. A
-  /// kernel may declare a whole reservation.
+  /// Of this range: all of it, unless it is from Pool::reserve. Work of oarlock's own on
+  /// uncommitted bytes, and Blocks or Strided that name them, are ErrorCode::invalid_argument at
+  /// the call. A kernel may declare a whole reservation.
   [[nodiscard]] std::size_t committed_bytes() const;
 
   /// The vendor's allocation, and where this range starts in it.
@@ -195,7 +195,7 @@ class Accesses {
 struct AllocateOptions {
   std::size_t alignment = 0;  ///< A power of two; never less than 256 or the device's own.
   std::string_view label{};   ///< Shown in memory reports, traces and race reports. Copied.
-  bool wait = true;  ///< If false, it fails where it would have waited for other work.
+  bool wait = true;           ///< If false, it fails where it would have waited for other work.
 };
 
 }  // namespace oarlock

@@ -293,8 +293,8 @@ OARLOCK_API OarlockStatus oarlock_pool_stats(OarlockPool* pool, OarlockPoolStats
 OARLOCK_API OarlockStatus oarlock_pool_reset_peaks(OarlockPool* pool);
 OARLOCK_API OarlockStatus oarlock_pool_trim(OarlockPool* pool, uint64_t keep_bytes);
 /* Sets `found` to 0 unless the range lies inside memory from oarlock_pool_allocate_raw. */
-OARLOCK_API OarlockStatus oarlock_pool_find_raw(OarlockPool* pool, const void* address, size_t bytes,
-                                                OarlockView* view, int32_t* found);
+OARLOCK_API OarlockStatus oarlock_pool_find_raw(OarlockPool* pool, const void* address,
+                                                size_t bytes, OarlockView* view, int32_t* found);
 
 /* A pool's live buffers at one moment, largest label first. */
 typedef struct OarlockUsage OarlockUsage;
@@ -306,7 +306,8 @@ typedef struct OarlockLabelUsage {
 
 OARLOCK_API OarlockStatus oarlock_pool_usage(OarlockPool* pool, OarlockUsage** usage);
 OARLOCK_API OarlockStatus oarlock_usage_count(OarlockUsage* usage, size_t* count);
-OARLOCK_API OarlockStatus oarlock_usage_at(OarlockUsage* usage, size_t index, OarlockLabelUsage* label);
+OARLOCK_API OarlockStatus oarlock_usage_at(OarlockUsage* usage, size_t index,
+                                           OarlockLabelUsage* label);
 OARLOCK_API void oarlock_usage_destroy(OarlockUsage* usage);
 
 /* ---- Reservations ---- */
@@ -317,10 +318,12 @@ typedef struct OarlockReserveOptions {
   size_t page_bytes;
 } OarlockReserveOptions;
 
-OARLOCK_API OarlockStatus oarlock_pool_reserve(OarlockPool* pool, OarlockStream* stream, size_t bytes,
-                                               const OarlockReserveOptions* options, OarlockBuffer** buffer);
+OARLOCK_API OarlockStatus oarlock_pool_reserve(OarlockPool* pool, OarlockStream* stream,
+                                               size_t bytes, const OarlockReserveOptions* options,
+                                               OarlockBuffer** buffer);
 OARLOCK_API OarlockStatus oarlock_stream_commit(OarlockStream* stream, OarlockView range);
-OARLOCK_API OarlockStatus oarlock_stream_try_commit(OarlockStream* stream, OarlockView range, int32_t* committed);
+OARLOCK_API OarlockStatus oarlock_stream_try_commit(OarlockStream* stream, OarlockView range,
+                                                    int32_t* committed);
 OARLOCK_API OarlockStatus oarlock_stream_decommit(OarlockStream* stream, OarlockView range);
 OARLOCK_API OarlockStatus oarlock_view_committed_bytes(OarlockView view, size_t* bytes);
 

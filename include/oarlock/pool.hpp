@@ -69,7 +69,8 @@ class OARLOCK_API Pool : public detail::Handle<detail::PoolState> {
   [[nodiscard]] std::optional<Buffer> try_allocate(const Stream& stream, std::size_t bytes,
                                                    AllocateOptions options = {}) const;
   /// Addresses with no memory behind them yet, which may exceed the device's size: see
-  /// Stream::commit. Without virtual memory it is an ordinary allocation, wholly committed for ever.
+  /// Stream::commit. Without virtual memory it is an ordinary allocation, wholly committed for
+  /// ever.
   [[nodiscard]] Buffer reserve(const Stream& stream, std::size_t bytes,
                                ReserveOptions options = {}) const;
 

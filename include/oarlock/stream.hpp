@@ -75,18 +75,20 @@ class OARLOCK_API Stream : public detail::Handle<detail::Sink> {
   /// Host memory for asynchronous copies. The caller may write to it at once.
   [[nodiscard]] Buffer allocate_host(std::size_t bytes, AllocateOptions options = {}) const;
 
-  /// For memory from Pool::reserve; any other is always committed, and these three do nothing to it.
+  /// For memory from Pool::reserve; any other is always committed, and these three do nothing to
+  /// it.
   ///
   /// Backs every page that the range touches, for later work on any stream. Committed pages keep
   /// their bytes, and new ones hold anything. They count as in use, and against the limits. It may
-  /// wait for pending frees, as an allocation does. After ErrorCode::out_of_memory nothing has changed.
+  /// wait for pending frees, as an allocation does. After ErrorCode::out_of_memory nothing has
+  /// changed.
   void commit(View range) const;
   /// As commit, but false where that would wait or be out of memory.
   [[nodiscard]] bool try_commit(View range) const;
   /// Frees the pages that lie wholly inside the range; the buffer's end counts as a page's. As with
   /// dropping a Buffer, they are gone for later calls at once, and go elsewhere only after the
-  /// earlier work that named the buffer, on any stream, and all of this stream's. It does not block,
-  /// races with nothing, and clears their history in the race checker.
+  /// earlier work that named the buffer, on any stream, and all of this stream's. It does not
+  /// block, races with nothing, and clears their history in the race checker.
   void decommit(View range) const;
 
   /// Between any two buffers: host, this device, a peer, another vendor's. The sizes must match

@@ -39,7 +39,8 @@ void bind_device(nb::module_& module) {
              const MemoryInfo info = without_lock([&] { return device.memory(); });
              return nb::make_tuple(info.total_bytes, info.available_bytes, info.driver_total_bytes,
                                    info.driver_free_bytes, info.reserved_bytes,
-                                   info.max_allocation_bytes, info.granularity_bytes, info.page_bytes);
+                                   info.max_allocation_bytes, info.granularity_bytes,
+                                   info.page_bytes);
            })
       .def("set_memory_limit", &Device::set_memory_limit, nb::arg().none(), unlocked)
       .def("set_memory_reserve", &Device::set_memory_reserve, unlocked)

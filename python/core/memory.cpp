@@ -116,7 +116,8 @@ void bind_reservations(nb::module_& module) {
   module.def("commit", &Stream::commit, unlocked);
   module.def("try_commit", &Stream::try_commit, unlocked);
   module.def("decommit", &Stream::decommit, unlocked);
-  module.def("committed_bytes", [](View view) { return view.committed_bytes(); }, unlocked);
+  module.def(
+      "committed_bytes", [](View view) { return view.committed_bytes(); }, unlocked);
 }
 
 void bind_pool(nb::module_& module) {
@@ -124,12 +125,13 @@ void bind_pool(nb::module_& module) {
       .def_static(
           "make",
           [](Device device, std::string_view name, int kind, std::optional<std::uint64_t> limit,
-             std::uint64_t initial, std::uint64_t growth, bool virtual_memory, std::uint64_t guaranteed) {
+             std::uint64_t initial, std::uint64_t growth, bool virtual_memory,
+             std::uint64_t guaranteed) {
             return Pool(device, {std::string(name), static_cast<MemoryKind>(kind), limit, initial,
                                  growth, virtual_memory, guaranteed});
           },
-          nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
-          unlocked)
+          nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(),
+          nb::arg(), unlocked)
       .def("device", &Pool::device)
       .def("options",
            [](const Pool& pool) {
@@ -148,7 +150,9 @@ void bind_pool(nb::module_& module) {
       .def("try_allocate",
            [](const Pool& pool, Memory& memory, const Stream& stream, std::size_t bytes,
               std::size_t alignment, std::string_view label, bool wait) {
-             auto made = without_lock([&] { return pool.try_allocate(stream, bytes, {alignment, label, wait}); });
+             auto made = without_lock([&] {
+               return pool.try_allocate(stream, bytes, {alignment, label, wait});
+             });
              if (!made) return false;
              own(memory, std::move(*made));
              return true;
@@ -156,7 +160,9 @@ void bind_pool(nb::module_& module) {
       .def("reserve",
            [](const Pool& pool, Memory& memory, const Stream& stream, std::size_t bytes,
               std::string_view label, std::size_t page_bytes) {
-             own(memory, without_lock([&] { return pool.reserve(stream, bytes, {label, page_bytes}); }));
+             own(memory, without_lock([&] {
+                   return pool.reserve(stream, bytes, {label, page_bytes});
+                 }));
            })
       .def("find_raw",
            [](const Pool& pool, Memory& memory, Address address, std::size_t bytes) {
@@ -169,7 +175,8 @@ void bind_pool(nb::module_& module) {
              nb::list labels;
              for (const LabelUsage& one : without_lock([&] { return pool.usage(); })) {
                // A label from C or C++ need not be UTF-8.
-               labels.append(nb::make_tuple(nb::bytes(one.label.data(), one.label.size()), one.bytes, one.buffers));
+               labels.append(nb::make_tuple(nb::bytes(one.label.data(), one.label.size()),
+                                            one.bytes, one.buffers));
              }
              return labels;
            })

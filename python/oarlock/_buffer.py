@@ -46,8 +46,10 @@ class Buffer(_core.Memory):
     def stream(self) -> Stream:
         """The allocation's stream, or the one given to `on`."""
         if self._stream is None:
-            raise InvalidArgumentError("the buffer is closed, or is a task's workspace or raw memory; "
- "name a stream with on(stream)")
+            raise InvalidArgumentError(
+                "the buffer is closed, or is a task's workspace or raw memory; "
+                "name a stream with on(stream)"
+            )
         return self._stream
 
     @property

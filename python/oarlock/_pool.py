@@ -124,7 +124,9 @@ class Pool(Handle[_core.Pool]):
         """
         buffer = Buffer()
         buffer._stream, buffer._nbytes = stream, parse_bytes(size)
-        self._handle.allocate(buffer, unwrap(stream, Stream), buffer._nbytes, alignment, label, wait)
+        self._handle.allocate(
+            buffer, unwrap(stream, Stream), buffer._nbytes, alignment, label, wait
+        )
         return buffer
 
     def try_allocate(
@@ -137,7 +139,9 @@ class Pool(Handle[_core.Pool]):
         made = self._handle.try_allocate(buffer, handle, buffer._nbytes, alignment, label, wait)
         return buffer if made else None
 
-    def reserve(self, stream: Stream, size: Size, *, label: str = "", page_bytes: Size = 0) -> Buffer:
+    def reserve(
+        self, stream: Stream, size: Size, *, label: str = "", page_bytes: Size = 0
+    ) -> Buffer:
         """Addresses with no memory behind them until `Stream.commit`.
 
         Without virtual memory it is an ordinary allocation, wholly committed for ever.

@@ -230,7 +230,9 @@ class Stream(Handle[_core.Stream]):
         self._handle.set_handle(library, handle)
 
     @blames_itself
-    def allocate(self, size: Size, *, alignment: int = 0, label: str = "", wait: bool = True) -> Buffer:
+    def allocate(
+        self, size: Size, *, alignment: int = 0, label: str = "", wait: bool = True
+    ) -> Buffer:
         """Bytes from the device's default pool, with unspecified contents."""
         try:
             if type(size) is not int or size >> 64:
@@ -243,7 +245,9 @@ class Stream(Handle[_core.Stream]):
         buffer._nbytes = size
         return buffer
 
-    def allocate_host(self, size: Size, *, alignment: int = 0, label: str = "", wait: bool = True) -> Buffer:
+    def allocate_host(
+        self, size: Size, *, alignment: int = 0, label: str = "", wait: bool = True
+    ) -> Buffer:
         """Host memory for asynchronous copies. The caller may write to it at once."""
         size = parse_bytes(size)
         buffer = _core.allocate(Buffer, self._handle, size, alignment, label, True, wait)

@@ -179,18 +179,23 @@ bool Heap::reserve_initial() {
 }
 
 void Heap::give_back(std::uint64_t bytes, std::uint64_t keep_bytes, const Viewpoint& viewpoint,
- std::uint64_t most) {
+                     std::uint64_t most) {
   Stop stop(*this);
   const std::uint64_t page_bytes = policy_.shape().page_bytes;
   const Survey found = survey(page_bytes != 0 ? page_bytes : size_bound - unit, viewpoint, stop);
   std::vector<Range> idle;
+  std::optional<Range> too_large;
   std::uint64_t total = 0;
   for (const Range range : found.idle_ranges()) {
     total += range.size();
-    if (range.size() > most) continue;
-    most -= range.size();
-    idle.push_back(range);
+    if (range.size() <= most) {
+      most -= range.size();
+      idle.push_back(range);
+    } else if (!too_large || range.size() < too_large->size()) {
+      too_large = range;
+    }
   }
+  if (too_large && most >= std::max(page_bytes, Policy::least_step)) idle.push_back(*too_large);
   const Plan plan{.give_back = first_bytes(std::move(idle),
                                            std::min(bytes, total - std::min(total, keep_bytes)))};
   if (plan.give_back.empty()) return;

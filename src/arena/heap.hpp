@@ -74,7 +74,9 @@ class Heap {
   /// Unless this is the `last_resort`, it keeps idle memory that could not make enough room.
   Taken grow(Lane& lane, Request request, const Viewpoint& viewpoint, Effort utmost,
              bool last_resort);
-  /// Gives back about `bytes` of idle memory, or all there is, but never more than `most`.
+  /// Gives back about `bytes` of idle memory, or all there is. It passes `most` only by one piece
+  /// or segment that would otherwise keep a step or more, so that the caller can take a smaller
+  /// one.
   void shrink(std::uint64_t bytes, const Viewpoint& viewpoint, std::uint64_t most = unbounded);
   /// Gives back idle memory beyond `keep_bytes`, and address ranges with nothing mapped.
   void trim(std::uint64_t keep_bytes, const Viewpoint& viewpoint, std::uint64_t most = unbounded);

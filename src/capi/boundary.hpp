@@ -86,11 +86,14 @@ template <>
 inline constexpr std::size_t first_size<OarlockPoolStats> = offsetof(OarlockPoolStats,
                                                                      pending_bytes);
 template <>
-inline constexpr std::size_t first_size<OarlockMemoryInfo> = offsetof(OarlockMemoryInfo, page_bytes);
+inline constexpr std::size_t first_size<OarlockMemoryInfo> = offsetof(OarlockMemoryInfo,
+                                                                      page_bytes);
 template <>
-inline constexpr std::size_t first_size<OarlockPoolOptions> = offsetof(OarlockPoolOptions, guaranteed_bytes);
+inline constexpr std::size_t first_size<OarlockPoolOptions> = offsetof(OarlockPoolOptions,
+                                                                       guaranteed_bytes);
 template <>
-inline constexpr std::size_t first_size<OarlockAllocateOptions> = offsetof(OarlockAllocateOptions, no_wait);
+inline constexpr std::size_t first_size<OarlockAllocateOptions> = offsetof(OarlockAllocateOptions,
+                                                                           no_wait);
 template <>
 inline constexpr std::size_t first_size<OarlockMatrix> = offsetof(OarlockMatrix, batch);
 template <>

@@ -123,7 +123,9 @@ inline Feature feature_from(OarlockFeature feature) {
 
 inline AllocateOptions from_c(const OarlockAllocateOptions* given) {
   const OarlockAllocateOptions options = read(given);
-  return {.alignment = options.alignment, .label = or_empty(options.label), .wait = options.no_wait == 0};
+  return {.alignment = options.alignment,
+          .label = or_empty(options.label),
+          .wait = options.no_wait == 0};
 }
 
 inline StreamOptions from_c(const OarlockStreamOptions* given) {

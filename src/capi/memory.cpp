@@ -86,7 +86,7 @@ OarlockStatus oarlock_pool_create(OarlockDevice* device, const OarlockPoolOption
         .initial_bytes = given.initial_bytes,
         .growth_bytes = given.growth_bytes,
         .virtual_memory = given.no_virtual_memory == 0,
- .guaranteed_bytes = given.guaranteed_bytes};
+        .guaranteed_bytes = given.guaranteed_bytes};
     OARLOCK_GIVE(pool, Pool(OARLOCK_OF(device), own));
   });
 }

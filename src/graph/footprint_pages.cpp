@@ -15,10 +15,11 @@ void require_pages(const Claim& claim, bool may_touch_less, bool needs_some) {
   const auto gap = reservation.missing(claim);
   if (!gap) return;
   const Origin* origin = claim.origin;
-  refuse_uncommitted(claim, gap->begin, gap->end,
-                     origin == nullptr ? "replay: an entry of `only`"
-                                       : base::format("replay: {} ({})", base::quoted(origin->operation),
-                                                      origin->describe()));
+  refuse_uncommitted(
+      claim, gap->begin, gap->end,
+      origin == nullptr
+          ? "replay: an entry of `only`"
+          : base::format("replay: {} ({})", base::quoted(origin->operation), origin->describe()));
 }
 
 }  // namespace

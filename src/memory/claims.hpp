@@ -16,7 +16,7 @@ struct Claim {
   Access access;
   Location location;               ///< Of the whole view.
   const Origin* origin = nullptr;  ///< In a replay, the operation that declared it.
-  std::uint64_t hold = 0;  ///< From Reservation::hold, if it has one.
+  std::uint64_t hold = 0;          ///< From Reservation::hold, if it has one.
 
   [[nodiscard]] BufferRecord& record() const noexcept { return *Internal::record(access.view); }
   [[nodiscard]] std::size_t size() const noexcept { return access.view.size(); }

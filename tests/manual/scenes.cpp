@@ -218,9 +218,10 @@ int main(int count, char** words) {
 #define SCENE(name) \
   { #name, name }
   const std::map<std::string, void (*)()> scenes{
-      SCENE(cambricon_1), SCENE(collectives_1), SCENE(concepts_1), SCENE(cpu_1),    SCENE(cuda_1),
-      SCENE(gemm_1),      SCENE(graphs_1),      SCENE(graphs_2),   SCENE(memory_1), SCENE(opencl_1),
-      SCENE(simulator_1), SCENE(sophgo_1),      SCENE(sophgo_2),   SCENE(serving_1), SCENE(serving_2), SCENE(serving_3)};
+      SCENE(cambricon_1), SCENE(collectives_1), SCENE(concepts_1),  SCENE(cpu_1),
+      SCENE(cuda_1),      SCENE(gemm_1),        SCENE(graphs_1),    SCENE(graphs_2),
+      SCENE(memory_1),    SCENE(opencl_1),      SCENE(simulator_1), SCENE(sophgo_1),
+      SCENE(sophgo_2),    SCENE(serving_1),     SCENE(serving_2),   SCENE(serving_3)};
   if (count != 2 || !scenes.contains(words[1])) {
     std::fputs("This block of the manual has no scene; add one to tests/manual/scenes.cpp\n",
                stderr);

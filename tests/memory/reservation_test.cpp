@@ -112,14 +112,16 @@ TEST_F(Reservation, ATaskReachesEachCommittedPageThroughTheWholeView) {
   const Buffer cache = pool.reserve(stream, 64 * gib);
   for (const std::size_t index : {7, 30000}) {
     stream.commit(pages(cache, index));
-    stream.submit({writes(cache)},
-                  [index, all = View(cache)](Task& task) { task.data<char>(all)[index * page] = 5; });
+    stream.submit({writes(cache)}, [index, all = View(cache)](Task& task) {
+      task.data<char>(all)[index * page] = 5;
+    });
     EXPECT_EQ(first_byte(stream, pages(cache, index)), 5);
   }
 }
 
 TEST_F(Reservation, GemmSkipsTheUncommittedPagesBetweenRowsAndMatrices) {
-  const Buffer cache = pool.reserve(stream, gib), one = stream.allocate(4), out = stream.allocate(8);
+  const Buffer cache = pool.reserve(stream, gib), one = stream.allocate(4),
+               out = stream.allocate(8);
   stream.fill(one, 2.F);
   for (const std::size_t index : {0, 2}) {
     stream.commit(pages(cache, index));
@@ -127,7 +129,8 @@ TEST_F(Reservation, GemmSkipsTheUncommittedPagesBetweenRowsAndMatrices) {
   }
   const std::int64_t far = 2 * page / sizeof(float);
   std::array<float, 2> result{};
-  gemm(stream, {out, 2, 1}, {.data = cache, .rows = 2, .columns = 1, .row_stride = far}, {one, 1, 1});
+  gemm(stream, {out, 2, 1}, {.data = cache, .rows = 2, .columns = 1, .row_stride = far},
+       {one, 1, 1});
   stream.download(result, out);
   EXPECT_EQ(result, (std::array{2.F, 6.F}));
   const auto batch = [&](std::int64_t stride) {
@@ -145,7 +148,8 @@ TEST_F(Reservation, AGraphOverAWholeReservationIsRefusedWhileThatSleeps) {
   const Buffer model = pool.reserve(stream, gib, {.label = "model"});
   stream.commit(pages(model, 0, 2));
   Recording recording(device);
-  recording.stream().submit({reads(model)}, [](Task&) {}, "forward");
+  recording.stream().submit(
+      {reads(model)}, [](Task&) {}, "forward");
   const Graph graph = recording.finish();
   stream.decommit(pages(model, 1));
   stream.replay(graph);
@@ -166,7 +170,8 @@ TEST_F(Reservation, OutlivesItsPoolAndStreamServesAPeerAndHoldsOffAReset) {
     const Buffer adopted = Buffer::adopt(later, pages(cache, 3).data(), 1);
     later.fill(adopted, std::uint8_t{7});
     stream.wait(later);
-    stream.submit({writes(cache)}, [all = View(cache)](Task& task) { ++task.data<char>(all)[3 * page]; });
+    stream.submit({writes(cache)},
+                  [all = View(cache)](Task& task) { ++task.data<char>(all)[3 * page]; });
     EXPECT_EQ(first_byte(stream, pages(cache, 3)), 8);
   }
   EXPECT_THAT([&] { own.reset(); }, FailsWith(ErrorCode::invalid_argument, "1 buffer"));
@@ -212,7 +217,6 @@ TEST(ReservationOnThreads, WorkIsEitherRefusedOrWaitedFor) {
     });
     for (std::size_t turn = 0; turn < 200; ++turn) {
       stream.commit(pages(cache, turn % 2));
-      std::this_thread::yield();
       stream.decommit(cache);
     }
   }
@@ -228,7 +232,8 @@ TEST_F(Reservation, AgreesWithAModelOfItsPages) {
     const std::size_t first = random() % count;
     const std::size_t length = 1 + random() % std::min<std::size_t>(count - first, 6);
     const bool commits = random() % 3 != 0;
-    commits ? stream.commit(pages(cache, first, length)) : stream.decommit(pages(cache, first, length));
+    commits ? stream.commit(pages(cache, first, length))
+            : stream.decommit(pages(cache, first, length));
     std::fill_n(committed.begin() + first, length, commits);
     if (step % 50 == 0) hold ? hold.reset() : void(hold.emplace(stream));
 

@@ -206,6 +206,9 @@ class Sweep {
     const auto gave_up_capture = [](const std::string& text) {
       return contains_any(text, {"replayed one by one"});
     };
+    const auto failed_to_unmap = [](const std::string& text) {
+      return contains_any(text, {"the driver may still hold"});
+    };
     const bool replayed_instead = std::erase_if(complaints, gave_up_capture) > 0;
     if (error) {
       require(victim.has_value(), error->what());
@@ -214,6 +217,8 @@ class Sweep {
       ++reported_;
     } else if (victim && replayed_instead) {
       ++overcome_;
+    } else if (victim && std::ranges::any_of(complaints, failed_to_unmap)) {
+      ++in_release_;
     } else if (victim) {
       judge_silence(*victim);
     }

@@ -104,7 +104,7 @@ class DriverSource final : public arena::Source {
   const bool staging_;
   Budget* const device_budget_;
   Budget* const machine_budget_;
-  std::atomic<std::uint64_t> slack_{0};    // added to each segment once one has come misaligned
+  std::atomic<std::uint64_t> slack_{0};  // added to each segment once one has come misaligned
   std::atomic<std::uint64_t> floor_{0};
   // Guards the next, changes to the floor and the charges, and what is stuck in each reservation.
   base::Mutex<base::Rank::fields> mutex_;

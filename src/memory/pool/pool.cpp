@@ -54,8 +54,9 @@ std::shared_ptr<PoolState> PoolState::create(Session& session, PoolOptions optio
   if (options.limit_bytes && initial > *options.limit_bytes) {
     base::fail(ErrorCode::invalid_argument,
                "{}: a pool's {} size, {} ({} bytes), is above its limit, {} ({} bytes)",
-               session.device.id, initial == guaranteed ? "guaranteed" : "initial", format_bytes(initial), initial,
-               format_bytes(*options.limit_bytes), *options.limit_bytes);
+               session.device.id, initial == guaranteed ? "guaranteed" : "initial",
+               format_bytes(initial), initial, format_bytes(*options.limit_bytes),
+               *options.limit_bytes);
   }
   const auto pool = std::make_shared<PoolState>(session, std::move(options), staging);
   std::shared_ptr<PoolState> handle(

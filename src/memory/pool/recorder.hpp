@@ -51,7 +51,7 @@ class Recorder {
   int file_ = -1;
   std::uint64_t next_id_ = 0;
   std::unordered_map<std::uint64_t, std::size_t> stream_numbers_;
-  std::unordered_map<const BufferRecord*, std::string> live_;  // the row of each free
+  std::unordered_map<const BufferRecord*, std::string> live_;     // the row of each free
   base::Map<std::pair<const void*, std::uint64_t>, Page> pages_;  // by reservation and offset
 };
 

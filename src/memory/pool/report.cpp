@@ -147,11 +147,12 @@ std::string PoolState::why_frees_are_pending() {
 }
 
 void PoolState::throw_out_of_memory(std::uint64_t bytes, const AllocateOptions& asked,
- std::string_view action) {
+                                    std::string_view action) {
   const PoolStats now = stats();
   Census census;
   add_live_buffers(census);
-  std::uint64_t others_in_use = 0, other_kind_in_use = 0, others_reserved = 0, others_guaranteed = 0;
+  std::uint64_t others_in_use = 0, other_kind_in_use = 0, others_reserved = 0,
+                others_guaranteed = 0;
   bool any_pending = now.pending_bytes != 0;
   for (const auto& sibling : siblings()) {
     if (sibling->is_staging) continue;

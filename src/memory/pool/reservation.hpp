@@ -56,9 +56,9 @@ class Reservation final : public MemorySource, public std::enable_shared_from_th
   [[nodiscard]] std::vector<order::Point> earlier_users(const Claim& claim,
                                                         const TaskFrame* task = nullptr);
 
-  /// Work has no tick yet when its pages are checked, so a decommit on another thread could not wait
-  /// for it. Pages that leave during a hold also wait for the uses that are noted before its end.
-  /// Returns a number that is never 0, and that stays the same until pages are decommitted.
+  /// Work has no tick yet when its pages are checked, so a decommit on another thread could not
+  /// wait for it. Pages that leave during a hold also wait for the uses that are noted before its
+  /// end. Returns a number that is never 0, and that stays the same until pages are decommitted.
   [[nodiscard]] std::uint64_t hold() noexcept;
   void end_hold(std::uint64_t hold) noexcept;
 
@@ -112,9 +112,9 @@ class Reservation final : public MemorySource, public std::enable_shared_from_th
 
   Lock::mutex_type mutex_;  // guards the rest
   RunMap<std::monostate> committed_;
-  RunMap<std::monostate> stuck_;        // the driver failed to unmap these
+  RunMap<std::monostate> stuck_;  // the driver failed to unmap these
   RunMap<SharedDeparture> leaving_;
-  RunMap<SharedDeparture> taken_back_;  // committed while they were leaving
+  RunMap<SharedDeparture> taken_back_;                    // committed while they were leaving
   base::Map<std::uint64_t, SharedDeparture> departures_;  // by number
   std::uint64_t committed_bytes_ = 0, last_number_ = 1;
   order::Tick own_tick_ = 0;  // what the last departure awaits of the buffer's own stream

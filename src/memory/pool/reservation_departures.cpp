@@ -98,7 +98,8 @@ void Reservation::give_back_after(const Departure& departure, Lock& lock) noexce
   std::vector<order::Point> after;
   try {
     after.assign(departure.after.begin(), departure.after.end());
-  } catch (const std::bad_alloc&) {  // the pool finds the pages when it next grows, shrinks or trims
+  } catch (
+      const std::bad_alloc&) {  // the pool finds the pages when it next grows, shrinks or trims
     return lock.unlock();
   }
   lock.unlock();

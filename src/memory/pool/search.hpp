@@ -7,7 +7,8 @@
 
 namespace oarlock::detail {
 
-/// One allocation that its lane could not serve at once, or one commit, from borrowing to the last resort.
+/// One allocation that its lane could not serve at once, or one commit, from borrowing to the last
+/// resort.
 class PoolState::Search {
  public:
   Search(PoolState& pool, PoolLane& lane, arena::Request request, const Wish& wish);
