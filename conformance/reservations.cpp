@@ -16,6 +16,9 @@ struct Cache {
 
   static std::size_t page_of(Device device) {
     need(device, Feature::virtual_memory);
+    if (Pool(device).reserve(Stream(device), 1).committed_bytes() != 0) {
+      skip("the driver declines to reserve addresses");
+    }
     return device.memory().page_bytes;
   }
   [[nodiscard]] View pages(std::size_t first, std::size_t count = 1) const {
