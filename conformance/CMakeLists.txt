@@ -24,6 +24,7 @@ add_library(oarlock_conformance_suite OBJECT
   programs.cpp
   reservations.cpp
   reuse.cpp
+  sharing.cpp
   streams.cpp
   tasks.cpp
   threads.cpp

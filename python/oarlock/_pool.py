@@ -116,7 +116,14 @@ class Pool(Handle[_core.Pool]):
         return self._handle.options()[6]
 
     def allocate(
-        self, stream: Stream, size: Size, *, alignment: int = 0, label: str = "", wait: bool = True
+        self,
+        stream: Stream,
+        size: Size,
+        *,
+        alignment: int = 0,
+        label: str = "",
+        wait: bool = True,
+        shareable: bool = False,
     ) -> Buffer:
         """Usable at once by work on `stream`, and by work on any stream that declares it.
 
@@ -125,18 +132,27 @@ class Pool(Handle[_core.Pool]):
         buffer = Buffer()
         buffer._stream, buffer._nbytes = stream, parse_bytes(size)
         self._handle.allocate(
-            buffer, unwrap(stream, Stream), buffer._nbytes, alignment, label, wait
+            buffer, unwrap(stream, Stream), buffer._nbytes, alignment, label, wait, shareable
         )
         return buffer
 
     def try_allocate(
-        self, stream: Stream, size: Size, *, alignment: int = 0, label: str = "", wait: bool = True
+        self,
+        stream: Stream,
+        size: Size,
+        *,
+        alignment: int = 0,
+        label: str = "",
+        wait: bool = True,
+        shareable: bool = False,
     ) -> Buffer | None:
         """As `allocate`, but None in place of `OutOfMemoryError`."""
         buffer = Buffer()
         buffer._stream, buffer._nbytes = stream, parse_bytes(size)
         handle = unwrap(stream, Stream)
-        made = self._handle.try_allocate(buffer, handle, buffer._nbytes, alignment, label, wait)
+        made = self._handle.try_allocate(
+            buffer, handle, buffer._nbytes, alignment, label, wait, shareable
+        )
         return buffer if made else None
 
     def reserve(

@@ -141,6 +141,7 @@ PoolStats PoolState::stats() {
   RecordQueue done;
   Backlog backlog;
   reservations.add_to(backlog);
+  shareables.add_to(backlog);
   const Stop stop(heap_);
   PoolStats stats{.in_use_bytes = meter.in_use(),
                   .peak_in_use_bytes = meter.peak(),

@@ -16,6 +16,7 @@
 #include "memory/pool/lane.hpp"
 #include "memory/pool/raw.hpp"
 #include "memory/pool/reservation.hpp"
+#include "memory/pool/shareables.hpp"
 
 namespace oarlock::detail {
 
@@ -52,6 +53,7 @@ class PoolState final : public std::enable_shared_from_this<PoolState> {
   UseMeter meter;
   RawBuffers raw;
   Reservations reservations;
+  Shareables shareables{*this};
   /// Lanes that are due to depart, and that some thread is about to hand to the reaper.
   std::atomic<int> departures{0};
 
@@ -100,6 +102,7 @@ class PoolState final : public std::enable_shared_from_this<PoolState> {
   void resume_departures() noexcept;
 
  private:
+  friend Shareables;
   using Stop = arena::Heap::Stop;
   class Outlook;
   class Search;

@@ -57,6 +57,8 @@ struct PoolState::Census {
 };
 
 void PoolState::add_live_buffers(Census& census) {
+  shareables.for_each_live(
+      [&](const BufferRecord& record) { census.add(record.label, record.size); });
   for (const auto& reservation : reservations.all()) {
     if (const auto bytes = reservation->bytes_in_use()) census.add(reservation->label, *bytes);
   }

@@ -7,7 +7,8 @@
 
 namespace oarlock::detail {
 
-/// One allocation that its lane could not serve at once, or one commit, from borrowing to the last
+/// One allocation that its lane could not serve at once, or one request for memory outside the
+/// heap, from borrowing to the last
 /// resort.
 class PoolState::Search {
  public:
