@@ -301,7 +301,7 @@ class Stream(Handle[_core.Stream]):
             raise InvalidArgumentError(f"a shape has extents from 0 up, not {shape}")
         on_host = choose(kind, MEMORY_KINDS, "kind of memory") == 1
         size = parse_bytes(math.prod(extents) * element.size)
-        buffer = _core.allocate(Buffer, self._handle, size, 0, label, on_host, shareable)
+        buffer = _core.allocate(Buffer, self._handle, size, 0, label, on_host, True, shareable)
         buffer._stream, buffer._nbytes = self, size
         return buffer._shaped(element, extents)
 
