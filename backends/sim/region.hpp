@@ -3,10 +3,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <list>
-#include <map>
 #include <memory>
 #include <mutex>
 
+#include "base/reserve.hpp"
 #include "base/sizes.hpp"
 
 namespace oarlock::backend::sim {
@@ -41,6 +41,8 @@ class Region {
   void check_one_piece(Range range);
   /// Where the range's bytes really are.
   std::byte* bytes_of(Range range);
+  /// The same for a range that may have unmapped pages, where the host then faults.
+  std::byte* bytes_around_holes(Range range);
 
   struct Remains {
     std::uint64_t mapped_bytes;
@@ -55,12 +57,13 @@ class Region {
   struct Run {  // adjacent pieces of one size
     std::uint64_t end, piece_bytes;
   };
-  using Runs = std::map<std::uint64_t, Run>;  // by their beginning
+  using Runs = base::Map<std::uint64_t, Run>;  // by their beginning
 
   static void split(Runs& runs, std::uint64_t offset);
   static void erase(Runs& runs, Range range);
   static Runs::iterator run_at(Runs& runs, std::uint64_t offset);
   void require_inside(Range range) const;
+  bool is_mapped(Range range);
   void require_mapped(Range range);
   std::byte* back(Range range);
 
@@ -70,6 +73,7 @@ class Region {
   std::byte* backing_ = nullptr;
   Runs mapped_, backed_;
   std::list<Range> claims_;
+  bool backs_at_once_ = false;  // since work may reach any page through an earlier address
   bool retired_ = false;
 };
 

@@ -61,7 +61,7 @@ from ._errors import (
 from ._gemm import Matrix, gemm, gemm_provider, gemm_support
 from ._graph import Graph, GraphInfo
 from ._parts import Blocks, Piece, Strided
-from ._pool import Pool, PoolStats
+from ._pool import LabelUsage, Pool, PoolStats
 from ._program import Access, HostLaunch, Kernel, Program, reads, writes
 from ._recording import Recording
 from ._stream import Event, Rows, Stream, Task
@@ -89,6 +89,7 @@ __all__ = [
     "InterruptedError",
     "InvalidArgumentError",
     "Kernel",
+    "LabelUsage",
     "Matrix",
     "MemoryInfo",
     "NotFoundError",

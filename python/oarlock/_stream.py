@@ -243,7 +243,13 @@ class Stream(Handle[_core.Stream]):
 
     @blames_itself
     def allocate(
-        self, size: Size, *, alignment: int = 0, label: str = "", shareable: bool = False
+        self,
+        size: Size,
+        *,
+        alignment: int = 0,
+        label: str = "",
+        wait: bool = True,
+        shareable: bool = False,
     ) -> Buffer:
         """Bytes from the device's default pool, with unspecified contents.
 
@@ -252,7 +258,9 @@ class Stream(Handle[_core.Stream]):
         try:
             if type(size) is not int or size >> 64:
                 size = parse_bytes(size)
-            buffer = _core.allocate(Buffer, self._handle, size, alignment, label, False, shareable)
+            buffer = _core.allocate(
+                Buffer, self._handle, size, alignment, label, False, wait, shareable
+            )
         except TypeError as error:
             blame(
                 Stream.allocate,
@@ -261,6 +269,7 @@ class Stream(Handle[_core.Stream]):
                 size,
                 alignment=alignment,
                 label=label,
+                wait=wait,
                 shareable=shareable,
             )
             raise
@@ -268,10 +277,12 @@ class Stream(Handle[_core.Stream]):
         buffer._nbytes = size
         return buffer
 
-    def allocate_host(self, size: Size, *, alignment: int = 0, label: str = "") -> Buffer:
+    def allocate_host(
+        self, size: Size, *, alignment: int = 0, label: str = "", wait: bool = True
+    ) -> Buffer:
         """Host memory for asynchronous copies. The caller may write to it at once."""
         size = parse_bytes(size)
-        buffer = _core.allocate(Buffer, self._handle, size, alignment, label, True, False)
+        buffer = _core.allocate(Buffer, self._handle, size, alignment, label, True, wait, False)
         buffer._stream, buffer._nbytes = self, size
         return buffer
 
@@ -290,9 +301,42 @@ class Stream(Handle[_core.Stream]):
             raise InvalidArgumentError(f"a shape has extents from 0 up, not {shape}")
         on_host = choose(kind, MEMORY_KINDS, "kind of memory") == 1
         size = parse_bytes(math.prod(extents) * element.size)
-        buffer = _core.allocate(Buffer, self._handle, size, 0, label, on_host, shareable)
+        buffer = _core.allocate(Buffer, self._handle, size, 0, label, on_host, True, shareable)
         buffer._stream, buffer._nbytes = self, size
         return buffer._shaped(element, extents)
+
+    @blames_itself
+    def commit(self, buffer: Buffer) -> None:
+        """Backs every page of a reservation that the buffer touches, for later work on any stream.
+
+        It may wait for pending frees. After `OutOfMemoryError` nothing has changed.
+        """
+        try:
+            _core.commit(self._handle, buffer)
+        except TypeError as error:
+            blame(Stream.commit, error, self, buffer)
+            raise
+
+    @blames_itself
+    def try_commit(self, buffer: Buffer) -> bool:
+        """As `commit`, but False where that would wait or be out of memory."""
+        try:
+            return _core.try_commit(self._handle, buffer)
+        except TypeError as error:
+            blame(Stream.try_commit, error, self, buffer)
+            raise
+
+    @blames_itself
+    def decommit(self, buffer: Buffer) -> None:
+        """Frees the pages that lie wholly inside the buffer, after earlier work. It never blocks.
+
+        Arrays exported from them must not be touched until they are committed again.
+        """
+        try:
+            _core.decommit(self._handle, buffer)
+        except TypeError as error:
+            blame(Stream.decommit, error, self, buffer)
+            raise
 
     def adopt(self, array: ArrayLike, *, label: str = "", pin: bool = False) -> Buffer:
         """Shares a contiguous array's memory, and keeps it alive until the work on it has ended.

@@ -84,6 +84,7 @@ Footprint::Footprint(const Operations& operations, const OutsideBuffers& buffers
     merge(used.written);
     buffers_.push_back(std::move(used));
   }
+  find_reservations();
 }
 
 void Footprint::pin(Claims& claims) const {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+#include <list>
 #include <map>
 
 #include "graph/operation.hpp"
@@ -59,6 +61,9 @@ class Footprint {
   void pin(Claims& claims) const;
   /// Claims each entry, and throws for one that promises more than was recorded.
   void claim_only(std::span<const Access> only, Claims& claims) const;
+  /// Throws unless the pages that a replay needs are committed, and keeps them for as long as the
+  /// `pins`, which start with those of pin().
+  void require_committed(std::span<const Access> only, Claims& pins) const;
   /// Claims exactly what the race checker is to judge. `claims` is empty, and the buffers pinned.
   void declare(std::span<const Access> only, Claims& claims) const;
 
@@ -74,11 +79,25 @@ class Footprint {
     const Claim* claim;
     bool replaceable;
   };
+  /// A buffer that is a reservation.
+  struct Reserved {
+    struct Need {
+      Declared declared;
+      bool had_some;  // of its view was committed when the graph was made
+    };
 
+    std::size_t buffer = 0;
+    std::vector<Need> needs;
+    /// The Reservation::hold at which all were last met. They stay so until that changes.
+    mutable std::atomic<std::uint64_t> all_there_at{0};
+  };
+
+  void find_reservations();
   [[nodiscard]] const Used* find(View view) const noexcept;
 
   std::vector<Used> buffers_;       // by key
   std::vector<Declared> declared_;  // in the order of recording, without repeats
+  std::list<Reserved> reserved_;
 };
 
 }  // namespace oarlock::detail

@@ -164,10 +164,12 @@ class ReplayCall {
     const LentClaims lent(*graph_);
     Claims& pins = *lent;
     footprint.pin(pins);
+    if (pins.names_reservation()) footprint.require_committed(only, pins);
     const bool in_parts = side_by_side_ || traced_ || timetable_.traits.deferred;
     const bool checked = checking();
     Claims declared;
     declared.replayed_at = where;
+    declared.need = pins.need = Claims::Need::none;
     checked ? footprint.declare(only, declared) : footprint.claim_only(only, pins);
     if (in_parts && !checked) footprint.pin(declared);
     for (const auto& turn : graph_->script.turns) turn->take(ticket_, stream_);

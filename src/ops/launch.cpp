@@ -128,6 +128,7 @@ void Stream::launch_with(Accesses also, const Kernel& kernel, LaunchShape shape,
   }
   if (auto* recording = RecordingSink::of(stream)) recording->prepare_checks();
   Claims claims(stream);
+  claims.need = Claims::Need::parts;
   for (const Access& access : also.items()) {
     check_reachable(stream, claims.add(access, "launch"), Reach::task);
   }

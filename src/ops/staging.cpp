@@ -45,6 +45,7 @@ struct Transfer {
     const Claim& claim = pinned.add(access, name);
     location = claim.location;
     check_host_range(name, claim, ordinary, bytes);
+    if (pinned.names_reservation()) pinned.require_committed(name);
   }
 
   // Whether the vendor can copy it in the queue, given pinned memory.

@@ -4,6 +4,7 @@
 
 #include "campaigns.hpp"
 #include "fakes/control.h"
+#include "growing_cache.hpp"
 #include "harness.hpp"
 
 namespace oarlock::soak {
@@ -98,6 +99,7 @@ Graph representative_program(Device device, Device peer) {
   require(between_rows[0] == 0x01020304, "the fill is wrong");
   if (device.supports(Feature::gemm) != Support::none) multiply(first);
   const Graph graph = record_and_replay(second);
+  grow_and_shrink(first, second, device.pool());
   share_and_open(first);
   static_cast<void>(device.memory());
   for (const Stream& stream : {first, second, beside}) stream.synchronize();
@@ -224,6 +226,9 @@ class Sweep {
     const auto gave_up_capture = [](const std::string& text) {
       return contains_any(text, {"replayed one by one"});
     };
+    const auto failed_to_unmap = [](const std::string& text) {
+      return contains_any(text, {"the driver may still hold"});
+    };
     const bool replayed_instead = std::erase_if(complaints, gave_up_capture) > 0;
     if (error) {
       require(victim.has_value(), error->what());
@@ -232,6 +237,8 @@ class Sweep {
       ++reported_;
     } else if (victim && replayed_instead) {
       ++overcome_;
+    } else if (victim && std::ranges::any_of(complaints, failed_to_unmap)) {
+      ++in_release_;
     } else if (victim) {
       judge_silence(*victim);
     }

@@ -7,6 +7,7 @@
 #include <filesystem>
 
 #include "campaigns.hpp"
+#include "growing_cache.hpp"
 #include "harness.hpp"
 #include "host_faults.hpp"
 
@@ -114,6 +115,7 @@ void share(Possessions& own) {
 void run(Possessions& own) {
   move_bytes(own);
   replay_graphs(own);
+  grow_and_shrink(own.first, own.second, Pool(own.device, {.guaranteed_bytes = 4 * mib}));
   share(own);
   compute(own);
 }

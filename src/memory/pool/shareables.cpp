@@ -1,6 +1,6 @@
 #include "memory/pool/shareables.hpp"
 
-#include "memory/pool/pool.hpp"
+#include "memory/pool/search.hpp"
 #include "memory/shared_memory.hpp"
 
 namespace oarlock::detail {
@@ -36,7 +36,10 @@ class Shareables::Piece final : public SharedSource {
       all.freed_.splice(all.freed_.end(), all.live_, place);
       ++all.freed_count_;
     }
-    kept->session->reaper.add(std::move(uses), [this] { delete this; });
+    kept->session->reaper.add(std::move(uses), [this, kept] {
+      delete this;
+      kept->restore_floor();
+    });
     counter->release(freed, tick);
   }
 
@@ -67,50 +70,13 @@ Shareables::Taken Shareables::take(const Wish& wish, BufferRecord& record) {
   fields.alignment = std::max<std::uint64_t>(wish.options.alignment, pool_.geometry_.alignment);
   fields.label = decltype(fields.label)::of(wish.options.label);
   Taken piece(new Piece(pool_, fields));
-  collect();
-  if (try_take(*piece)) return piece;
-  if (!pool_.could_ever_fit(fields.mapped_bytes)) return nullptr;
-  if (try_take_from_caches(*piece)) return piece;
-  const bool may_wait = wish.options.wait && !inside_task();
-  return may_wait && await_and_take(*piece) ? std::move(piece) : nullptr;
-}
-
-bool Shareables::try_take(Piece& piece) {
-  return pool_.source_.take_apart(piece.fields.mapped_bytes, [&] { piece.create(); });
-}
-
-bool Shareables::try_take_from_caches(Piece& piece) {
-  const std::uint64_t needed = piece.fields.mapped_bytes;
-  pool_.session->reaper.drain_finished();
-  for (const std::uint64_t bytes : {needed, arena::unbounded}) {
-    pool_.shrink(bytes);
-    if (try_take(piece)) return true;
-    if (pool_.source_.budget.room() < needed) continue;
-    for (const auto& sibling : pool_.siblings()) sibling->shrink(bytes);
-    if (try_take(piece)) return true;
-  }
-  return false;
-}
-
-bool Shareables::await_and_take(Piece& piece) {
-  // Other threads can keep freeing more, so it waits out the whole backlog only so often.
-  int rounds_left = 16;
-  std::vector<order::Point> this_round;
-  std::vector<std::uint64_t> hopeless;
-  for (;;) {
-    Backlog backlog = pool_.measure_backlog();
-    if (pool_.source_.budget.room() >= piece.fields.mapped_bytes) {
-      for (const auto& sibling : pool_.siblings()) sibling->add_to(backlog);
-    }
-    for (const std::uint64_t id : hopeless) backlog.items.erase(id);
-    if (std::ranges::all_of(this_round, &order::Point::complete)) {
-      this_round = backlog.last_points();
-      --rounds_left;
-    }
-    if (backlog.empty() || rounds_left == 0) return try_take_from_caches(piece);
-    if (const auto id = backlog.await({}, [] {}).hopeless) hopeless.push_back(*id);
-    if (try_take_from_caches(piece)) return true;
-  }
+  const Wish whole{wish.stream, fields.mapped_bytes, wish.options};
+  const bool taken =
+      PoolState::Search(pool_, pool_.lane_for(wish.stream), {fields.mapped_bytes}, whole).run([&] {
+        collect();
+        return pool_.source_.take_apart(fields.mapped_bytes, [&] { piece->create(); });
+      });
+  return taken ? std::move(piece) : nullptr;
 }
 
 void Shareables::attach(Taken taken, BufferRecord& record) noexcept {

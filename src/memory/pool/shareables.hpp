@@ -40,10 +40,6 @@ class Shareables {
  private:
   using Pieces = std::list<Piece*>;
 
-  bool try_take(Piece& piece);
-  bool try_take_from_caches(Piece& piece);
-  bool await_and_take(Piece& piece);
-
   PoolState& pool_;
   base::Mutex<base::Rank::fields> mutex_;
   Pieces live_, freed_;
