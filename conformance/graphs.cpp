@@ -130,7 +130,7 @@ PROMISE("graph: a product of temporaries is that of each replay's inputs") {
     const Stream inside = recording.stream();
     const Buffer square = inside.allocate(sizeof(Square));
     const auto multiply = [&](View c, View a) {
-      gemm(inside, {c, 2, 2}, {a, 2, 2}, {factor, 2, 2});
+      gemm(inside, {c, 2, 2}, {a, 2, 2}, {factor, 2, 2}, {.allow_reduced_precision = true});
     };
     if (!has(device, Feature::gemm))
       return void(CHECK_FAILS(unsupported, multiply(square, factor)));
