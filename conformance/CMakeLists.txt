@@ -22,6 +22,7 @@ add_library(oarlock_conformance_suite OBJECT
   pools.cpp
   products.cpp
   programs.cpp
+  reservations.cpp
   reuse.cpp
   sharing.cpp
   streams.cpp

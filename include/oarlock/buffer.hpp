@@ -51,6 +51,11 @@ class OARLOCK_API View {
             size_ / sizeof(T)};
   }
 
+  /// Of this range: all of it, unless it is from Pool::reserve. Work of oarlock's own on
+  /// uncommitted bytes, and Blocks or Strided that name them, are ErrorCode::invalid_argument at
+  /// the call. A kernel may declare a whole reservation.
+  [[nodiscard]] std::size_t committed_bytes() const;
+
   /// The vendor's allocation, and where this range starts in it.
   [[nodiscard]] void* native_memory() const;
   [[nodiscard]] std::size_t native_offset() const;
@@ -115,6 +120,7 @@ class OARLOCK_API Buffer {
   [[nodiscard]] Device device() const { return view_.device(); }
   [[nodiscard]] MemoryKind kind() const { return view_.kind(); }
   [[nodiscard]] std::size_t size() const noexcept { return view_.size(); }
+  [[nodiscard]] std::size_t committed_bytes() const { return view_.committed_bytes(); }
   operator View() const& noexcept { return view_; }
   operator View() const&& = delete;
   [[nodiscard]] View slice(std::size_t offset, std::size_t bytes) const& {

@@ -68,7 +68,7 @@ struct GraphOptions {
 ///   views serve only the recorded tasks. Allocate results beforehand.
 /// - record and wait order this recording's streams among themselves, and nothing else.
 /// - What needs a result or a moment in time (download, synchronize, done, then, native, timing,
-///   allocate_host, adopting, lending, set_handle, clear_error) throws
+///   allocate_host, reserve, commit, decommit, adopting, lending, set_handle, clear_error) throws
 ///   ErrorCode::invalid_argument. As after any bad input, nothing is recorded and the recording
 ///   goes on.
 class OARLOCK_API Recording {

@@ -31,11 +31,17 @@ Taken Heap::try_growth(Lane& lane, Request request, const Viewpoint& viewpoint, 
   while (true) {
     Stop stop(*this, preferred ? Stop::Reach::near : Stop::Reach::all, &lane);
     policy_.set_headroom(headroom);
-    max_shared_ = policy_.max_shared();
+    publish_policy();
     const std::uint64_t least_idle = preferred ? policy_.least_idle_run(request) : shape.page_bytes;
     Survey found = survey(shape.page_bytes != 0 ? std::min(request.size, least_idle) : request.size,
                           viewpoint, stop);
     found.overlook_pages_below(least_idle);
+    if (const auto piece =
+            effort != Effort::exact ? steer_clear_of_cuts(found, request) : std::nullopt) {
+      const Tick completed = viewpoint.horizon(lane).completed;
+      if (!split_piece(*piece, found, lane.arena(request.size_class()), completed, stop)) return {};
+      continue;
+    }
     const Taken taken = borrow_run(lane, request, viewpoint, found, effort == Effort::exact);
     if (taken.block != nullptr || regions_.full()) return taken;
 
@@ -65,6 +71,37 @@ Taken Heap::try_growth(Lane& lane, Request request, const Viewpoint& viewpoint, 
       policy_.stop_paging();  // the driver does not offer it after all
     }
   }
+}
+
+/// Returns an idle piece that must be split first. One that queued work still uses is left out of
+/// the survey instead.
+std::optional<Range> Heap::steer_clear_of_cuts(Survey& found, Request request) const {
+  while (policy_.minds_cuts()) {
+    auto run = found.best_run(request, unbounded, false);
+    if (const auto window = run ? std::nullopt : found.best_window(request)) run = window->run;
+    const auto piece = run ? piece_cut_in(*run, request) : std::nullopt;
+    if (!piece || found.is_idle(*piece)) return piece;
+    found.leave_out(*piece);
+  }
+  return std::nullopt;
+}
+
+/// Puts small pieces in the place of an idle one. False if the source refused.
+bool Heap::split_piece(Range piece, const Survey& found, Arena& arena, Tick completed, Stop& stop) {
+  const std::uint64_t piece_bytes =
+      base::round_down(policy_.largest_piece(), policy_.shape().page_bytes);
+  const Plan removal{.give_back = {piece}};
+  Errand out(removal, found, regions_, arena);
+  carry_out(out, stop);
+  const auto gap = regions_.gaps().upper_bound(piece.begin);
+  if (gap == regions_.gaps().begin() || std::prev(gap)->second < piece.end) return true;  // stuck
+
+  const Plan refill{.window = piece, .fills = {{piece}}, .piece_bytes = piece_bytes};
+  Errand in(refill, Survey(regions_, policy_.shape().page_bytes, {}), regions_, arena);
+  carry_out(in, stop);
+  add_parts(arena, in.parts, completed);
+  if (in.failure) std::rethrow_exception(in.failure);
+  return !in.gained.empty();
 }
 
 void Heap::carry_out(Errand& errand, Stop& stop) noexcept {
@@ -120,18 +157,45 @@ void Heap::release_unused_reservations() {
   for (const Region& region : unused) source_.release(region);
 }
 
+bool Heap::gain_idle(const Plan& plan, Stop& stop) {
+  Arena& arena = unowned_.arena(SizeClass::large);
+  Errand errand(plan, Survey(regions_, policy_.shape().page_bytes, {}), regions_, arena);
+  carry_out(errand, stop);
+  add_parts(arena, errand.parts, 0);
+  if (errand.failure) std::rethrow_exception(errand.failure);
+  return !errand.gained.empty();
+}
+
+bool Heap::stock_up(std::uint64_t bytes) {
+  const Shape& shape = policy_.shape();
+  Stop stop(*this, Stop::Reach::one);
+  if (regions_.full()) return false;
+  if (!policy_.paging()) {
+    bytes = std::min(base::round_up(bytes, shape.base_alignment), shape.max_segment_bytes);
+    return gain_idle({.segment_bytes = bytes, .segment = {.shared_bytes = unbounded}}, stop);
+  }
+  bytes = base::round_up(bytes, shape.page_bytes);
+  for (const bool may_reserve : {true, false}) {
+    for (const auto& [begin, end] : regions_.gaps()) {
+      if (end - begin < bytes || regions_.at(begin).size_class != SizeClass::large) continue;
+      const Range all{begin, begin + bytes};
+      return gain_idle(
+          {.window = all, .fills = {{all}}, .piece_bytes = policy_.piece_bytes({bytes})}, stop);
+    }
+    stop.unlock();
+    if (!may_reserve || !add_reservation(SizeClass::large, bytes, bytes)) break;
+    stop.lock();
+  }
+  return false;
+}
+
 bool Heap::reserve_initial() {
   const Shape& shape = policy_.shape();
   const Headroom headroom = source_.headroom();
   const std::uint64_t shared_bytes = shape.growth_bytes != 0 ? unbounded : shape.initial_bytes;
   const auto gain = [&](const Plan& plan) {
     Stop stop(*this);
-    Arena& arena = unowned_.arena(SizeClass::large);
-    Errand errand(plan, Survey(regions_, shape.page_bytes, {}), regions_, arena);
-    carry_out(errand, stop);
-    add_parts(arena, errand.parts, 0);
-    if (errand.failure) std::rethrow_exception(errand.failure);
-    return !errand.gained.empty();
+    return gain_idle(plan, stop);
   };
   policy_.set_headroom(headroom);
   if (shape.page_bytes != 0) {
@@ -151,12 +215,24 @@ bool Heap::reserve_initial() {
   return true;
 }
 
-void Heap::give_back(std::uint64_t bytes, std::uint64_t keep_bytes, const Viewpoint& viewpoint) {
+void Heap::give_back(std::uint64_t bytes, std::uint64_t keep_bytes, const Viewpoint& viewpoint,
+                     std::uint64_t most) {
   Stop stop(*this);
   const std::uint64_t page_bytes = policy_.shape().page_bytes;
   const Survey found = survey(page_bytes != 0 ? page_bytes : size_bound - unit, viewpoint, stop);
-  std::vector<Range> idle = found.idle_ranges();
-  const std::uint64_t total = total_size(idle);
+  std::vector<Range> idle;
+  std::optional<Range> too_large;
+  std::uint64_t total = 0;
+  for (const Range range : found.idle_ranges()) {
+    total += range.size();
+    if (range.size() <= most) {
+      most -= range.size();
+      idle.push_back(range);
+    } else if (!too_large || range.size() < too_large->size()) {
+      too_large = range;
+    }
+  }
+  if (too_large && most >= std::max(page_bytes, Policy::least_step)) idle.push_back(*too_large);
   const Plan plan{.give_back = first_bytes(std::move(idle),
                                            std::min(bytes, total - std::min(total, keep_bytes)))};
   if (plan.give_back.empty()) return;
@@ -164,13 +240,13 @@ void Heap::give_back(std::uint64_t bytes, std::uint64_t keep_bytes, const Viewpo
   carry_out(errand, stop);
 }
 
-void Heap::shrink(std::uint64_t bytes, const Viewpoint& viewpoint) {
-  give_back(bytes, 0, viewpoint);
+void Heap::shrink(std::uint64_t bytes, const Viewpoint& viewpoint, std::uint64_t most) {
+  give_back(bytes, 0, viewpoint, most);
   release_unused_reservations();
 }
 
-void Heap::trim(std::uint64_t keep_bytes, const Viewpoint& viewpoint) {
-  give_back(unbounded, keep_bytes, viewpoint);
+void Heap::trim(std::uint64_t keep_bytes, const Viewpoint& viewpoint, std::uint64_t most) {
+  give_back(unbounded, keep_bytes, viewpoint, most);
   release_unused_reservations();
   const std::lock_guard lock(mutex_);
   policy_.start_over();

@@ -108,6 +108,7 @@ Footprint::Footprint(const Operations& operations, const OutsideBuffers& buffers
     add_buffer(buffers.at(first->first), {first, end}, touched, written);
   }
   std::erase_if(declared_, [](const Declared& one) { return one.claim == nullptr; });
+  find_reservations();
 }
 
 void Footprint::pin(Claims& claims) const {

@@ -175,6 +175,7 @@ order::Tick Recorder::enqueue(EntryPtr&& entry, Claims* claims) {
   const std::shared_ptr<const Entry> kept(entry.release(), std::default_delete<const Entry>(),
                                           Slabs::Allocator<Entry>(*slabs_));
   const Command& command = *kept->command;
+  if (claims != nullptr) claims->require_committed(command.name());
   Origin origin{std::string(command.name()), recording_->name, 0, command.where()};
   const bool is_programs_own =
       command.runs_user_code() || command.queued_as(session()) == OARLOCK_WORK_LAUNCH;
@@ -325,6 +326,7 @@ class Recorder::Inclusion final : public Relocation {
 void Recorder::include(const GraphState& graph, std::span<const Access> only, SourceLine where) {
   Claims pins, entries, judged;
   graph.footprint.pin(pins);
+  if (pins.names_reservation()) graph.footprint.require_committed(only, pins);
   graph.footprint.claim_only(only, entries);
   if (graph.script.operations.empty()) return;
   if (checking()) graph.footprint.declare(only, judged);

@@ -29,6 +29,8 @@ struct Region {
   /// Set for a recording's temporary, which has no memory yet: what the backend's checks are shown
   /// in its place. One recording's temporaries all have the same.
   const Region* stand_in = nullptr;
+  /// For memory from Pool::reserve: the size of its pages, any of which may be unmapped.
+  std::uint64_t hole_bytes = 0;
 };
 
 /// Where a range of memory starts.
@@ -87,6 +89,10 @@ struct Span {
     return count == 0 || bytes == 0 ? 0 : (count - 1) * pitch + bytes;
   }
   [[nodiscard]] bool dense() const noexcept { return count <= 1 || pitch == bytes; }
+  /// Whether an unmapped page could lie between two rows.
+  [[nodiscard]] bool may_cross_holes() const noexcept {
+    return start.region->hole_bytes != 0 && !dense() && pitch - bytes >= start.region->hole_bytes;
+  }
   [[nodiscard]] Location row(std::uint64_t index) const noexcept { return start + index * pitch; }
 };
 

@@ -12,7 +12,7 @@
 namespace {
 
 std::atomic<bool> threads_refused{false};
-std::atomic<int> mask_changes{0};
+std::atomic<int> mask_changes{0}, mask_changes_off_main{0};
 
 }  // namespace
 
@@ -31,6 +31,7 @@ extern "C" [[gnu::visibility("default")]] int pthread_sigmask(int how, const sig
   static const auto real =
       reinterpret_cast<decltype(&pthread_sigmask)>(dlsym(RTLD_NEXT, "pthread_sigmask"));
   ++mask_changes;
+  if (gettid() != getpid()) ++mask_changes_off_main;
   return real(how, wanted, before);
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)
@@ -63,6 +64,23 @@ TEST(NoThreads, EveryKindOfWaitRunsTheWorkOfOtherStreamsAndTheCallbacks) {
     first.synchronize();
     EXPECT_EQ(trail.text(), "ok");
     use(device);
+  });
+}
+
+TEST(NoThreads, APoolsWaitsRunTheWorkThatHoldsItsMemory) {
+  on_each_device([](Device device) {
+    threads_refused = true;
+    constexpr std::size_t mib = 1 << 20;
+    const Stream stream(device), reader(device);
+    for (const Pool& pool : {Pool(device, {.limit_bytes = 32 * mib}), Pool(device)}) {
+      for (int step = 0; step < 40; ++step) {
+        const Buffer buffer = pool.allocate(stream, 16 * mib);
+        reader.call({reads(buffer)}, [] {});
+      }
+      EXPECT_LE(pool.stats().peak_reserved_bytes, 320 * mib);
+      pool.trim();
+      EXPECT_EQ(pool.stats().reserved_bytes, 0U);
+    }
   });
 }
 
@@ -162,6 +180,16 @@ TEST(Signals, OneThatTheProgramBlocksLaterStillReachesItsSigwait) {
     sigwait(&awaited, &received);
     EXPECT_EQ(received, SIGUSR1);
     leave.open();
+  });
+}
+
+TEST(Signals, AWorkerThatRunsNoUserCodeUnblocksNone) {
+  in_fresh_process({}, [] {
+    const Stream stream(Device("cpu"), {.threads = cpu::ThreadPool({.threads = 1})});
+    const Buffer buffer = stream.allocate(8 * mib);  // too much to zero on the caller
+    stream.zero(buffer);
+    poll_until(stream, [&] { return stream.done(); });
+    EXPECT_EQ(mask_changes_off_main, 0);
   });
 }
 
