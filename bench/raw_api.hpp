@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cstdio>
 #include <functional>
+#include <stdexcept>
 #include <vector>
 
 #include <oarlock/oarlock.hpp>
@@ -78,6 +79,27 @@ inline void compare_launches(const Stream& stream, const Kernel& empty, int roun
   };
   compare("launch, in batches of 500", 1, 500);
   compare("launch and synchronize", 100, 1);
+}
+
+inline constexpr int launches_in_a_graph = 300;
+
+/// Replays that many launches of an empty kernel. `raw(replays)` launches the vendor's own graph of
+/// them that often, and waits after each.
+inline void compare_graphs(const Stream& stream, const Kernel& empty, int rounds,
+                           const std::function<void(int)>& raw) {
+  constexpr int replays = 4;
+  Recording recording(stream.device());
+  for (int i = 0; i < launches_in_a_graph; ++i) recording.stream().launch(empty, {});
+  const Graph graph = recording.finish();
+  if (graph.info().vendor_graphs != 1) throw std::runtime_error("the launches were not captured");
+  const auto ours = [&] {
+    for (int i = 0; i < replays; ++i) {
+      stream.replay(graph);
+      stream.synchronize();
+    }
+  };
+  print_time("a graph of 300 launches", pair_up(rounds, ours, [&] { raw(replays); }), replays,
+             1.05);
 }
 
 /// A benchmark's main: runs `measure` on the backend's first device, or says why there is none.

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <atomic>
 #include <stdexcept>
 
@@ -37,7 +38,8 @@ PROMISE("graph: nothing runs until a replay, and each reads its buffers anew") {
     CHECK(graph.device() == device);
     CHECK_EQ(graph.info().operations, 2);
     CHECK(graph.info().memory_bytes >= kib);
-    CHECK(graph.info().vendor_graphs <= (options.native ? 1U : 0U));
+    const bool queues_copies = device.supports(Feature::async_copy) == Support::native;
+    CHECK_EQ(graph.info().vendor_graphs, options.native && queues_copies ? 1 : 0);
     check_holds(stream, target, noise(kib, 1));
     for (const unsigned seed : {2, 3}) {
       stream.upload(source, noise(kib, seed));
@@ -62,6 +64,36 @@ PROMISE("graph: patterns and uploaded bytes are those of the recording") {
       stream.zero(target);
       stream.replay(graph);
       check_holds(stream, target, expected);
+    }
+  });
+}
+
+PROMISE("graph: fills and rows at odd offsets, replayed back to back on streams of each priority") {
+  in_both_ways(device, [&](const GraphOptions& options) {
+    const Stream stream(device);
+    Bytes expected = noise(kib);
+    const Buffer target = buffer_of(stream, expected);
+    stream.synchronize();
+    Recording recording(device, options);
+    // Each replay moves two rows along by one place.
+    for (const std::size_t from : {129, 1}) {
+      recording.stream().copy(
+          target.slice(from + 128, 100), target.slice(from, 100),
+          {.count = 2, .bytes = 36, .destination_pitch = 64, .source_pitch = 64});
+    }
+    recording.stream().fill(target.slice(3, 40), std::uint32_t{0x04030201});
+    const Graph graph = recording.finish();
+    for (const Priority priority : {Priority::normal, Priority::high, Priority::low}) {
+      const Stream other(device, {.priority = priority});
+      other.wait(stream);
+      for (int replays = 0; replays < 2; ++replays) {
+        other.replay(graph);
+        for (const std::size_t row : {129, 193, 1, 65}) {
+          std::copy_n(&expected[row], 36, &expected[row + 128]);
+        }
+        for (std::size_t index = 0; index < 40; ++index) expected[3 + index] = index % 4 + 1;
+      }
+      check_holds(other, target, expected);
     }
   });
 }

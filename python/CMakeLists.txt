@@ -1,9 +1,10 @@
 # The package is put together in the build tree, so PYTHONPATH=BUILD/python imports it.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/oarlock)
 
-add_library(oarlock_torch_hooks MODULE EXCLUDE_FROM_ALL hooks/torch_errors.cpp hooks/torch_hooks.cpp)
+add_library(oarlock_torch_hooks MODULE EXCLUDE_FROM_ALL
+  hooks/graph_pool.cpp hooks/torch_errors.cpp hooks/torch_graphs.cpp hooks/torch_hooks.cpp)
 target_link_libraries(oarlock_torch_hooks PRIVATE oarlock::oarlock ${CMAKE_DL_LIBS})
-set_target_properties(oarlock_torch_hooks PROPERTIES
+set_target_properties(oarlock_torch_hooks PROPERTIES UNITY_BUILD ON
   LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN)
 if(NOT OARLOCK_BUILD_PYTHON)
   return()

@@ -16,7 +16,7 @@ inline constexpr int huge_pages_first = 0;
 inline constexpr int hbm_memory = 1, hbm_huge_pages = 4;
 inline constexpr int device_location = 1, read_and_write = 3, minimum_granularity = 0;
 inline constexpr std::uint32_t event_waitable = 0x1, event_timed = 0x8;
-inline constexpr int event_complete = 1, not_capturing = 0;
+inline constexpr int event_complete = 1, not_capturing = 0, relaxed_capture = 2;
 inline constexpr int core_count_capability = 0, core_count_attribute = 101, memory_attribute = 301;
 inline constexpr int warp_attribute = 202, shared_memory_attribute = 204;
 inline constexpr int cann_package = 0, driver_package = 7;
@@ -111,6 +111,10 @@ struct Uuid {
   X(aclrtStreamQuery, required, int(void*, int*)) \
   X(aclrtSynchronizeStream, required, int(void*)) \
   X(aclmdlRICaptureGetInfo, optional, int(void*, int*, void**)) \
+  X(aclmdlRICaptureBegin, optional, int(void*, int)) \
+  X(aclmdlRICaptureEnd, optional, int(void*, void**)) \
+  X(aclmdlRIExecuteAsync, optional, int(void*, void*)) \
+  X(aclmdlRIDestroy, optional, int(void*)) \
   X(aclrtCreateEvent, required, int(void**)) \
   X(aclrtCreateEventExWithFlag, optional, int(void**, uint32_t)) \
   X(aclrtDestroyEvent, required, int(void*)) \

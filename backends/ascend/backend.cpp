@@ -4,6 +4,7 @@
 #include "ascend/collectives.hpp"
 #include "ascend/device.hpp"
 #include "ascend/gemm.hpp"
+#include "ascend/graphs.hpp"
 #include "ascend/runtime.hpp"
 #include "common/uuid.hpp"
 #include "common/vendor_support.hpp"
@@ -62,6 +63,8 @@ bool has_feature(std::int32_t, OarlockFeature feature) {
     case OARLOCK_FEATURE_COLLECTIVES:
       require_collectives();
       return true;
+    case OARLOCK_FEATURE_GRAPHS:
+      return has_graphs();
     case OARLOCK_FEATURE_GEMM:
       require_gemm();
       return true;
@@ -122,6 +125,7 @@ const OarlockBackend* table() {
     table.gemm = entry<&run_gemm>;
     table.gemm_batch = entry<&run_gemm_batch>;
     add_collectives(table);
+    add_graphs(table);
     return table;
   }();
   return &backend;

@@ -305,6 +305,7 @@ bool Npu::copy(const OarlockWork* work, const OarlockCopy* copy) {
   const Transfer<Npu> transfer(copy);
   const bool queued = work->queue != nullptr;
   if (!transfer.involves(this)) return false;
+  if (transfer.between_peers() && is_captured(work)) return false;
   if (queued && (transfer.pageable || !is_aligned(transfer.to, async_alignment) ||
                  !is_aligned(transfer.from, async_alignment))) {
     return false;

@@ -72,6 +72,7 @@ constexpr StatusMeaning other_statuses[] = {
     {507056, device_lost, "a link failed"},
     {507057, device_lost, "a suspected fault in another device"},
     {507899, vendor, "internal error in the driver"},
+    {507903, vendor, "the capture was invalidated"},
     {561000, vendor, "internal error in the operator"},
     {561002, vendor, "the operator could not be tiled"},
     {561003, unsupported, "no kernel was found; install CANN's kernel package for this chip"},

@@ -1,3 +1,3 @@
 oarlock_add_layer(cambricon_backend USES backend_common SOURCES
-  backend.cpp collectives.cpp device.cpp gemm.cpp libraries.cpp product.cpp proven_forms.cpp
+  backend.cpp collectives.cpp device.cpp gemm.cpp graphs.cpp libraries.cpp product.cpp proven_forms.cpp
   runtime.cpp)

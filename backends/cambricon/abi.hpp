@@ -11,7 +11,7 @@ inline constexpr int not_ready = 1, busy = 632014, no_memory = 100100, driver_fa
 
 inline constexpr int host_to_device = 0, device_to_device = 1, device_to_host = 2;
 inline constexpr unsigned untimed_notifier = 4;
-inline constexpr int not_capturing = 0;
+inline constexpr int not_capturing = 0, relaxed_capture = 2;
 
 namespace attribute {
 inline constexpr int capability_major = 0x01, capability_minor = 0x02;
@@ -92,6 +92,12 @@ inline constexpr int allow_tf32 = 10, use_beta = 11, use_strides = 13;
   X(cnrtQueueDestroy, required, int(void*)) \
   X(cnrtQueueSync, required, int(void*)) \
   X(cnrtQueueIsCapturing, optional, int(void*, int*)) \
+  X(cnrtQueueBeginCapture, optional, int(void*, int)) \
+  X(cnrtQueueEndCapture, optional, int(void*, void**)) \
+  X(cnrtTaskTopoInstantiate, optional, int(void**, void*, void**, char*, size_t)) \
+  X(cnrtTaskTopoDestroy, optional, int(void*)) \
+  X(cnrtTaskTopoEntityInvoke, optional, int(void*, void*)) \
+  X(cnrtTaskTopoEntityDestroy, optional, int(void*)) \
   X(cnrtQueueWaitNotifier, required, int(void*, void*, unsigned)) \
   X(cnrtNotifierCreate, required, int(void**)) \
   X(cnrtNotifierCreateWithFlags, optional, int(void**, unsigned)) \

@@ -5,6 +5,7 @@
 #include "cambricon/collectives.hpp"
 #include "cambricon/device.hpp"
 #include "cambricon/gemm.hpp"
+#include "cambricon/graphs.hpp"
 #include "cambricon/libraries.hpp"
 #include "cambricon/runtime.hpp"
 #include "common/vendor_support.hpp"
@@ -67,6 +68,8 @@ bool has_feature(std::int32_t index, OarlockFeature feature) {
     case OARLOCK_FEATURE_COLLECTIVES:
       require_collectives();
       return true;
+    case OARLOCK_FEATURE_GRAPHS:
+      return has_graphs();
     case OARLOCK_FEATURE_GEMM:
       require_gemm();
       return true;
@@ -126,6 +129,7 @@ const OarlockBackend* table() {
     table.destroy_handle = entry<&destroy_handle>;
     table.prepare_handle = entry<&prepare_handle>;
     add_collectives(table);
+    add_graphs(table);
     return table;
   }();
   return &backend;

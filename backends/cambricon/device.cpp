@@ -272,6 +272,8 @@ bool Mlu::copy(const OarlockWork* work, const OarlockCopy* copy) {
   const Transfer<Mlu> transfer(copy);
   const bool queued = work->queue != nullptr;
   if (!transfer.involves(this)) return false;
+  // No manual says that a capture keeps either.
+  if ((copy->rows > 1 || transfer.between_peers()) && is_captured(work)) return false;
   if (copy->rows > 1) return queued && copy_rows(work, copy, transfer);
   if (transfer.between_peers()) {
     // Only the source's queue may carry a copy between devices.

@@ -35,6 +35,7 @@ constexpr StatusMeaning statuses[] = {
     {100133, device_lost, "a kernel trapped"},
     {100201, vendor, "the thread has no context"},
     {100360, unsupported, "not allowed during a capture"},
+    {100361, vendor, "the capture was invalidated"},
     {632006, vendor, "the object belongs to another device"},
     {632009, vendor, "no such attribute"},
     {632013, vendor, "invalid direction"},

@@ -33,10 +33,15 @@ inline void set_pointer(OarlockAllocation* allocation, void* address) {
 struct VendorQueue {
   void* native = nullptr;
   bool adopted = false;
+  bool captured = false;  ///< By us, now.
 };
 
 inline void* native_queue_of(const OarlockWork* work) {
   return static_cast<VendorQueue*>(work->queue)->native;
+}
+
+inline bool is_captured(const OarlockWork* work) {
+  return work->queue != nullptr && static_cast<VendorQueue*>(work->queue)->captured;
 }
 
 /// A copy, as the device that is asked to make it sees it.
@@ -91,6 +96,24 @@ class Bound {
  private:
   const Device* device_;
   std::uintptr_t previous_ = 0;
+};
+
+/// What StreamCapture needs that is the same for every such backend.
+template <class OwnDevice>
+struct PointerCapture {
+  using Device = OwnDevice;
+  using Queue = VendorQueue;
+  using Scope = Bound<Device>;
+  struct Pause {
+    explicit Pause(Device* /*device*/) {}
+  };
+
+  static void* native(const Queue* queue) { return queue->native; }
+  static void* create_event(Device* device) {
+    void* event = nullptr;
+    device->create_event(/*timing=*/0, &event);
+    return event;
+  }
 };
 
 /// The entries that every such backend has, from members of the same names.

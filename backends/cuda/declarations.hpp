@@ -10,6 +10,8 @@ struct CUarray_st;
 struct CUctx_st;
 struct CUevent_st;
 struct CUfunc_st;
+struct CUgraph_st;
+struct CUgraphExec_st;
 struct CUmod_st;
 struct CUstream_st;
 
@@ -192,6 +194,13 @@ struct CUstream_st;
   X(cuStreamIsCapturing, 10000, (CUstream, int* status)) \
   X(cuStreamSynchronize, 2000, (CUstream)) \
   X(cuStreamWaitEvent, 3020, (CUstream, CUevent, unsigned flags)) \
+  X(cuStreamBeginCapture, 10010, (CUstream, int mode)) \
+  X(cuStreamEndCapture, 10000, (CUstream, CUgraph*)) \
+  X(cuGraphInstantiateWithFlags, 11040, (CUgraphExec*, CUgraph, Flags)) \
+  X(cuGraphUpload, 11010, (CUgraphExec, CUstream)) \
+  X(cuGraphLaunch, 10000, (CUgraphExec, CUstream)) \
+  X(cuGraphDestroy, 10000, (CUgraph)) \
+  X(cuGraphExecDestroy, 10000, (CUgraphExec)) \
   X(cuEventCreate, 2000, (CUevent*, unsigned flags)) \
   X(cuEventDestroy, 4000, (CUevent)) \
   X(cuEventRecord, 2000, (CUevent, CUstream)) \
@@ -285,6 +294,8 @@ OARLOCK_CUDA_CONSTANTS(OARLOCK_CUDA_DEFINE_CONSTANT)
 using CUcontext = CUctx_st*;
 using CUevent = CUevent_st*;
 using CUfunction = CUfunc_st*;
+using CUgraph = CUgraph_st*;
+using CUgraphExec = CUgraphExec_st*;
 using CUmodule = CUmod_st*;
 using CUstream = CUstream_st*;
 using CUdevice = int;

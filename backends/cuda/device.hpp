@@ -7,6 +7,7 @@
 #include <oarlock/backend.h>
 
 #include "cuda/driver.hpp"
+#include "cuda/release_gate.hpp"
 #include "cuda/spare_handles.hpp"
 #include "cuda/virtual_memory.hpp"
 #include "cuda/waiting.hpp"
@@ -26,6 +27,7 @@ struct Device {
   CUstream blocking_stream = nullptr;
   SpareHandles spare_cublas, spare_cublaslt, spare_cudnn;
   VirtualMemory virtual_memory;
+  ReleaseGate releases;
   /// Other devices' grants to this one hold this weakly, and so lapse when it closes.
   const std::shared_ptr<const CUdevice> identity;
 };
@@ -37,6 +39,7 @@ void destroy_spare_handles(const Device& device);
 struct Queue {
   CUstream stream;
   bool owned;
+  bool captured = false;  ///< By us, now.
 };
 
 /// Tries twice a call that has nobody to report to. A thread left in the wrong context would leak
@@ -92,6 +95,17 @@ class RelaxedScope {
   int mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
   bool relaxed_;
 };
+
+/// Calls allocate(), and again if it lacked memory whose release a capture was holding up.
+template <class Allocate>
+void allocating(Device& device, const Allocate& allocate) {
+  try {
+    allocate();
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::out_of_memory || !device.releases.await_releases()) throw;
+    allocate();
+  }
+}
 
 /// Calls add(stream) with the work's stream. Work that has no queue is waited for.
 template <class Add>

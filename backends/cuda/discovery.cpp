@@ -65,6 +65,7 @@ bool has_feature(std::int32_t index, OarlockFeature feature) {
       cublas();
       return true;
     case OARLOCK_FEATURE_FP64:
+    case OARLOCK_FEATURE_GRAPHS:
     case OARLOCK_FEATURE_POINTERS:
     case OARLOCK_FEATURE_STREAMS:
     case OARLOCK_FEATURE_ASYNC_COPY:

@@ -14,6 +14,7 @@ void add_transfers(OarlockBackend& table);
 void add_handles(OarlockBackend& table);
 void add_gemm(OarlockBackend& table);
 void add_program(OarlockBackend& table);
+void add_graphs(OarlockBackend& table);
 void add_collectives(OarlockBackend& table);
 
 }  // namespace oarlock::backend::cuda

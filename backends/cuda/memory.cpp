@@ -41,25 +41,27 @@ void query_memory(Device* device, OarlockBackendMemoryInfo* info) {
 void allocate(Device* device, std::uint64_t bytes, OarlockAllocation* allocation) {
   const RelaxedScope scope(*device);
   CUdeviceptr address = 0;
-  driver.cuMemAlloc(&address, bytes);
+  allocating(*device, [&] { driver.cuMemAlloc(&address, bytes); });
   set_allocation(allocation, to_pointer(address));
 }
 
 void deallocate(Device* device, void* allocation, std::uint64_t /*bytes*/) {
   const RelaxedScope scope(*device, std::nothrow);
-  driver.cuMemFree(to_address(allocation));
+  device->releases.release([](void* memory) { driver.cuMemFree(to_address(memory)); }, allocation);
 }
 
 void allocate_host(Device* device, std::uint64_t bytes, OarlockAllocation* allocation) {
   const RelaxedScope scope(*device);
   void* address = nullptr;
-  driver.cuMemHostAlloc(&address, bytes, CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP);
+  allocating(*device, [&] {
+    driver.cuMemHostAlloc(&address, bytes, CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP);
+  });
   set_allocation(allocation, address);
 }
 
 void deallocate_host(Device* device, void* allocation, std::uint64_t /*bytes*/) {
   const RelaxedScope scope(*device, std::nothrow);
-  driver.cuMemFreeHost(allocation);
+  device->releases.release([](void* memory) { driver.cuMemFreeHost(memory); }, allocation);
 }
 
 bool pin_host(Device* device, void* address, std::uint64_t bytes, std::int32_t read_only) {

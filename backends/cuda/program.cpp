@@ -81,10 +81,14 @@ void load_program(Device* device, const char* binary, std::size_t bytes, void** 
   *program = load_image(*device, std::string(binary, bytes));
 }
 
-void destroy_program(Device* device, Program* dropped) {
-  const std::unique_ptr<Program> program(dropped);
-  const RelaxedScope scope(*device, std::nothrow);
+void unload_program(void* dropped) {
+  const std::unique_ptr<Program> program(static_cast<Program*>(dropped));
   driver.cuModuleUnload(program->module);
+}
+
+void destroy_program(Device* device, Program* program) {
+  const RelaxedScope scope(*device, std::nothrow);
+  device->releases.release(unload_program, program);
 }
 
 void program_binary(Device* /*device*/, Program* program, const void** binary, std::size_t* bytes) {

@@ -12,8 +12,9 @@ const OarlockBackend* table() {
     table.name = "cuda";
     table.aliases = aliases;
     table.selection_variable = "FLAGS_selected_gpus";
-    for (const auto add : {add_discovery, add_device, add_memory, add_virtual_memory, add_queues,
-                           add_transfers, add_handles, add_gemm, add_program, add_collectives}) {
+    for (const auto add :
+         {add_discovery, add_device, add_memory, add_virtual_memory, add_queues, add_transfers,
+          add_handles, add_gemm, add_program, add_graphs, add_collectives}) {
       add(table);
     }
     return table;

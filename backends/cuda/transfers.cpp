@@ -72,6 +72,12 @@ bool would_block(const Device& device, const OarlockMemory& memory, std::uint64_
 
 bool copy_memory(Device* device, const OarlockWork* work, const OarlockCopy* copy) {
   const OarlockMemory &destination = *copy->destination, &source = *copy->source;
+  // A peer copy's failure is judged by waiting for the stream, which a capture forbids.
+  const bool peers =
+      destination.host == nullptr && source.host == nullptr && destination.device != source.device;
+  if (peers && work->queue != nullptr && static_cast<const Queue*>(work->queue)->captured) {
+    return false;
+  }
   // The driver's peer copy finds its own way between any two devices, but only for one row.
   const bool plain_peer_copy =
       copy->rows == 1 && destination.host == nullptr && source.host == nullptr;

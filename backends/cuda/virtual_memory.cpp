@@ -34,7 +34,9 @@ void unreserve(Device* device, void* allocation, std::uint64_t bytes) {
 void map_range(Device* device, void* allocation, std::uint64_t offset, std::uint64_t bytes,
                std::uint64_t piece_bytes) {
   const RelaxedScope scope(*device);
-  device->virtual_memory.map(to_address(allocation) + offset, bytes, piece_bytes);
+  allocating(*device, [&] {
+    device->virtual_memory.map(to_address(allocation) + offset, bytes, piece_bytes);
+  });
 }
 
 void unmap_range(Device* device, void* allocation, std::uint64_t offset, std::uint64_t bytes) {

@@ -16,6 +16,7 @@ target_compile_definitions(oarlock_opencl_headers INTERFACE
   CL_TARGET_OPENCL_VERSION=300 CL_USE_DEPRECATED_OPENCL_1_2_APIS)
 
 oarlock_add_layer(opencl_backend USES base backend_common SOURCES
-  clblast.cpp device.cpp discovery.cpp gemm.cpp installed_drivers.cpp kernel.cpp loader.cpp
-  memory.cpp program.cpp queues.cpp sealed_binary.cpp table.cpp transfers.cpp widening_gemm.cpp)
+  clblast.cpp command_buffer.cpp device.cpp discovery.cpp gemm.cpp graphs.cpp installed_drivers.cpp
+  kernel.cpp loader.cpp memory.cpp program.cpp queues.cpp sealed_binary.cpp table.cpp transfers.cpp
+  widening_gemm.cpp)
 target_link_libraries(oarlock_opencl_backend_objects PRIVATE oarlock_opencl_headers)

@@ -30,6 +30,8 @@ struct Device {
   WideningGemm widening_gemm{context.get(), listed.id};
 };
 
+class CommandBuffer;
+
 struct Queue {
   /// A driver may hold commands back until they are flushed, and a flush costs it time. So the
   /// first commands after a wait go at once, to start the device, and later ones in batches.
@@ -44,6 +46,7 @@ struct Queue {
   /// Profiling slows every command of its queue, so timed events make a detour through this one.
   Owned<cl_command_queue> clock{};
   std::atomic<std::uint32_t> commands_since_wait{0};
+  CommandBuffer* capture = nullptr;  ///< Takes its work, while it is captured.
 };
 
 /// Calls add(queue) with the work's command queue. Work that has none is waited for.

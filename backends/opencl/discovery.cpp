@@ -13,6 +13,7 @@
 #include "common/uuid.hpp"
 #include "common/vendor_support.hpp"
 #include "opencl/clblast.hpp"
+#include "opencl/command_buffer.hpp"
 #include "opencl/entries.hpp"
 #include "opencl/installed_drivers.hpp"
 
@@ -173,6 +174,8 @@ bool has_feature(std::int32_t index, OarlockFeature feature) {
       return has_matrix_unit;
     case OARLOCK_FEATURE_STREAM_PRIORITY:
       return device.has_priorities();
+    case OARLOCK_FEATURE_GRAPHS:
+      return CommandBufferCalls::of(device).has_value();
     case OARLOCK_FEATURE_GEMM:
       clblast();
       return device.get<cl_bool>(CL_DEVICE_COMPILER_AVAILABLE) != CL_FALSE;

@@ -11,6 +11,7 @@ void add_memory(OarlockBackend& table);
 void add_queues(OarlockBackend& table);
 void add_transfers(OarlockBackend& table);
 void add_gemm(OarlockBackend& table);
+void add_graphs(OarlockBackend& table);
 void add_program(OarlockBackend& table);
 
 }  // namespace oarlock::backend::opencl

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "base/format.hpp"
+#include "opencl/command_buffer.hpp"
 #include "opencl/memory.hpp"
 
 namespace oarlock::backend::opencl {
@@ -125,7 +126,8 @@ void Kernel::check(const OarlockBackendLaunch& launch) {
   }
 }
 
-void Kernel::launch(cl_command_queue queue, const OarlockBackendLaunch& launch) {
+template <class Add>
+void Kernel::with_arguments(const OarlockBackendLaunch& launch, const Add& add) {
   std::size_t global[3], local[3];
   for (std::size_t axis = 0; axis < 3; ++axis) {
     local[axis] = launch.group_size[axis];
@@ -153,8 +155,23 @@ void Kernel::launch(cl_command_queue queue, const OarlockBackendLaunch& launch) 
   if (takes_shared_bytes_) {
     cl.clSetKernelArg(kernel_.get(), launch.argument_count, launch.shared_bytes, nullptr);
   }
-  cl.clEnqueueNDRangeKernel(queue, kernel_.get(), dimensions, nullptr, global, local, 0, nullptr,
-                            nullptr);
+  add(dimensions, global, local);
+}
+
+void Kernel::launch(cl_command_queue queue, const OarlockBackendLaunch& launch) {
+  with_arguments(launch,
+                 [&](cl_uint dimensions, const std::size_t* global, const std::size_t* local) {
+                   cl.clEnqueueNDRangeKernel(queue, kernel_.get(), dimensions, nullptr, global,
+                                             local, 0, nullptr, nullptr);
+                 });
+}
+
+void Kernel::record(CommandBuffer& capture, const OarlockBackendLaunch& launch) {
+  with_arguments(launch,
+                 [&](cl_uint dimensions, const std::size_t* global, const std::size_t* local) {
+                   for (const auto& memory : held_) capture.hold(memory);
+                   capture.add_kernel(kernel_.get(), dimensions, global, local);
+                 });
 }
 
 }  // namespace oarlock::backend::opencl

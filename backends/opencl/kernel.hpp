@@ -23,6 +23,7 @@ class Kernel {
   [[nodiscard]] std::uint64_t max_group_size() const;
   void check(const OarlockBackendLaunch& launch);
   void launch(cl_command_queue queue, const OarlockBackendLaunch& launch);
+  void record(CommandBuffer& capture, const OarlockBackendLaunch& launch);
 
  private:
   enum class Takes { value, memory, local_memory, other };
@@ -33,6 +34,9 @@ class Kernel {
     std::atomic<std::uint64_t> value_bytes{0};
   };
 
+  /// Calls add(dimensions, global, local) while the kernel has the launch's arguments.
+  template <class Add>
+  void with_arguments(const OarlockBackendLaunch& launch, const Add& add);
   Takes what_it_takes(cl_uint index) const;
   void read_limits();
   void check_shape(const OarlockBackendLaunch& launch) const;

@@ -83,6 +83,7 @@ void start_loader(const char** library_path) {
   OARLOCK_OPENCL_CALLS(OARLOCK_OPENCL_REQUIRE)
   OARLOCK_OPENCL_CREATORS(OARLOCK_OPENCL_REQUIRE)
   cl.clCreateCommandQueueWithProperties.bind(library, Need::optional);
+  cl.clGetExtensionFunctionAddressForPlatform.bind(library, Need::optional);
 }
 
 void make_calls_take_turns() {

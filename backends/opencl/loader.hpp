@@ -65,6 +65,8 @@ struct Loader {
   OARLOCK_OPENCL_CALLS(OARLOCK_OPENCL_CALL)
   OARLOCK_OPENCL_CREATORS(OARLOCK_OPENCL_CREATOR)
   OARLOCK_OPENCL_CREATOR(clCreateCommandQueueWithProperties)  // null before OpenCL 2.0
+  Symbol<decltype(::clGetExtensionFunctionAddressForPlatform)>
+      clGetExtensionFunctionAddressForPlatform{"clGetExtensionFunctionAddressForPlatform"};
 };
 
 /// Filled in by the entry `start`, and constant from then on.

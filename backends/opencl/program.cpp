@@ -7,6 +7,7 @@
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "common/entry.hpp"
+#include "opencl/command_buffer.hpp"
 #include "opencl/device.hpp"
 #include "opencl/entries.hpp"
 #include "opencl/kernel.hpp"
@@ -120,9 +121,9 @@ void check_launch(Device* /*device*/, const OarlockBackendLaunch* launch) {
 }
 
 void launch_kernel(Device* device, const OarlockWork* work, const OarlockBackendLaunch* launch) {
-  issue(*device, work->queue, [&](cl_command_queue queue) {
-    static_cast<Kernel*>(launch->kernel)->launch(queue, *launch);
-  });
+  Kernel& kernel = *static_cast<Kernel*>(launch->kernel);
+  if (CommandBuffer* capture = capture_of(*work)) return kernel.record(*capture, *launch);
+  issue(*device, work->queue, [&](cl_command_queue queue) { kernel.launch(queue, *launch); });
 }
 
 }  // namespace

@@ -13,6 +13,7 @@ const OarlockBackend* table() {
     add_queues(table);
     add_transfers(table);
     add_gemm(table);
+    add_graphs(table);
     add_program(table);
     return table;
   }();

@@ -2,6 +2,7 @@
 #include <array>
 
 #include "common/entry.hpp"
+#include "opencl/command_buffer.hpp"
 #include "opencl/device.hpp"
 #include "opencl/entries.hpp"
 #include "opencl/memory.hpp"
@@ -98,10 +99,27 @@ void add_strided_copy(const Device& device, cl_command_queue queue, const Side& 
   }
 }
 
+void record_copy(const Device& device, CommandBuffer& capture, const Side& to, const Side& from,
+                 const OarlockCopy& copy) {
+  capture.hold(to.window.memory);
+  capture.hold(from.window.memory);
+  if (copy.rows > 1 && !device.listed.quirks.crashes_on_rectangles &&
+      (to.window.memory != from.window.memory || to.pitch == from.pitch)) {
+    return capture.add_rectangle(to.window, to.pitch, from.window, from.pitch, copy.row_bytes,
+                                 copy.rows);
+  }
+  for (std::size_t row = 0; row < copy.rows; ++row) {
+    capture.add_copy(to.window.get(), to.window.offset + row * to.pitch, from.window.get(),
+                     from.window.offset + row * from.pitch, copy.row_bytes);
+  }
+}
+
 void add_copy(const Device& device, const OarlockWork& work, const OarlockCopy& copy) {
   Side to(*copy.destination, copy.destination_pitch, copy);
   Side from(*copy.source, copy.source_pitch, copy);
   open_windows(device, to, from);
+  if (CommandBuffer* capture = capture_of(work))
+    return record_copy(device, *capture, to, from, copy);
   issue(device, work.queue, [&](cl_command_queue queue) {
     copy.rows == 1 ? add_plain_copy(queue, to, from, copy)
                    : add_strided_copy(device, queue, to, from, copy);
@@ -115,6 +133,8 @@ OarlockMemory moved_on(OarlockMemory memory, std::uint64_t bytes) {
 }
 
 bool can_copy(const Device& device, const OarlockWork& work, const OarlockMemory& memory) {
+  if (memory.host != nullptr && capture_of(work) != nullptr)
+    return false;  // it has no such command
   if (memory.device == &device) return true;
   // A GPU's driver may block on host memory that it did not pin.
   return memory.host != nullptr && (work.queue == nullptr || device.is_cpu);
@@ -168,14 +188,22 @@ void fill_memory(Device* device, const OarlockWork* work, const OarlockMemory* d
   const std::size_t middle = head == 0 ? bytes : bytes - period;
   std::array<unsigned char, 8> rotated{};
   std::rotate_copy(pattern, pattern + head, pattern + period, rotated.begin());
-  issue(*device, work->queue, [&](cl_command_queue queue) {
-    const auto fill = [&](const void* value, std::size_t size, std::size_t at, std::size_t length) {
-      cl.clEnqueueFillBuffer(queue, to.get(), value, size, to.offset + at, length, 0, nullptr,
-                             nullptr);
-    };
+  const auto each_part = [&](const auto& fill) {
     if (middle != 0) fill(rotated.data(), period, head, middle);
     for (std::size_t i = 0; i < bytes - middle; ++i)
       fill(pattern + i, 1, i < head ? i : middle + i, 1);
+  };
+  if (CommandBuffer* capture = capture_of(*work)) {
+    capture->hold(to.memory);
+    return each_part([&](const void* value, std::size_t size, std::size_t at, std::size_t length) {
+      capture->add_fill(to.get(), to.offset + at, length, value, size);
+    });
+  }
+  issue(*device, work->queue, [&](cl_command_queue queue) {
+    each_part([&](const void* value, std::size_t size, std::size_t at, std::size_t length) {
+      cl.clEnqueueFillBuffer(queue, to.get(), value, size, to.offset + at, length, 0, nullptr,
+                             nullptr);
+    });
   });
 }
 

@@ -25,6 +25,7 @@ OARLOCK_CNNL_MATMUL_FUNCTIONS(OARLOCK_FUNCTION_MAY_BE_ABSENT)
 OARLOCK_MLUOP_FUNCTIONS(OARLOCK_FUNCTION_MAY_BE_ABSENT)
 OARLOCK_CNCL_FUNCTIONS(OARLOCK_FUNCTION_MAY_BE_ABSENT)
 OARLOCK_MAY_LACK(CNRT_NOTIFIER_DISABLE_TIMING_ALL)
+OARLOCK_MAY_LACK(cnrtQueueCaptureModeRelaxed)
 OARLOCK_MAY_LACK(CNNL_DTYPE_BFLOAT16)
 
 namespace oarlock::backend::cambricon {
@@ -39,6 +40,7 @@ OARLOCK_COMPARE_VALUE(device_to_device, cnrtMemcpyDevToDev);
 OARLOCK_COMPARE_VALUE(device_to_host, cnrtMemcpyDevToHost);
 OARLOCK_COMPARE_IF_PRESENT(untimed_notifier, CNRT_NOTIFIER_DISABLE_TIMING_ALL);
 OARLOCK_COMPARE_VALUE(not_capturing, cnrtQueueCaptureStatusNone);
+OARLOCK_COMPARE_IF_PRESENT(relaxed_capture, cnrtQueueCaptureModeRelaxed);
 OARLOCK_COMPARE_VALUE(attribute::capability_major, cnrtAttrComputeCapabilityMajor);
 OARLOCK_COMPARE_VALUE(attribute::capability_minor, cnrtAttrComputeCapabilityMinor);
 OARLOCK_COMPARE_VALUE(attribute::fp16, cnrtAttrFP16ComputingSupported);

@@ -1,5 +1,5 @@
-// Launches, allocation, copies and gemm beside the raw driver and cuBLAS, on the first CUDA device.
-// oarlock's side runs with no context current, so it pays for binding one in every call.
+// Launches, graphs, allocation, copies and gemm beside the raw driver and cuBLAS, on the first CUDA
+// device. oarlock's side runs with no context current, so it pays for binding one in every call.
 //
 // With --small the sizes are tiny, which shows only that the benchmark works.
 #include <cstring>
@@ -45,6 +45,7 @@ class Measurements {
     });
     bench::compare_launches(stream_, program.kernel("empty"), small_ ? 3 : 201,
                             [&](int batches, int size) { launch_raw(function, batches, size); });
+    graph(program.kernel("empty"), function);
     run_raw([&] { cuda_.cuModuleUnload(module); });
   }
 
@@ -178,6 +179,28 @@ class Measurements {
     const DeviceGuard guard(device_);
     work();
     cuda_.cuStreamSynchronize(raw_stream_);
+  }
+
+  void graph(const Kernel& empty, CUfunction function) const {
+    CUgraphExec executable = nullptr;
+    run_raw([&] {
+      CUgraph captured = nullptr;
+      cuda_.cuStreamBeginCapture(raw_stream_, CU_STREAM_CAPTURE_MODE_RELAXED);
+      for (int i = 0; i < bench::launches_in_a_graph; ++i) {
+        cuda_.cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, raw_stream_, nullptr, nullptr);
+      }
+      cuda_.cuStreamEndCapture(raw_stream_, &captured);
+      cuda_.cuGraphInstantiateWithFlags(&executable, captured, 0);
+      cuda_.cuGraphDestroy(captured);
+    });
+    bench::compare_graphs(stream_, empty, small_ ? 3 : 201, [&](int replays) {
+      const DeviceGuard guard(device_);
+      for (int i = 0; i < replays; ++i) {
+        cuda_.cuGraphLaunch(executable, raw_stream_);
+        cuda_.cuStreamSynchronize(raw_stream_);
+      }
+    });
+    run_raw([&] { cuda_.cuGraphExecDestroy(executable); });
   }
 
   void launch_raw(CUfunction function, int batches, int size) const {

@@ -48,9 +48,9 @@ FUNCTION float across_lanes(LOCAL float* parts, float mine, int greatest) {
 }
 
 KERNEL embed(GLOBAL float* x, GLOBAL const int* ids, GLOBAL const float* words,
-             GLOBAL const float* positions, int first) {
+             GLOBAL const float* positions, GLOBAL const int* length) {
   EACH(i, WIDTH) {
-    x[ROW * WIDTH + i] = words[ids[ROW] * WIDTH + i] + positions[(first + ROW) * WIDTH + i];
+    x[ROW * WIDTH + i] = words[ids[ROW] * WIDTH + i] + positions[(*length + ROW) * WIDTH + i];
   }
 }
 
@@ -73,11 +73,16 @@ KERNEL add_bias(GLOBAL float* x, GLOBAL const float* bias, int width, int gelu) 
   }
 }
 
-KERNEL attend(GLOBAL float* out, GLOBAL const float* qkv, GLOBAL const float* cache, int first) {
+KERNEL remember(GLOBAL float* cache, GLOBAL const float* qkv, GLOBAL const int* length) {
+  EACH(i, 2 * WIDTH) cache[(*length + ROW) * 2 * WIDTH + i] = qkv[(ROW * 3 + 1) * WIDTH + i];
+}
+
+KERNEL attend(GLOBAL float* out, GLOBAL const float* qkv, GLOBAL const float* cache,
+              GLOBAL const int* length) {
   SHARED float parts[MOST_LANES], scores[CONTEXT];
   GLOBAL const float* query = qkv + ROW * 3 * WIDTH + HEAD * HEAD_SIZE;
   GLOBAL const float* keys = cache + HEAD * HEAD_SIZE;
-  const int seen = first + ROW + 1;
+  const int seen = *length + ROW + 1;
   float most = -3e38f, sum = 0;
   EACH(t, seen) {
     float score = 0;
@@ -95,7 +100,7 @@ KERNEL attend(GLOBAL float* out, GLOBAL const float* qkv, GLOBAL const float* ca
   }
 }
 
-KERNEL argmax(GLOBAL int* id, GLOBAL const float* logits, int count) {
+KERNEL choose(GLOBAL int* id, GLOBAL int* length, GLOBAL const float* logits, int count, int rows) {
   SHARED int bests[MOST_LANES];
   int best = 0;
   EACH(i, count) if (logits[i] > logits[best]) best = i;
@@ -109,6 +114,7 @@ KERNEL argmax(GLOBAL int* id, GLOBAL const float* logits, int count) {
       }
     }
     *id = best;
+    *length += rows;
   }
 }
 )";
@@ -122,50 +128,19 @@ oarlock::Program compile(oarlock::Device device, const Config& config) {
                                               "-DCONTEXT=" + std::to_string(config.context)}});
 }
 
-oarlock::LaunchShape shape(const oarlock::Kernel& kernel, oarlock::Dim groups) {
-  return {groups, std::min(kernel.max_group_size(), most_lanes)};
-}
-
-class DeviceKernels final : public Kernels {
- public:
-  DeviceKernels(const oarlock::Stream& stream, const Config& config)
-      : stream_(stream), config_(config) {}
-
-  void embed(View x, View ids, View words, View positions, int first) const override {
-    stream_.launch(embed_, shape(embed_, rows_of(x)), writes(x), reads(ids), reads(words),
-                   reads(positions), first);
-  }
-  void normalize(View out, View x, View gain, View bias) const override {
-    stream_.launch(normalize_, shape(normalize_, rows_of(x)), writes(out), reads(x), reads(gain),
-                   reads(bias), config_.epsilon);
-  }
-  void add_bias(View x, View bias, bool gelu) const override {
-    stream_.launch(add_bias_, shape(add_bias_, x.size() / bias.size()), writes(x), reads(bias),
-                   count_of(bias), gelu ? 1 : 0);
-  }
-  void attend(View out, View qkv, View cache, int first) const override {
-    stream_.launch(attend_, shape(attend_, {rows_of(out), config_.heads}), writes(out), reads(qkv),
-                   reads(cache), first);
-  }
-  void argmax(View id, View logits) const override {
-    stream_.launch(argmax_, shape(argmax_, 1), writes(id), reads(logits), count_of(logits));
-  }
-
- private:
-  int rows_of(View x) const { return count_of(x) / config_.width; }
-
-  oarlock::Stream stream_;
-  Config config_;
-  oarlock::Program program_ = compile(stream_.device(), config_);
-  oarlock::Kernel embed_ = program_.kernel("embed"), normalize_ = program_.kernel("layer_norm"),
-                  add_bias_ = program_.kernel("add_bias"), attend_ = program_.kernel("attend"),
-                  argmax_ = program_.kernel("argmax");
-};
-
 }  // namespace
 
-std::unique_ptr<Kernels> device_kernels(const oarlock::Stream& stream, const Config& config) {
-  return std::make_unique<DeviceKernels>(stream, config);
+Kernels device_kernels(oarlock::Device device, const Config& config) {
+  const oarlock::Program program = compile(device, config);
+  Kernels kernels{program.kernel("embed"),    program.kernel("layer_norm"),
+                  program.kernel("add_bias"), program.kernel("remember"),
+                  program.kernel("attend"),   program.kernel("choose")};
+  kernels.lanes = most_lanes;
+  for (const oarlock::Kernel& kernel : {kernels.embed, kernels.layer_norm, kernels.add_bias,
+                                        kernels.remember, kernels.attend, kernels.choose}) {
+    kernels.lanes = std::min(kernels.lanes, kernel.max_group_size());
+  }
+  return kernels;
 }
 
 }  // namespace gpt2

@@ -1,13 +1,14 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <tuple>
 
 #include "kernels.hpp"
 
 namespace gpt2 {
 namespace {
 
-using oarlock::Task;
+using oarlock::HostLaunch;
 
 float dot(const float* left, const float* right, int count) {
   float sum = 0;
@@ -21,107 +22,112 @@ void add_scaled(float* to, const float* from, float scale, int count) {
   for (int i = 0; i < count; ++i) to[i] += scale * from[i];
 }
 
+/// A launch's arguments. Each points to its memory, or to its value.
+template <class... Types>
+std::tuple<Types*...> arguments_of(const HostLaunch& launch) {
+  std::size_t next = 0;
+  return std::tuple<Types*...>{static_cast<Types*>(launch.arguments[next++])...};
+}
+
 /// Calls body(index) for each index below `count`, on the stream's threads.
 template <class Body>
-void for_each(const Task& task, int count, Body body) {
-  task.threads().parallel_for(count, [&](std::size_t begin, std::size_t end) {
+void for_each(const HostLaunch& launch, std::size_t count, Body body) {
+  launch.threads.parallel_for(count, [&](std::size_t begin, std::size_t end) {
     for (std::size_t index = begin; index < end; ++index) body(index);
   });
 }
 
-class HostKernels final : public Kernels {
- public:
-  HostKernels(const oarlock::Stream& stream, const Config& config)
-      : stream_(stream), config_(config) {}
+void embed(const HostLaunch& launch, int width, float* x, const int* ids, const float* words,
+           const float* positions, const int* length) {
+  for_each(launch, launch.shape.groups.x, [&](std::size_t row) {
+    float* const out = x + row * width;
+    std::copy_n(words + static_cast<std::size_t>(ids[row]) * width, width, out);
+    add_scaled(out, positions + (*length + row) * width, 1, width);
+  });
+}
 
-  void embed(View x, View ids, View words, View positions, int first) const override {
-    const auto work = [=, width = config_.width](Task& task) {
-      for_each(task, count_of<int>(ids), [&](std::size_t row) {
-        float* const out = task.data<float>(x) + row * width;
-        const std::size_t id = task.data<int>(ids)[row];
-        std::copy_n(task.data<float>(words) + id * width, width, out);
-        add_scaled(out, task.data<float>(positions) + (first + row) * width, 1, width);
-      });
-    };
-    stream_.submit({writes(x), reads(ids), reads(words), reads(positions)}, work, "embed");
+void layer_norm(const HostLaunch& launch, int width, float* out, const float* x, const float* gain,
+                const float* bias, const float* epsilon) {
+  for_each(launch, launch.shape.groups.x, [&](std::size_t row) {
+    const float* const from = x + row * width;
+    float* const to = out + row * width;
+    const float mean = std::accumulate(from, from + width, 0.0F) / width;
+    for (int i = 0; i < width; ++i) to[i] = from[i] - mean;
+    const float scale = 1 / std::sqrt(dot(to, to, width) / width + *epsilon);
+    for (int i = 0; i < width; ++i) to[i] = to[i] * scale * gain[i] + bias[i];
+  });
+}
+
+void add_bias(const HostLaunch& launch, int /*model_width*/, float* x, const float* bias,
+              const int* width, const int* gelu) {
+  const int piece = *gelu != 0 ? std::gcd(*width, 256) : *width;  // a row of GELU is worth sharing
+  for_each(launch, launch.shape.groups.x * *width / piece, [&](std::size_t index) {
+    const std::span values(x + index * piece, piece);
+    add_scaled(values.data(), bias + index * piece % *width, 1, piece);
+    if (*gelu == 0) return;
+    for (float& v : values) v /= 1 + std::exp(-1.5957691F * (v + 0.044715F * v * v * v));
+  });
+}
+
+void remember(const HostLaunch& launch, int width, float* cache, const float* qkv,
+              const int* length) {
+  for (std::size_t row = 0; row < launch.shape.groups.x; ++row) {
+    std::copy_n(qkv + (row * 3 + 1) * width, 2 * width, cache + (*length + row) * 2 * width);
   }
+}
 
-  void normalize(View out, View x, View gain, View bias) const override {
-    const auto work = [=, width = config_.width, epsilon = config_.epsilon](Task& task) {
-      const float *gains = task.data<float>(gain), *biases = task.data<float>(bias);
-      for_each(task, count_of(x) / width, [&](std::size_t row) {
-        const float* const from = task.data<float>(x) + row * width;
-        float* const to = task.data<float>(out) + row * width;
-        const float mean = std::accumulate(from, from + width, 0.0F) / width;
-        for (int i = 0; i < width; ++i) to[i] = from[i] - mean;
-        const float scale = 1 / std::sqrt(dot(to, to, width) / width + epsilon);
-        for (int i = 0; i < width; ++i) to[i] = to[i] * scale * gains[i] + biases[i];
-      });
-    };
-    stream_.submit({writes(out), reads(x), reads(gain), reads(bias)}, work, "normalize");
+void attend(const HostLaunch& launch, int width, float* out, const float* qkv, const float* cache,
+            const int* length) {
+  const std::size_t rows = launch.shape.groups.x, heads = launch.shape.groups.y;
+  const int size = width / static_cast<int>(heads);
+  for_each(launch, heads * rows, [&](std::size_t index) {
+    const std::size_t row = index % rows, column = index / rows * size, seen = *length + row + 1;
+    const float* const query = qkv + row * 3 * width + column;
+    const float* const keys = cache + column;
+    auto* const scores =
+        reinterpret_cast<float*>(launch.threads.scratch(seen * sizeof(float)).data());
+    for (std::size_t t = 0; t < seen; ++t) {
+      scores[t] = dot(query, keys + t * 2 * width, size) / std::sqrt(static_cast<float>(size));
+    }
+    const float most = *std::max_element(scores, scores + seen);
+    float sum = 0;
+    for (float& score : std::span(scores, seen)) sum += score = std::exp(score - most);
+    float* const result = out + row * width + column;
+    std::fill_n(result, size, 0.0F);
+    for (std::size_t t = 0; t < seen; ++t) {
+      add_scaled(result, keys + t * 2 * width + width, scores[t] / sum, size);
+    }
+  });
+}
+
+void choose(const HostLaunch& /*launch*/, int /*width*/, int* id, int* length, const float* logits,
+            const int* count, const int* rows) {
+  int best = 0;
+  float most = logits[0];
+  for (int i = 1; i < *count; ++i) {
+    if (logits[i] > most) [[unlikely]]
+      most = logits[best = i];
   }
+  *id = best;
+  *length += *rows;
+}
 
-  void add_bias(View x, View bias, bool gelu) const override {
-    const auto work = [=, width = count_of(bias)](Task& task) {
-      const int piece = gelu ? std::gcd(width, 256) : width;  // one row of GELU is worth sharing
-      for_each(task, count_of(x) / piece, [&](std::size_t index) {
-        const std::span values(task.data<float>(x) + index * piece, piece);
-        add_scaled(values.data(), task.data<float>(bias) + index * piece % width, 1, piece);
-        if (!gelu) return;
-        for (float& v : values) v /= 1 + std::exp(-1.5957691F * (v + 0.044715F * v * v * v));
-      });
-    };
-    stream_.submit({writes(x), reads(bias)}, work, "add_bias");
-  }
-
-  void attend(View out, View qkv, View cache, int first) const override {
-    const auto work = [=, width = config_.width, heads = config_.heads](Task& task) {
-      const int rows = count_of(out) / width, size = width / heads;
-      for_each(task, heads * rows, [&](std::size_t index) {
-        const std::size_t row = index % rows, column = index / rows * size, seen = first + row + 1;
-        const float* const query = task.data<float>(qkv) + row * 3 * width + column;
-        const float* const keys = task.data<float>(cache) + column;
-        auto* const scores =
-            reinterpret_cast<float*>(task.threads().scratch(seen * sizeof(float)).data());
-        for (std::size_t t = 0; t < seen; ++t) {
-          scores[t] = dot(query, keys + t * 2 * width, size) / std::sqrt(static_cast<float>(size));
-        }
-        const float most = *std::max_element(scores, scores + seen);
-        float sum = 0;
-        for (float& score : std::span(scores, seen)) sum += score = std::exp(score - most);
-        float* const result = task.data<float>(out) + row * width + column;
-        std::fill_n(result, size, 0.0F);
-        for (std::size_t t = 0; t < seen; ++t) {
-          add_scaled(result, keys + t * 2 * width + width, scores[t] / sum, size);
-        }
-      });
-    };
-    stream_.submit({writes(out), reads(qkv), reads(cache)}, work, "attend");
-  }
-
-  void argmax(View id, View logits) const override {
-    const auto work = [=](Task& task) {
-      const float* const values = task.data<float>(logits);
-      int best = 0;
-      float most = values[0];
-      for (int i = 1; i < count_of(logits); ++i) {
-        if (values[i] > most) [[unlikely]]
-          most = values[best = i];
-      }
-      *task.data<int>(id) = best;
-    };
-    stream_.submit({writes(id), reads(logits)}, work, "argmax");
-  }
-
- private:
-  oarlock::Stream stream_;
-  Config config_;
-};
+template <class... Types>
+oarlock::Kernel kernel_of(const char* name, void (*body)(const HostLaunch&, int, Types*...),
+                          int width) {
+  return oarlock::Kernel::host(name, [=](const HostLaunch& launch) {
+    std::apply([&](Types*... given) { body(launch, width, given...); },
+               arguments_of<Types...>(launch));
+  });
+}
 
 }  // namespace
 
-std::unique_ptr<Kernels> host_kernels(const oarlock::Stream& stream, const Config& config) {
-  return std::make_unique<HostKernels>(stream, config);
+Kernels host_kernels(const Config& config) {
+  const int width = config.width;
+  return {kernel_of("embed", embed, width),       kernel_of("layer_norm", layer_norm, width),
+          kernel_of("add_bias", add_bias, width), kernel_of("remember", remember, width),
+          kernel_of("attend", attend, width),     kernel_of("choose", choose, width)};
 }
 
 }  // namespace gpt2

@@ -163,12 +163,12 @@ void generate(const Options& options) {
   for (const int id : prompt) numbers += (numbers.empty() ? "" : " ") + std::to_string(id);
   print(options.ids ? numbers : options.prompt);
 
-  oarlock::Buffer input = stream.allocate(prompt.size() * sizeof(int));
+  const oarlock::Buffer input = stream.allocate(prompt.size() * sizeof(int));
   stream.upload(input, prompt);
   for (int made = 0; made < options.tokens; ++made) {
-    input = model.next_token(input);
+    made == 0 ? model.start(input) : model.advance();
     std::array<int, 1> id{};
-    stream.download(id, input);
+    stream.download(id, model.chosen());
     report.count_token(options.tokens);
     if (id[0] == config.end_of_text) break;
     if (!options.ids) pending_bytes += tokenizer.bytes_of(id[0]);

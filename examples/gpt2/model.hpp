@@ -1,11 +1,14 @@
 #pragma once
 
 #include <oarlock/oarlock.hpp>
+#include <optional>
 
 #include "checkpoint.hpp"
 #include "kernels.hpp"
 
 namespace gpt2 {
+
+using oarlock::View;
 
 /// GPT-2 on one device, with the keys and values of one text.
 class Model {
@@ -13,8 +16,12 @@ class Model {
   /// Returns while the weights are still on their way. The text may grow to `positions` tokens.
   Model(const oarlock::Context& context, const Checkpoint& checkpoint, int positions);
 
-  /// Appends `ids` to the text, and enqueues the choice of the next token. Both are of int.
-  [[nodiscard]] oarlock::Buffer next_token(View ids);
+  /// Starts the text with `ids`, which are of int, and enqueues the choice of the next token.
+  void start(View ids);
+  /// Appends the chosen token, and enqueues the choice of the next, as one replay.
+  void advance();
+  /// One int.
+  [[nodiscard]] View chosen() const { return chosen_; }
 
  private:
   /// Two tensors that are used together.
@@ -26,21 +33,17 @@ class Model {
     Weights attention_norm, qkv, projection, mlp_norm, expansion, contraction;
     oarlock::Buffer cache;
   };
-  enum class Finish { assign, gelu, add };
-
-  [[nodiscard]] oarlock::Buffer allocate(int rows, int columns, std::string_view label) const;
-  void normalize(View out, View x, const Weights& weights) const;
-  void linear(View out, View x, const Weights& weights, Finish finish) const;
-  void run_block(const Block& block, View x, int rows) const;
+  class Step;
 
   Config config_;
   oarlock::Stream stream_;
-  std::unique_ptr<Kernels> kernels_;
+  Kernels kernels_;
   oarlock::Buffer words_, positions_;
   oarlock::Event embeddings_uploaded_;
   std::vector<Block> blocks_;
   Weights final_norm_;
-  int length_ = 0;
+  oarlock::Buffer chosen_, length_;
+  std::optional<oarlock::Graph> decode_;
 };
 
 }  // namespace gpt2

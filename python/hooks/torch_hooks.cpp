@@ -10,12 +10,14 @@
 #include <oarlock/stream.hpp>
 
 #include "torch_errors.hpp"
+#include "torch_graphs.hpp"
 
 namespace {
 
 using oarlock::Device;
 using oarlock::Pool;
 using oarlock::Stream;
+using oarlock::hooks::GraphPoolId;
 
 // The peer access that PyTorch enables does not cover the virtual memory that pools map. Declaring
 // any of a peer's memory opens all of it.
@@ -60,11 +62,9 @@ class Allocator {
 
   void* allocate(std::size_t bytes, int device, void* native) try {
     if (bytes == 0) return nullptr;
-    const Stream stream = stream_of(device, native);
-    const Pool pool = stream.device().pool();
-    void* address = pool.allocate_raw(stream, bytes);
+    void* address = graphs.allocate(bytes, device, native);
+    if (address == nullptr) address = allocate_outside_graphs(bytes, device, native);
     const std::lock_guard lock(mutex_);
-    pools_.insert_or_assign(address, pool);
     Tally& tally = tallies_[device];
     tally.peak_tensors = std::max(tally.peak_tensors, ++tally.tensors);
     ++tally.allocations;
@@ -78,15 +78,16 @@ class Allocator {
   }
 
   void free(void* address, std::size_t bytes, int device) {
+    const bool of_a_graph = graphs.free(address);
     std::unique_lock lock(mutex_);
     const auto entry = pools_.extract(address);
-    if (!entry) return;
+    if (!entry && !of_a_graph) return;
     Tally& tally = tallies_[device];
     --tally.tensors;
     ++tally.frees;
     tally.freed_bytes += bytes;
     lock.unlock();
-    entry.mapped().free_raw(address);
+    if (entry) entry.mapped().free_raw(address);
   }
 
   Statistics statistics(int device) {
@@ -112,6 +113,7 @@ class Allocator {
 
   // PyTorch names no device, and the stream may be a peer's.
   void record_stream(void* address, void* native) {
+    if (graphs.record_stream(address, native)) return;
     std::unique_lock lock(mutex_);
     const auto found = pools_.find(address);
     if (found == pools_.end()) return;  // a tensor over someone else's memory
@@ -123,10 +125,30 @@ class Allocator {
   }
 
   void trim() {
+    for (const int device : graphs.devices()) {
+      if (graphs.reclaim(device)) Device("cuda", device).pool().trim();
+    }
     for (const int device : devices_in_use()) Device("cuda", device).pool().trim();
   }
 
+  oarlock::hooks::TorchGraphs graphs;
+
  private:
+  void* allocate_outside_graphs(std::size_t bytes, int device, void* native) {
+    const Stream stream = stream_of(device, native);
+    const Pool pool = stream.device().pool();
+    void* address = nullptr;
+    try {
+      address = pool.allocate_raw(stream, bytes);
+    } catch (const oarlock::Error& error) {
+      if (error.code() != oarlock::ErrorCode::out_of_memory || !graphs.reclaim(device)) throw;
+      address = pool.allocate_raw(stream, bytes);
+    }
+    const std::lock_guard lock(mutex_);
+    pools_.insert_or_assign(address, pool);
+    return address;
+  }
+
   // Adopted for good, since PyTorch never destroys its streams.
   Stream stream_of(int device, void* native) {
     const std::pair key(device, reinterpret_cast<std::uintptr_t>(native));
@@ -202,6 +224,25 @@ void oarlock_torch_set_memory_fraction(double fraction, int index) {
   const Device device("cuda", index);
   const auto total = static_cast<double>(device.memory().driver_total_bytes);
   device.set_memory_limit(static_cast<std::uint64_t>(std::clamp(fraction, 0.0, 1.0) * total));
+}
+
+void oarlock_torch_begin_capture(int device, GraphPoolId pool,
+                                 oarlock::hooks::IsInCapture is_in_capture) {
+  Allocator::get().graphs.begin_capture(device, pool, std::move(is_in_capture));
+}
+
+void oarlock_torch_end_capture(int device, GraphPoolId pool) noexcept {
+  // The caller may be a destructor.
+  const char* failure = failure_of([&] {
+    for (const auto& [address, stream] : Allocator::get().graphs.end_capture(device, pool)) {
+      Allocator::get().record_stream(address, stream);
+    }
+  });
+  if (failure != nullptr) std::fprintf(stderr, "oarlock: after PyTorch's capture: %s\n", failure);
+}
+
+void oarlock_torch_release_pool(int device, GraphPoolId pool) noexcept {
+  Allocator::get().graphs.release(device, pool);
 }
 
 // torch.py calls the rest itself. Each returns its failure's message, or null.

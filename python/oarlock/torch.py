@@ -99,9 +99,10 @@ def _answer_statistics(core: Any, library: ctypes.CDLL) -> None:
 def use_allocator() -> None:
     """Makes PyTorch take CUDA memory from each device's default pool, from now on.
 
-    Call it before PyTorch first uses CUDA. `Tensor.record_stream`, `torch.cuda.empty_cache` and
-    `torch.cuda.set_per_process_memory_fraction` keep working. `torch.cuda.memory_allocated` and
-    the other statistics describe the pool, and lack of memory is `torch.OutOfMemoryError`.
+    Call it before PyTorch first uses CUDA. `Tensor.record_stream`, `torch.cuda.graph`,
+    `torch.cuda.empty_cache` and `torch.cuda.set_per_process_memory_fraction` keep working.
+    `torch.cuda.memory_allocated` and the other statistics describe the pool, and lack of memory is
+    `torch.OutOfMemoryError`.
     """
     if _installed:
         return
@@ -116,11 +117,20 @@ def use_allocator() -> None:
         _HOOKS, "oarlock_torch_allocate", "oarlock_torch_free"
     )
     library = ctypes.CDLL(_HOOKS)
-    for setter, hook in (
-        ("set_record_stream_fn", library.oarlock_torch_record_stream),
-        ("set_reset_fn", library.oarlock_torch_empty_cache),
-        ("set_memory_fraction_fn", library.oarlock_torch_set_memory_fraction),
-    ):
+    hooks = {
+        "set_record_stream_fn": library.oarlock_torch_record_stream,
+        "set_reset_fn": library.oarlock_torch_empty_cache,
+        "set_memory_fraction_fn": library.oarlock_torch_set_memory_fraction,
+    }
+    for_graphs = {
+        "set_begin_allocate_to_pool": library.oarlock_torch_begin_capture,
+        "set_end_allocate_to_pool_fn": library.oarlock_torch_end_capture,
+        "set_release_pool": library.oarlock_torch_release_pool,
+    }
+    # Without these, as before PyTorch 2.3, allocating in a capture raises.
+    if all(hasattr(allocator.allocator(), setter) for setter in for_graphs):
+        hooks |= for_graphs
+    for setter, hook in hooks.items():
         getattr(allocator.allocator(), setter)(ctypes.cast(hook, ctypes.c_void_p).value)
     torch.cuda.memory.change_current_allocator(allocator)
     _answer_statistics(getattr(torch, "_C", None), library)

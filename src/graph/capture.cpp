@@ -35,11 +35,15 @@ class VendorGraphs::Branch final : public InertSink<Sink> {
   }
 
   Buffer workspace(std::size_t bytes, order::Tick /*running*/) override {
-    return allocator->allocate(bytes, 0, "a workspace");
+    lacked_workspace = true;
+    Buffer buffer = allocator->allocate(bytes, 0, "a workspace");
+    lacked_workspace = false;
+    return buffer;
   }
 
   Equipment equipment;
   GraphAllocator* allocator = nullptr;  ///< While it captures.
+  bool lacked_workspace = false;
 
  private:
   // No Stream names it.
@@ -120,26 +124,46 @@ class VendorGraphs::Cutter {
   OperationIndex take_piece(OperationIndex first, OperationIndex end) {
     OperationIndex next = end;
     try {
-      Outcome outcome = capture(first, end);
+      Outcome outcome = capture_with_room(first, end);
       next = std::min(outcome.reached + 1, end);
       while (outcome.spoiled && outcome.reached > first) outcome = capture(first, outcome.reached);
       first = outcome.reached;
     } catch (const Error& error) {
-      const ErrorCode code = error.code();
-      if (code == ErrorCode::out_of_memory || code == ErrorCode::device_lost ||
-          code == ErrorCode::interrupted) {
-        throw;
-      }
-      const Origin& origin = *operations_[issuing_].origin;
-      base::log(
-          LogLevel::warning,
-          "{}: operations {} to {} will be replayed one by one, since their capture failed at "
-          "{} ({}): {}",
-          session_.device.id, first + 1, next, base::quoted(origin.operation), origin.describe(),
-          error.what());
+      if (ends_finish(error)) throw;
+      warn(first, next, error);
     }
     steps_.insert(steps_.end(), operations_.begin() + first, operations_.begin() + next);
     return next;
+  }
+
+  // A vendor that has no room for a graph may still run its operations.
+  bool ends_finish(const Error& error) const {
+    return error.code() == ErrorCode::device_lost || error.code() == ErrorCode::interrupted ||
+           lacked_workspace(error);
+  }
+
+  bool lacked_workspace(const Error& error) const {
+    const auto& issuer = objects_.branches[order_.branch(issuing_)];
+    return error.code() == ErrorCode::out_of_memory && issuer && issuer->lacked_workspace;
+  }
+
+  void warn(OperationIndex first, OperationIndex end, const Error& error) const {
+    const Origin& origin = *operations_[issuing_].origin;
+    base::log(LogLevel::warning,
+              "{}: operations {} to {} will be replayed one by one, since their capture failed at "
+              "{} ({}): {}",
+              session_.device.id, first + 1, end, base::quoted(origin.operation), origin.describe(),
+              error.what());
+  }
+
+  // What the pools gave back to make room may reach the driver only once the capture has ended.
+  Outcome capture_with_room(OperationIndex first, OperationIndex end) {
+    try {
+      return capture(first, end);
+    } catch (const Error& error) {
+      if (!lacked_workspace(error)) throw;
+    }
+    return capture(first, end);
   }
 
   // Adds a step for what the vendor takes, unless that is nothing, or is spoiled.
@@ -184,14 +208,26 @@ class VendorGraphs::Cutter {
       if (earlier < first || order_.branch(earlier) == order_.branch(index)) continue;
       driver.call(&OarlockBackend::wait_in_capture, open, own.queue(), marks_[earlier]);
     }
-    Run run;
-    if (!issue(*operations_[index].command, own, run)) {
-      outcome.spoiled = run.partly_queued;
+    const Command& command = *operations_[index].command;
+    const bool is_task = command.runs_user_code();
+    own.lacked_workspace = false;
+    try {
+      Run run;
+      if (!issue(command, own, run)) {
+        outcome.spoiled = run.partly_queued;
+        return false;
+      }
+      // A task may have spoiled the capture without a word, and the vendor then refuses a mark.
+      if (awaited_[index] || is_task) {
+        driver.call(&OarlockBackend::mark_capture, open, own.queue(), &marks_[index]);
+      }
+      return true;
+    } catch (const Error& error) {
+      if (!is_task || ends_finish(error)) throw;
+      warn(index, index + 1, error);
+      outcome.spoiled = true;
       return false;
     }
-    if (awaited_[index])
-      driver.call(&OarlockBackend::mark_capture, open, own.queue(), &marks_[index]);
-    return true;
   }
 
   bool issue(const Command& command, Branch& own, Run& run) {

@@ -15,7 +15,7 @@ class VendorGraphs {
   ~VendorGraphs();
 
   /// Takes a step for each operation, and returns them with each run that the vendor takes as one.
-  /// Throws only for lack of memory, a lost device or an interruption.
+  /// Throws only for lack of host memory or of a workspace, a lost device or an interruption.
   std::vector<ReplayStep> capture(const std::vector<ReplayStep>& operations,
                                   const Precedence& order, GraphAllocator& allocator);
   [[nodiscard]] std::size_t count() const noexcept;

@@ -15,7 +15,7 @@ oarlock_add_conformance(cuda_oldest DEVICE cuda:0 DEPENDS fake_cuda12
 
 oarlock_add_test(cuda_test LIBRARIES oarlock ${CMAKE_DL_LIBS}
   SOURCES discovery_test.cpp libraries_test.cpp process_test.cpp program_test.cpp work_test.cpp
-    parts_test.cpp
+    graphs_test.cpp parts_test.cpp
   ENVIRONMENT LD_LIBRARY_PATH=${path} OARLOCK_FAKE=strict=1,abort_after_exit=1)
 oarlock_use_fakes(cuda_test cuda cuda11 cuda_stub kunlun_cuda)
 target_include_directories(cuda_test PRIVATE

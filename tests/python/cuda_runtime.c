@@ -1,5 +1,5 @@
-/* As much of the CUDA runtime as PyTorch needs to make empty tensors, streams and events, over the
- * fake driver. It is preloaded, in place of NVIDIA's, which needs the real driver. */
+/* As much of the CUDA runtime as PyTorch needs to make empty tensors, streams, events and graphs,
+ * over the fake driver. It is preloaded, in place of NVIDIA's, which needs the real driver. */
 #include <dlfcn.h>
 #include <stddef.h>
 #include <string.h>
@@ -55,8 +55,40 @@ int cudaGetLastError(void) { return 0; }
 int cudaDriverGetVersion(int* version) { return DRIVER(cuDriverGetVersion, int*)(version); }
 int cudaGetDeviceProperties(void* properties) { return memset(properties, 0, 512) == NULL; }
 int cudaDeviceGetStreamPriorityRange(int* low, int* high) { return give(low, 0) + give(high, 0); }
-int cudaStreamIsCapturing(void* stream, int* status) { return (void)stream, give(status, 0); }
-int cudaStreamGetCaptureInfo(void* stream, int* status) { return (void)stream, give(status, 0); }
+int cudaDeviceSynchronize(void) {
+  cudaSetDevice(current_device());
+  return DRIVER(cuCtxSynchronize, void)();
+}
+int cudaStreamIsCapturing(void* stream, int* status) {
+  if (stream == NULL) return give(status, 0);
+  return DRIVER(cuStreamIsCapturing, void*, int*)(stream, status);
+}
+int cudaStreamGetCaptureInfo(void* stream, int* status, void* id, void** graph) {
+  if (graph != NULL) *graph = NULL;
+  if (stream == NULL) return give(status, 0);
+  return DRIVER(cuStreamGetCaptureInfo, void*, int*, void*)(stream, status, id);
+}
+int cudaThreadExchangeStreamCaptureMode(int* mode) {
+  return DRIVER(cuThreadExchangeStreamCaptureMode, int*)(mode);
+}
+int cudaStreamBeginCapture(void* stream, int mode) {
+  return DRIVER(cuStreamBeginCapture_v2, void*, int)(stream, mode);
+}
+int cudaStreamEndCapture(void* stream, void** graph) {
+  return DRIVER(cuStreamEndCapture, void*, void**)(stream, graph);
+}
+int cudaGraphGetNodes(void* graph, void** nodes, size_t* count) {
+  return DRIVER(cuGraphGetNodes, void*, void**, size_t*)(graph, nodes, count);
+}
+int cudaGraphInstantiateWithFlags(void** executable, void* graph, unsigned long long flags) {
+  return DRIVER(cuGraphInstantiateWithFlags, void**, void*, unsigned long long)(executable, graph,
+                                                                                flags);
+}
+int cudaGraphLaunch(void* executable, void* stream) {
+  return DRIVER(cuGraphLaunch, void*, void*)(executable, stream);
+}
+int cudaGraphDestroy(void* graph) { return DRIVER(cuGraphDestroy, void*)(graph); }
+int cudaGraphExecDestroy(void* executable) { return DRIVER(cuGraphExecDestroy, void*)(executable); }
 int cudaEventCreateWithFlags(void** event, unsigned flags) {
   return DRIVER(cuEventCreate, void**, unsigned)(event, flags);
 }

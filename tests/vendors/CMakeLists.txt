@@ -53,7 +53,7 @@ endfunction()
 
 oarlock_add_test(vendors_test
   SOURCES ascend_test.cpp behaviour_test.cpp cambricon_test.cpp faults_test.cpp kunlun_test.cpp parts_test.cpp
-    loading_test.cpp sabotage_test.cpp sdk_check_test.cpp sophgo_test.cpp
+    graphs_test.cpp loading_test.cpp sabotage_test.cpp sdk_check_test.cpp sophgo_test.cpp
   LIBRARIES oarlock_conformance_suite ${CMAKE_DL_LIBS} ENVIRONMENT ${no_opencl})
 oarlock_use_fakes(vendors_test ascend ascend7 ascend8 ascend85 cambricon cambricon4 cambricon60 cuda
   kunlun kunlun4 kunlun_cuda sophgo sophgo_old xpuml_old)

@@ -89,3 +89,81 @@ def test_dlpack_orders_streams_in_both_directions(other):
         assert buffer.tobytes() == bytes([5])
         stream.fill(buffer, 6)
         assert other.read(side.cuda_stream, torch.from_dlpack(buffer).data_ptr()) == 6
+
+
+def test_a_graph_keeps_its_memory_until_it_is_released(other, pool):
+    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    with torch.cuda.graph(graph, stream=stream):
+        scratch = empty(2 * MIB).data_ptr()
+        other.write(stream.cuda_stream, scratch, 1)
+        result = empty(MIB)
+        assert result.data_ptr() == scratch  # the capture itself may reuse it
+        other.write(stream.cuda_stream, scratch, 7)
+    graph.replay()
+    assert other.read(0, result.data_ptr()) == 7
+    del result
+    torch.cuda.empty_cache()
+    later = empty(2 * MIB)
+    other.write(0, later.data_ptr(), 2)
+    graph.replay()
+    assert other.read(0, later.data_ptr()) == 2
+    assert pool.stats().in_use_bytes == 4 * MIB
+    with torch.cuda.stream(torch.cuda.Stream()):
+        graph.replay()  # still queued, on a stream that the allocator has never seen
+    del graph, later
+    torch.cuda.empty_cache()
+    torch.cuda.synchronize()
+    assert pool.stats().reserved_bytes == 0
+
+
+def test_graphs_share_a_pool_and_a_tensor_outlives_them(pool):
+    first, second = torch.cuda.CUDAGraph(), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(first):
+        address = empty(2 * MIB).data_ptr()
+    with torch.cuda.graph(second, pool=first.pool()):
+        halves = [empty(MIB), empty(MIB)]
+        assert [half.data_ptr() for half in halves] == [address, address + MIB]
+        del halves
+        kept = empty(2 * MIB)
+    assert kept.data_ptr() == address
+    del first, second
+    torch.cuda.empty_cache()
+    assert pool.stats().in_use_bytes == 2 * MIB
+    del kept
+    torch.cuda.empty_cache()
+    assert pool.stats().reserved_bytes == 0
+
+
+def test_a_capture_takes_frees_and_other_streams(other, pool):
+    graph, main, side = torch.cuda.CUDAGraph(), torch.cuda.Stream(), torch.cuda.Stream()
+    with torch.cuda.stream(main):
+        dropped = empty(2 * MIB)
+    kept = empty(MIB)
+    with torch.cuda.graph(graph, stream=main):
+        side.wait_stream(main)
+        kept.record_stream(side)
+        dropped.record_stream(side)
+        del dropped
+        shared = empty(2 * MIB)
+        address = shared.data_ptr()
+        shared.record_stream(side)
+        other.write(side.cuda_stream, address, 3)
+        del shared
+        with torch.cuda.stream(side):
+            of_side = empty(2 * MIB).data_ptr()
+        assert len({address, of_side, empty(2 * MIB).data_ptr()}) == 3
+        main.wait_stream(side)
+    graph.replay()
+    assert other.read(0, address) == 3
+
+
+def test_a_full_pool_takes_back_what_released_graphs_had(small_pool):
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        empty(4 * MIB)
+        with pytest.raises(torch.OutOfMemoryError):
+            empty(6 * MIB)
+    with pytest.raises(torch.OutOfMemoryError):
+        empty(4 * MIB)
+    del graph
+    assert empty(4 * MIB).data_ptr() != 0
