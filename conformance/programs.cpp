@@ -241,11 +241,13 @@ PROMISE("programs: a graph keeps its kernel and its values, and gives it tempora
       CHECK_FAILS(invalid_argument,
                   inside.launch(saxpy, groups_of(1 << 20), saxpy_count, 3.F, reads(x), writes(y)));
       inside.launch(saxpy, shape_for(saxpy), saxpy_count, 3.F, reads(x), writes(y));
+      const Buffer other = floats_of(inside, 5);
+      inside.launch(saxpy, shape_for(saxpy), saxpy_count, 1.F, reads(other), writes(y));
     }
     const Graph graph = recording.finish();
     stream.replay(graph);
     stream.replay(graph);
-    check_floats(stream, y, 13);
+    check_floats(stream, y, 23);
   }
 }
 

@@ -5,6 +5,7 @@
 #include <new>
 
 #include <oarlock/backend.h>
+#include <oarlock/error.hpp>
 
 #include "cuda/driver.hpp"
 #include "cuda/release_gate.hpp"

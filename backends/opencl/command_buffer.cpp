@@ -76,9 +76,10 @@ CommandBuffer::CommandBuffer(const Device& device)
 
 CommandBuffer::~CommandBuffer() { calls_.release.unchecked(native_); }
 
-void CommandBuffer::add_kernel(cl_kernel kernel, cl_uint dimensions, const std::size_t* global,
-                               const std::size_t* local) {
-  calls_.kernel(native_, nullptr, nullptr, kernel, dimensions, nullptr, global, local, 0, nullptr,
+void CommandBuffer::add_kernel(Owned<cl_kernel> kernel, cl_uint dimensions,
+                               const std::size_t* global, const std::size_t* local) {
+  cl_kernel kept = kernels_.emplace_back(std::move(kernel)).get();
+  calls_.kernel(native_, nullptr, nullptr, kept, dimensions, nullptr, global, local, 0, nullptr,
                 nullptr, nullptr);
 }
 

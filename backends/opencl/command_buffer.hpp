@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 #include <unordered_set>
+#include <vector>
 
 #include "opencl/command_buffer_abi.hpp"
 #include "opencl/device.hpp"
@@ -45,7 +46,7 @@ class CommandBuffer {
 
   /// For each memory object that a command names.
   void hold(const std::shared_ptr<_cl_mem>& memory) { held_.insert(memory); }
-  void add_kernel(cl_kernel kernel, cl_uint dimensions, const std::size_t* global,
+  void add_kernel(Owned<cl_kernel> kernel, cl_uint dimensions, const std::size_t* global,
                   const std::size_t* local);
   void add_copy(cl_mem to, std::size_t to_offset, cl_mem from, std::size_t from_offset,
                 std::size_t bytes);
@@ -64,6 +65,7 @@ class CommandBuffer {
   const CommandBufferCalls calls_;
   const Owned<cl_command_queue> own_queue_;
   std::unordered_set<std::shared_ptr<_cl_mem>> held_;
+  std::vector<Owned<cl_kernel>> kernels_;
   void* native_ = nullptr;
 };
 

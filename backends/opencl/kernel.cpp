@@ -127,7 +127,7 @@ void Kernel::check(const OarlockBackendLaunch& launch) {
 }
 
 template <class Add>
-void Kernel::with_arguments(const OarlockBackendLaunch& launch, const Add& add) {
+void Kernel::with_arguments(cl_kernel kernel, const OarlockBackendLaunch& launch, const Add& add) {
   std::size_t global[3], local[3];
   for (std::size_t axis = 0; axis < 3; ++axis) {
     local[axis] = launch.group_size[axis];
@@ -143,34 +143,37 @@ void Kernel::with_arguments(const OarlockBackendLaunch& launch, const Add& add) 
   for (cl_uint i = 0; i < launch.argument_count; ++i) {
     const OarlockBackendArgument& argument = *launch.arguments[i];
     if (argument.memory == nullptr) {
-      cl.clSetKernelArg(kernel_.get(), i, argument.bytes, argument.value);
+      cl.clSetKernelArg(kernel, i, argument.bytes, argument.value);
       continue;
     }
     cl_mem memory = nullptr;
     if (argument.bytes != 0) {
       memory = held_.emplace_back(window_on(*argument.memory, argument.bytes).memory).get();
     }
-    cl.clSetKernelArg(kernel_.get(), i, sizeof(void*), &memory);
+    cl.clSetKernelArg(kernel, i, sizeof(void*), &memory);
   }
   if (takes_shared_bytes_) {
-    cl.clSetKernelArg(kernel_.get(), launch.argument_count, launch.shared_bytes, nullptr);
+    cl.clSetKernelArg(kernel, launch.argument_count, launch.shared_bytes, nullptr);
   }
   add(dimensions, global, local);
 }
 
 void Kernel::launch(cl_command_queue queue, const OarlockBackendLaunch& launch) {
-  with_arguments(launch,
+  with_arguments(kernel_.get(), launch,
                  [&](cl_uint dimensions, const std::size_t* global, const std::size_t* local) {
                    cl.clEnqueueNDRangeKernel(queue, kernel_.get(), dimensions, nullptr, global,
                                              local, 0, nullptr, nullptr);
                  });
 }
 
+// Each command has a kernel object of its own, since PoCL 3.1 reads the arguments at each replay.
 void Kernel::record(CommandBuffer& capture, const OarlockBackendLaunch& launch) {
-  with_arguments(launch,
+  auto* program = info<cl_program>(cl.clGetKernelInfo, kernel_.get(), CL_KERNEL_PROGRAM);
+  Owned<cl_kernel> own(cl.clCreateKernel(program, name_.c_str()));
+  with_arguments(own.get(), launch,
                  [&](cl_uint dimensions, const std::size_t* global, const std::size_t* local) {
                    for (const auto& memory : held_) capture.hold(memory);
-                   capture.add_kernel(kernel_.get(), dimensions, global, local);
+                   capture.add_kernel(std::move(own), dimensions, global, local);
                  });
 }
 

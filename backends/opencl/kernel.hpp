@@ -34,9 +34,9 @@ class Kernel {
     std::atomic<std::uint64_t> value_bytes{0};
   };
 
-  /// Calls add(dimensions, global, local) while the kernel has the launch's arguments.
+  /// Calls add(dimensions, global, local) while `kernel` has the launch's arguments.
   template <class Add>
-  void with_arguments(const OarlockBackendLaunch& launch, const Add& add);
+  void with_arguments(cl_kernel kernel, const OarlockBackendLaunch& launch, const Add& add);
   Takes what_it_takes(cl_uint index) const;
   void read_limits();
   void check_shape(const OarlockBackendLaunch& launch) const;

@@ -18,7 +18,9 @@ concept Whole = std::is_integral_v<T> || std::is_enum_v<T>;
 
 template <class Ours, class Theirs>
 constexpr bool passes_as() {
-  if constexpr (std::is_pointer_v<Ours> && std::is_pointer_v<Theirs>) {
+  if constexpr (std::is_same_v<Ours, Theirs>) {
+    return true;
+  } else if constexpr (std::is_pointer_v<Ours> && std::is_pointer_v<Theirs>) {
     using Target = std::remove_cv_t<std::remove_pointer_t<Ours>>;
     using TheirTarget = std::remove_cv_t<std::remove_pointer_t<Theirs>>;
     return std::is_void_v<Target> || passes_as<Target, TheirTarget>();
@@ -28,7 +30,7 @@ constexpr bool passes_as() {
   } else if constexpr (std::is_class_v<Ours> && std::is_class_v<Theirs>) {
     return sizeof(Ours) == sizeof(Theirs);
   } else {
-    return std::is_same_v<Ours, Theirs>;
+    return false;
   }
 }
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
-#include <tuple>
+#include <utility>
 
 #include "kernels.hpp"
 
@@ -20,13 +20,6 @@ float dot(const float* left, const float* right, int count) {
 void add_scaled(float* to, const float* from, float scale, int count) {
 #pragma omp simd
   for (int i = 0; i < count; ++i) to[i] += scale * from[i];
-}
-
-/// A launch's arguments. Each points to its memory, or to its value.
-template <class... Types>
-std::tuple<Types*...> arguments_of(const HostLaunch& launch) {
-  std::size_t next = 0;
-  return std::tuple<Types*...>{static_cast<Types*>(launch.arguments[next++])...};
 }
 
 /// Calls body(index) for each index below `count`, on the stream's threads.
@@ -112,12 +105,15 @@ void choose(const HostLaunch& /*launch*/, int /*width*/, int* id, int* length, c
   *length += *rows;
 }
 
+/// Each of the launch's arguments reaches `body` as a pointer, to its memory or to its value.
 template <class... Types>
 oarlock::Kernel kernel_of(const char* name, void (*body)(const HostLaunch&, int, Types*...),
                           int width) {
   return oarlock::Kernel::host(name, [=](const HostLaunch& launch) {
-    std::apply([&](Types*... given) { body(launch, width, given...); },
-               arguments_of<Types...>(launch));
+    [&]<std::size_t... Index>(std::index_sequence<Index...>) {
+      body(launch, width, static_cast<Types*>(launch.arguments[Index])...);
+    }
+    (std::index_sequence_for<Types...>{});
   });
 }
 

@@ -110,7 +110,10 @@ TEST_F(CudaGraphs, AnotherThreadAllocatesFreesAndDropsThingsDuringACapture) {
                                        PoolOptions{.kind = MemoryKind::host}}) {
       const Stream stream(gpu);
       const Pool pool(gpu, options);
-      stream.zero(pool.allocate(stream, mib));
+      {
+        const Buffer buffer = pool.allocate(stream, mib);
+        stream.zero(buffer);
+      }
       stream.launch(fake_kernel(gpu, "empty"), {});
       stream.submit({}, [](Task& task) { static_cast<void>(task.handle("cublas")); });
       stream.synchronize();

@@ -160,7 +160,7 @@ def test_a_capture_takes_frees_and_other_streams(other, pool):
 def test_a_full_pool_takes_back_what_released_graphs_had(small_pool):
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
-        empty(4 * MIB)
+        empty(2 * MIB)
         with pytest.raises(torch.OutOfMemoryError):
             empty(6 * MIB)
     with pytest.raises(torch.OutOfMemoryError):
