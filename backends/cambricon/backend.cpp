@@ -8,6 +8,7 @@
 #include "cambricon/graphs.hpp"
 #include "cambricon/libraries.hpp"
 #include "cambricon/runtime.hpp"
+#include "cambricon/sharing.hpp"
 #include "common/vendor_support.hpp"
 
 namespace oarlock::backend::cambricon {
@@ -65,6 +66,9 @@ bool has_feature(std::int32_t index, OarlockFeature feature) {
       return has_priorities(index);
     case OARLOCK_FEATURE_VIRTUAL_MEMORY:
       return page_bytes(index) != 0;
+    case OARLOCK_FEATURE_SHAREABLE_MEMORY:
+      require_sharing(index);
+      return true;
     case OARLOCK_FEATURE_COLLECTIVES:
       require_collectives();
       return true;
@@ -130,6 +134,7 @@ const OarlockBackend* table() {
     table.prepare_handle = entry<&prepare_handle>;
     add_collectives(table);
     add_graphs(table);
+    add_sharing(table);
     return table;
   }();
   return &backend;
