@@ -76,10 +76,16 @@ CommandBuffer::CommandBuffer(const Device& device)
 
 CommandBuffer::~CommandBuffer() { calls_.release.unchecked(native_); }
 
-void CommandBuffer::add_kernel(Owned<cl_kernel> kernel, cl_uint dimensions,
-                               const std::size_t* global, const std::size_t* local) {
-  cl_kernel kept = kernels_.emplace_back(std::move(kernel)).get();
-  calls_.kernel(native_, nullptr, nullptr, kept, dimensions, nullptr, global, local, 0, nullptr,
+cl_kernel CommandBuffer::kernel_to_record(cl_kernel shared, const std::string& name) {
+  if (!calls_.early.copy) return shared;
+  auto* program = info<cl_program>(cl.clGetKernelInfo, shared, CL_KERNEL_PROGRAM);
+  Owned<cl_kernel> own(cl.clCreateKernel(program, name.c_str()));
+  return kernels_.emplace_back(std::move(own)).get();
+}
+
+void CommandBuffer::add_kernel(cl_kernel kernel, cl_uint dimensions, const std::size_t* global,
+                               const std::size_t* local) {
+  calls_.kernel(native_, nullptr, nullptr, kernel, dimensions, nullptr, global, local, 0, nullptr,
                 nullptr, nullptr);
 }
 

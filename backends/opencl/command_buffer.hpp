@@ -46,7 +46,10 @@ class CommandBuffer {
 
   /// For each memory object that a command names.
   void hold(const std::shared_ptr<_cl_mem>& memory) { held_.insert(memory); }
-  void add_kernel(Owned<cl_kernel> kernel, cl_uint dimensions, const std::size_t* global,
+  /// Where to set a launch's arguments. PoCL 3.1 reads them at each replay, so under the early
+  /// revisions each command has a kernel object of its own, which makes replays a little slower.
+  cl_kernel kernel_to_record(cl_kernel shared, const std::string& name);
+  void add_kernel(cl_kernel kernel, cl_uint dimensions, const std::size_t* global,
                   const std::size_t* local);
   void add_copy(cl_mem to, std::size_t to_offset, cl_mem from, std::size_t from_offset,
                 std::size_t bytes);

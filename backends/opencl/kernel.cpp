@@ -166,14 +166,12 @@ void Kernel::launch(cl_command_queue queue, const OarlockBackendLaunch& launch) 
                  });
 }
 
-// Each command has a kernel object of its own, since PoCL 3.1 reads the arguments at each replay.
 void Kernel::record(CommandBuffer& capture, const OarlockBackendLaunch& launch) {
-  auto* program = info<cl_program>(cl.clGetKernelInfo, kernel_.get(), CL_KERNEL_PROGRAM);
-  Owned<cl_kernel> own(cl.clCreateKernel(program, name_.c_str()));
-  with_arguments(own.get(), launch,
+  cl_kernel kernel = capture.kernel_to_record(kernel_.get(), name_);
+  with_arguments(kernel, launch,
                  [&](cl_uint dimensions, const std::size_t* global, const std::size_t* local) {
                    for (const auto& memory : held_) capture.hold(memory);
-                   capture.add_kernel(std::move(own), dimensions, global, local);
+                   capture.add_kernel(kernel, dimensions, global, local);
                  });
 }
 

@@ -205,7 +205,7 @@ TEST_F(CudaNeighbour, HasOnlyTheMappedPartsOfAReservationAdopted) {
   raw.cuMemAddressReserve(&start, reserved, 0, 0, 0);
   for (const auto& [index, owner] : pieces) {
     const Location location{CU_MEM_LOCATION_TYPE_DEVICE, owner};
-    const PhysicalMemory kind{CU_MEM_ALLOCATION_TYPE_PINNED, 0, location, nullptr, {}};
+    const PhysicalMemory kind{CU_MEM_ALLOCATION_TYPE_PINNED, 0, location, nullptr, 0, 0, {}};
     const Grant grant{location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
     PhysicalHandle physical = 0;
     raw.cuMemCreate(&physical, page, &kind, 0);
