@@ -59,9 +59,15 @@ class Heap {
 
   /// Takes the shape's initial bytes from the source. False if they cannot all be had.
   bool reserve_initial();
+  /// Later on, takes about `bytes` more idle memory, or one segment of that. False if it cannot.
+  bool stock_up(std::uint64_t bytes);
 
-  /// From the lane's own memory, in constant time. Hold the lane's lock.
+  /// From the lane's own memory, in constant time. Hold the lane's lock. It declines large requests
+  /// while the policy minds cuts.
   Taken allocate(Lane& lane, Request request) const {
+    if (request.size > largest_in_lane_.load(std::memory_order_relaxed)) [[unlikely]] {
+      return {};
+    }
     return lane.allocate(request, max_shared_.load(std::memory_order_relaxed));
   }
   /// From any near lane's memory that `lane` may use without waiting. Does not call the source.
@@ -72,10 +78,12 @@ class Heap {
   /// Unless this is the `last_resort`, it keeps idle memory that could not make enough room.
   Taken grow(Lane& lane, Request request, const Viewpoint& viewpoint, Effort utmost,
              bool last_resort);
-  /// Gives back about `bytes` of idle memory, or all there is.
-  void shrink(std::uint64_t bytes, const Viewpoint& viewpoint);
+  /// Gives back about `bytes` of idle memory, or all there is. It passes `most` only by one piece
+  /// or segment that would otherwise keep a step or more, so that the caller can take a smaller
+  /// one.
+  void shrink(std::uint64_t bytes, const Viewpoint& viewpoint, std::uint64_t most = unbounded);
   /// Gives back idle memory beyond `keep_bytes`, and address ranges with nothing mapped.
-  void trim(std::uint64_t keep_bytes, const Viewpoint& viewpoint);
+  void trim(std::uint64_t keep_bytes, const Viewpoint& viewpoint, std::uint64_t most = unbounded);
 
   /// Memory that other threads are mapping or giving back is in no lane, so a failure at that time
   /// is not final. Waits briefly for them; false if there were none.
@@ -87,6 +95,10 @@ class Heap {
 
  private:
   Range place_in(Range run, Request request) const;
+  std::optional<Range> piece_cut_in(Range run, Request request) const;
+  std::optional<Range> steer_clear_of_cuts(Survey& found, Request request) const;
+  bool split_piece(Range piece, const Survey& found, Arena& arena, Tick completed, Stop& stop);
+  void publish_policy();
   template <class Visit>
   void for_each_lane(const Stop& stop, const Viewpoint& viewpoint, Visit&& visit);
   Survey survey(std::uint64_t size, const Viewpoint& viewpoint, const Stop& stop);
@@ -98,10 +110,12 @@ class Heap {
   bool add_reservation(SizeClass size_class, std::uint64_t at_least, std::uint64_t shared_bytes);
   void release_unused_reservations();
   void carry_out(Errand& errand, Stop& stop) noexcept;
-  void give_back(std::uint64_t bytes, std::uint64_t keep_bytes, const Viewpoint& viewpoint);
+  void give_back(std::uint64_t bytes, std::uint64_t keep_bytes, const Viewpoint& viewpoint,
+                 std::uint64_t most = unbounded);
+  bool gain_idle(const Plan& plan, Stop& stop);
 
   Source& source_;
-  std::atomic<std::uint64_t> max_shared_{unbounded};
+  std::atomic<std::uint64_t> max_shared_{unbounded}, largest_in_lane_{unbounded};
   Regions regions_;
 
   base::Mutex<base::Rank::heap> mutex_;  // guards what follows, and changes to regions_
@@ -113,7 +127,7 @@ class Heap {
   std::condition_variable move_ended_;
 };
 
-/// Holds the heap's lock and some lanes', with those lanes settled.
+/// Holds the heap's lock and some lanes', with those lanes settled: only lightly, if near.
 class Heap::Stop {
  public:
   /// Which lanes it holds beside the one that it is given: none, the near ones, or all.
@@ -146,9 +160,9 @@ class Heap::Stop {
       const std::lock_guard held(lane_->lock);
       heap_.roster_.bring_near(*lane_);
     }
-    for_each_lane([](Lane& lane) {
+    for_each_lane([&](Lane& lane) {
       lane.lock.lock();
-      lane.settle();
+      reach_ == Reach::near ? lane.settle_lightly() : lane.settle();
     });
     held_ = true;
   }

@@ -32,9 +32,11 @@ enum class Rank : int {
   trace,
   team,
   mpi,
+  mapping,
   // These may not: a driver call that finds its device lost takes every stream's lock.
   stream,
   graph,
+  reservation,
   pool_attach,
   heap,
   lane,

@@ -172,6 +172,7 @@ std::vector<OperationIndex> Recorder::heads() const {
 order::Tick Recorder::enqueue(EntryPtr&& entry, Claims* claims) {
   const std::shared_ptr<const Entry> kept(std::move(entry));
   const Command& command = *kept->command;
+  if (claims != nullptr) claims->require_committed(command.name());
   Operation made{.source = kept,
                  .entry = kept,
                  .origin = {std::string(command.name()), recording_->name, 0, command.where()},
@@ -311,6 +312,7 @@ class Recorder::Inclusion final : public Relocation {
 void Recorder::include(const GraphState& graph, std::span<const Access> only, SourceLine where) {
   Claims pins, entries, judged;
   graph.footprint.pin(pins);
+  if (pins.names_reservation()) graph.footprint.require_committed(only, pins);
   graph.footprint.claim_only(only, entries);
   if (graph.script.operations.empty()) return;
   if (checking()) graph.footprint.declare(only, judged);

@@ -60,9 +60,10 @@ GemmOperand::GemmOperand(Sink& stream, Claims& claims, const Matrix& given, std:
   if (write) check_matrices_are_apart(name);
   extent_ = *elements * element_;
   cut_into_parts();
+  const bool has_holes = claims.items().back().record().reservation != nullptr;
   claims.remove_last();
-  // Only they look at the gaps, and either may be on when a graph is replayed.
-  if (!checking() && !tracing() && stream.stand_in() == nullptr) {
+  // Nothing else looks at the gaps. The first two may be on when a graph is replayed.
+  if (!checking() && !tracing() && stream.stand_in() == nullptr && !has_holes) {
     claims.add({matrix.data.slice(0, extent_), write, where}, name);
     return;
   }

@@ -83,6 +83,7 @@ void launch_on_host(Sink& stream, const std::shared_ptr<KernelState>& kernel, Ac
                base::quoted(kernel->name), stream.session().device.id);
   }
   Claims claims(stream);
+  claims.need = Claims::Need::parts;
   const auto declare = [&](const Access& access) {
     check_reachable(stream, claims.add(access, "launch"), Reach::task);
   };

@@ -79,6 +79,7 @@ void Stream::submit(Accesses accesses, Function<void(Task&)> work, std::string_v
   detail::Sink& stream = detail::Sink::of(*this);
   if (!work) base::fail(ErrorCode::invalid_argument, "submit: the work is empty");
   detail::Claims claims(stream);
+  claims.need = detail::Claims::Need::parts;
   for (const Access& access : accesses.items()) {
     check_reachable(stream, claims.add(access, "submit"), detail::Reach::task);
   }
@@ -92,6 +93,7 @@ void Stream::call(Accesses accesses, Function<void()> callback, std::string_view
   detail::Sink& stream = detail::Sink::of(*this);
   if (!callback) base::fail(ErrorCode::invalid_argument, "call: the callback is empty");
   detail::Claims claims;
+  claims.need = detail::Claims::Need::parts;
   for (const Access& access : accesses.items()) claims.add(access, "call");
   stream.enqueue(detail::one_shot<detail::CallCommand>(std::move(callback), label, where), &claims);
 }

@@ -147,6 +147,7 @@ class Submission {
   [[nodiscard]] Span source() const { return range(request.source, request.source_bytes); }
 
   void enqueue() {
+    if (claims_.names_reservation()) claims_.require_committed(request.name());
     RecordingSink* const recording = RecordingSink::of(stream_);
     recording != nullptr ? recording->prepare_checks()
                          : LiveStream::of(stream_).foreign.check_not_capturing();
