@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "base/format.hpp"
+#include "opencl/command_buffer.hpp"
 #include "opencl/memory.hpp"
 
 namespace oarlock::backend::opencl {
@@ -125,7 +126,8 @@ void Kernel::check(const OarlockBackendLaunch& launch) {
   }
 }
 
-void Kernel::launch(cl_command_queue queue, const OarlockBackendLaunch& launch) {
+template <class Add>
+void Kernel::with_arguments(cl_kernel kernel, const OarlockBackendLaunch& launch, const Add& add) {
   std::size_t global[3], local[3];
   for (std::size_t axis = 0; axis < 3; ++axis) {
     local[axis] = launch.group_size[axis];
@@ -141,20 +143,36 @@ void Kernel::launch(cl_command_queue queue, const OarlockBackendLaunch& launch) 
   for (cl_uint i = 0; i < launch.argument_count; ++i) {
     const OarlockBackendArgument& argument = *launch.arguments[i];
     if (argument.memory == nullptr) {
-      cl.clSetKernelArg(kernel_.get(), i, argument.bytes, argument.value);
+      cl.clSetKernelArg(kernel, i, argument.bytes, argument.value);
       continue;
     }
     cl_mem memory = nullptr;
     if (argument.bytes != 0) {
       memory = held_.emplace_back(window_on(*argument.memory, argument.bytes).memory).get();
     }
-    cl.clSetKernelArg(kernel_.get(), i, sizeof(void*), &memory);
+    cl.clSetKernelArg(kernel, i, sizeof(void*), &memory);
   }
   if (takes_shared_bytes_) {
-    cl.clSetKernelArg(kernel_.get(), launch.argument_count, launch.shared_bytes, nullptr);
+    cl.clSetKernelArg(kernel, launch.argument_count, launch.shared_bytes, nullptr);
   }
-  cl.clEnqueueNDRangeKernel(queue, kernel_.get(), dimensions, nullptr, global, local, 0, nullptr,
-                            nullptr);
+  add(dimensions, global, local);
+}
+
+void Kernel::launch(cl_command_queue queue, const OarlockBackendLaunch& launch) {
+  with_arguments(kernel_.get(), launch,
+                 [&](cl_uint dimensions, const std::size_t* global, const std::size_t* local) {
+                   cl.clEnqueueNDRangeKernel(queue, kernel_.get(), dimensions, nullptr, global,
+                                             local, 0, nullptr, nullptr);
+                 });
+}
+
+void Kernel::record(CommandBuffer& capture, const OarlockBackendLaunch& launch) {
+  cl_kernel kernel = capture.kernel_to_record(kernel_.get(), name_);
+  with_arguments(kernel, launch,
+                 [&](cl_uint dimensions, const std::size_t* global, const std::size_t* local) {
+                   for (const auto& memory : held_) capture.hold(memory);
+                   capture.add_kernel(kernel, dimensions, global, local);
+                 });
 }
 
 }  // namespace oarlock::backend::opencl
