@@ -4,8 +4,9 @@
 
 namespace oarlock::base {
 
-/// Starts a detached thread that blocks signals, as signals.hpp describes, and may run on any of the
-/// job's processors. `name` is at most 15 characters. False if the system has no thread to give.
+/// Starts a detached thread that blocks signals, as signals.hpp describes, and may run on any of
+/// the job's processors. `name` is at most 15 characters. False if the system has no thread to
+/// give.
 [[nodiscard]] bool start_thread(const char* name, Function<void()> body);
 
 /// Whether start_thread made the calling thread.
