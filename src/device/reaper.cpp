@@ -37,20 +37,18 @@ class Reaper::Trigger final : public Listener,
   std::shared_ptr<Session> session_;
 };
 
-void Reaper::add(std::vector<order::Point> after, Function<void()> destroy) noexcept {
+void Reaper::add(std::span<const order::Point> after, Function<void()> destroy) noexcept {
   const base::MustNotFail in_a_destructor;
+  Entry added{{after.begin(), after.end()}, std::move(destroy)};
   if (session_.inherited()) {
     static std::atomic<Entry*> abandoned;  // the parent's objects are not ours to destroy
-    abandoned = new (base::allocate(sizeof(Entry))) Entry{std::move(after), std::move(destroy)};
+    abandoned = new (base::allocate(sizeof(Entry))) Entry(std::move(added));
     return;
   }
   const auto trigger = std::allocate_shared<Trigger>(base::Allocator<Trigger>(), session_);
-  try {
-    for (const order::Point& point : after) Progress::of(point).notify(point.tick, trigger);
-  } catch (const std::bad_alloc&) {  // the next drain finds the entry
-  }
+  for (const order::Point& point : after) Progress::of(point).notify(point.tick, trigger);
   Entries fresh;
-  auto entry = fresh.extract(fresh.emplace(0, Entry{std::move(after), std::move(destroy)}).first);
+  auto entry = fresh.extract(fresh.emplace(0, std::move(added)).first);
   {
     const std::lock_guard lock(mutex_);
     trigger->number = entry.key() = ++added_;
@@ -69,8 +67,7 @@ std::vector<order::Point> Reaper::awaited() {
 }
 
 bool Reaper::promote(Entries::iterator entry) noexcept {
-  std::vector<order::Point>& after = entry->second.after;
-  if (!std::ranges::all_of(after, &order::Point::complete)) return false;
+  if (!std::ranges::all_of(entry->second.after, &order::Point::complete)) return false;
   ready_.insert(waiting_.extract(entry));
   return true;
 }

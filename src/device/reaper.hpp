@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include <oarlock/function.hpp>
@@ -21,7 +22,7 @@ class Reaper {
 
   /// Runs `destroy` once the points are complete. It may call the driver, but no user code, and
   /// must not wait for a stream or drain a reaper. Never blocks.
-  void add(std::vector<order::Point> after, Function<void()> destroy) noexcept;
+  void add(std::span<const order::Point> after, Function<void()> destroy) noexcept;
 
   /// Returns once everything whose work is over has been destroyed, dropped streams included.
   void drain_finished();
@@ -30,7 +31,7 @@ class Reaper {
 
  private:
   struct Entry {
-    std::vector<order::Point> after;
+    base::Vector<order::Point> after;
     Function<void()> destroy;
   };
   class Trigger;

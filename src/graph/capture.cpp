@@ -282,15 +282,14 @@ VendorGraphs::~VendorGraphs() {
   }
   if (!any) return;
   if (last.timeline) after_.push_back(last);
-  session_.reaper.add(std::move(after_),
-                      [driver = &session_.driver, objects = std::move(objects_)] {
-                        for (const Piece& piece : objects->pieces) {
-                          driver->call_if_possible(&OarlockBackend::destroy_graph, piece.handle);
-                        }
-                        for (const auto& branch : objects->branches) {
-                          if (branch) branch->close();
-                        }
-                      });
+  session_.reaper.add(after_, [driver = &session_.driver, objects = std::move(objects_)] {
+    for (const Piece& piece : objects->pieces) {
+      driver->call_if_possible(&OarlockBackend::destroy_graph, piece.handle);
+    }
+    for (const auto& branch : objects->branches) {
+      if (branch) branch->close();
+    }
+  });
 }
 
 std::vector<ReplayStep> VendorGraphs::capture(const std::vector<ReplayStep>& operations,

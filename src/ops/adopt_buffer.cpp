@@ -88,11 +88,11 @@ class Adoption final : public MemorySource {
     const auto last = std::move(self);
     // So that a reset of the device waits for the unpinning, whichever streams have used it.
     if (memory->pin) {
-      return session_->reaper.add(std::move(uses_), [pin = memory->pin] { pin->release(); });
+      return session_->reaper.add(uses_, [pin = memory->pin] { pin->release(); });
     }
     void* handle = memory->region.handle;
     if (handle == nullptr || session_->driver.table().forget_memory == nullptr) return;
-    session_->reaper.add(std::move(uses_), [driver = &session_->driver, handle] {
+    session_->reaper.add(uses_, [driver = &session_->driver, handle] {
       driver->call_if_possible(&OarlockBackend::forget_memory, handle);
     });
   }

@@ -11,7 +11,7 @@ namespace detail {
 
 ProgramState::~ProgramState() {
   if (handle == nullptr) return;
-  session->reaper.add(std::move(uses_), [driver = &session->driver, program = handle] {
+  session->reaper.add(uses_, [driver = &session->driver, program = handle] {
     driver->call_if_possible(&OarlockBackend::destroy_program, program);
   });
 }

@@ -21,7 +21,7 @@ class OpenedBuffer final : public SharedSource {
     const Lease lease = std::move(lease_);
     std::vector<order::Point> uses = take_uses(record, tick);
     record.recycle();
-    lease->reaper.add(std::move(uses), [this] { delete this; });
+    lease->reaper.add(uses, [this] { delete this; });
   }
 
  private:

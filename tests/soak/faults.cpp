@@ -147,8 +147,9 @@ bool has_way_round(std::string_view function, ErrorCode code) {
                               "CreateEvent", "bm_memcpy_c2c", "bm_memcpy_d2d", "bm_memset",
                               "HostRegister", "host_register", "CaptureGetInfo", "cnrtMemcpy2D"});
   const bool looks_full = function == "cnrtMalloc";  // its general failure also means no memory
-  const bool grows_pool = contains_any(function, {"a call", "alloc", "Alloc", "MemCreate", "Map",
-                                                  "Reserve", "Access", "MemGetInfo", "GetMemInfo"});
+  const bool grows_pool =
+      contains_any(function, {"a call", "alloc", "Alloc", "MemCreate", "Map", "Reserve", "Access",
+                              "MemGetInfo", "GetMemInfo", "GetLogicDevId", "ShareableHandle"});
   const bool makes_room = function == "cuStreamCreateWithPriority";  // from the pools' idle memory
   return binds || optional || looks_full ||
          ((grows_pool || makes_room) && code == ErrorCode::out_of_memory);

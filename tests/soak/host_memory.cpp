@@ -160,7 +160,8 @@ bool strike(Device device, Device peer, std::int64_t nth, NewFailure::Kind kind)
   shutdown();
   reset_without_leaks({device, peer});
   for (const std::string& complaint : take_complaints()) {
-    require(!complaint.starts_with("sim:"), complaint);
+    const bool emulates_graph = complaint.find("replayed one by one") != std::string::npos;
+    require(!complaint.starts_with("sim:") || emulates_graph, complaint);
   }
   return struck;
 }

@@ -95,15 +95,10 @@ void Reservation::note_users(Departure& departure) noexcept {
 
 /// Lets go of the lock.
 void Reservation::give_back_after(const Departure& departure, Lock& lock) noexcept {
-  std::vector<order::Point> after;
-  try {
-    after.assign(departure.after.begin(), departure.after.end());
-  } catch (
-      const std::bad_alloc&) {  // the pool finds the pages when it next grows, shrinks or trims
-    return lock.unlock();
-  }
+  const base::MustNotFail in_a_destructor;
+  const base::Vector<order::Point> after = departure.after;
   lock.unlock();
-  pool_->session->reaper.add(std::move(after), [self = shared_from_this()] {
+  pool_->session->reaper.add(after, [self = shared_from_this()] {
     self->give_back();
     self->pool_->restore_floor();
   });

@@ -36,7 +36,7 @@ class Shareables::Piece final : public SharedSource {
       all.freed_.splice(all.freed_.end(), all.live_, place);
       ++all.freed_count_;
     }
-    kept->session->reaper.add(std::move(uses), [this, kept] {
+    kept->session->reaper.add(uses, [this, kept] {
       delete this;
       kept->restore_floor();
     });

@@ -124,24 +124,25 @@ struct NativeKeeper {
   NativeKeeper(const NativeKeeper&) = delete;
   NativeKeeper& operator=(const NativeKeeper&) = delete;
   ~NativeKeeper() {
-    for (Member& member : members) {
-      for (const Member& other : members) {
-        if (other.engine->last.timeline) member.work.push_back(other.engine->last);
-      }
+    const base::MustNotFail in_a_destructor;
+    base::Vector<order::Point> work;
+    for (const Member& member : members) {
+      if (member.engine->last.timeline) work.push_back(member.engine->last);
+    }
+    for (const Member& member : members) {
       // Closing may wait for the other ranks, so each has a worker, and none holds up the reaper.
       auto close = [engine = member.engine, token = member.token]() mutable {
         std::exchange(engine, nullptr)->close();
         token.reset();
       };
       member.engine->session->reaper.add(
-          std::move(member.work), [close = std::move(close)]() mutable { post(std::move(close)); });
+          work, [close = std::move(close)]() mutable { post(std::move(close)); });
     }
   }
 
   struct Member {
     std::shared_ptr<NativeEngine> engine;
     endings::Token token;
-    std::vector<order::Point> work;  // has room for the last of each member
   };
 
   std::vector<Lease> devices;
@@ -188,9 +189,7 @@ std::vector<Communicator> make_team(const std::vector<Lease>& devices, std::span
     const auto engine = std::make_shared<NativeEngine>(
         *devices[index], team, handles[index], shape.adopted,
         shape.first_rank + static_cast<int>(index), shape.size, shape.timeout);
-    NativeKeeper::Member member{engine, endings::expect(*devices[index], shape.timeout), {}};
-    member.work.reserve(handles.size());
-    keeper->members.push_back(std::move(member));
+    keeper->members.push_back({engine, endings::expect(*devices[index], shape.timeout)});
     handles[index] = nullptr;
     team->add(engine);
     const auto presence = std::make_shared<Presence>(engine);

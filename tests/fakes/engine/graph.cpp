@@ -147,7 +147,7 @@ std::shared_ptr<const Plan> end_capture(Queue& queue, const CaptureCodes& status
   if (recording->mode != CaptureMode::relaxed && recording->thread != this_thread()) {
     refuse(statuses.wrong_thread, "another thread began the capture");
   }
-  const bool valid = recording->status == Capture::active;
+  const bool valid = recording->status == Capture::active && !queue.device().lost;
   const bool joined = std::ranges::all_of(recording->queues, [&](const Queue* fork) {
     return fork == nullptr || has_seen(queue, fork->branch, fork->frontier.clock[fork->branch]);
   });
