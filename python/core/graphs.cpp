@@ -16,7 +16,7 @@ class RecordingHandle {
 
   [[nodiscard]] Stream stream(int index) const { return recording_.stream(index); }
   Graph finish() {
-    const Graph graph = without_lock([&] { return recording_.finish(); });
+    Graph graph = without_lock([&] { return recording_.finish(); });
     close();
     return graph;
   }

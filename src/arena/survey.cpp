@@ -197,12 +197,13 @@ std::vector<Range> Survey::idle_ranges(Range keep) const {
 std::vector<Part> Survey::parts_in(std::vector<Range> ranges) const {
   std::vector<Part> found;
   ranges = joined(std::move(ranges));
-  for (auto range = ranges.rbegin(); range != ranges.rend(); ++range) {
+  std::ranges::reverse(ranges);
+  for (const Range range : ranges) {
     auto next = std::partition_point(parts_.begin(), parts_.end(), [&](const Part& part) {
-      return part.range.begin < range->end;
+      return part.range.begin < range.end;
     });
-    while (next != parts_.begin() && (--next)->range.end > range->begin) {
-      found.emplace_back(*next).range = next->range.within(*range);
+    while (next != parts_.begin() && (--next)->range.end > range.begin) {
+      found.emplace_back(*next).range = next->range.within(range);
     }
   }
   return found;

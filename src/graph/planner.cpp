@@ -300,7 +300,7 @@ Layout best_layout(const Problem& problem) {
   for (std::uint64_t round = 0; round < rounds && best.top > good_enough; ++round) {
     Layout layout = lowest_fit(problem, *conflicts, turns);
     // Those that stuck out choose first next time.
-    std::ranges::stable_partition(turns, [&](std::uint32_t one) {
+    std::stable_partition(turns.begin(), turns.end(), [&](std::uint32_t one) {
       return layout.addresses[one] + problem.lifetimes[one].bytes > good_enough;
     });
     if (layout.top < best.top) best = std::move(layout);

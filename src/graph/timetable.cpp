@@ -38,7 +38,10 @@ Timetable::Timetable(std::vector<ReplayStep> in_order, const Precedence& order)
     if (const Deferred* deferred = step.command->deferred()) orders.push_back(deferred);
   }
   std::ranges::sort(orders, {}, &Deferred::turn);
-  orders.erase(std::ranges::unique(orders, {}, &Deferred::turn).begin(), orders.end());
+  const auto same = [](const Deferred* one, const Deferred* next) {
+    return one->turn() == next->turn();
+  };
+  orders.erase(std::unique(orders.begin(), orders.end(), same), orders.end());
 }
 
 }  // namespace oarlock::detail

@@ -30,10 +30,11 @@ TEST(Graph, AReplayAllocatesNothing) {
   while (weights.size() < 400) weights.push_back(stream.allocate(64));
   std::vector<int> counts(weights.size());
   Recording recording(stream.device());
-  for (std::size_t index = 0; index < weights.size(); ++index) {
+  auto next = counts.begin();
+  for (const Buffer& weight : weights) {
     const Buffer temporary = recording.stream().allocate(64);
-    recording.stream().submit({reads(weights[index]), writes(temporary)},
-                              [view = View(temporary), &count = counts[index]](Task& task) {
+    recording.stream().submit({reads(weight), writes(temporary)},
+                              [view = View(temporary), &count = *next++](Task& task) {
                                 *task.data<int>(view) = count = allocations;
                               });
   }

@@ -107,7 +107,7 @@ void gemm_1() {
 
 Kernel activation() {
 #include "graphs_2.inc"
-  return activate;
+  return {activate};
 }
 
 void graphs_1() {

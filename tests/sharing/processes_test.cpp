@@ -67,6 +67,7 @@ TEST(Sharing, TheMakerMayBeKilledAtEachStep) {
   enum { allocated, buffer_sent, written, event_sent, completed, steps };
   on_each_sharing_device([](const char* device) {
     std::vector<std::unique_ptr<Peer>> peers;
+    peers.reserve(steps);
     for (int step = 0; step < steps; ++step) {
       peers.push_back(std::make_unique<Peer>([&](int socket) {
         const auto reach = [&](int reached) {
@@ -114,6 +115,7 @@ TEST(Sharing, TheOpenerMayBeKilledAtEachStep) {
   enum { started, received, opened, waiting, steps };
   on_each_sharing_device([](const char* device) {
     std::vector<std::unique_ptr<Peer>> peers;
+    peers.reserve(steps);
     for (int step = 0; step < steps; ++step) {
       peers.push_back(std::make_unique<Peer>([&](int socket) {
         const auto reach = [&](int reached) {

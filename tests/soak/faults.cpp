@@ -31,7 +31,7 @@ Graph record_and_replay(const Stream& stream) {
   second.zero(target.slice(kib, kib));
   second.call({}, [] {});
   second.copy(target.slice(kib, kib), temporary);
-  const Graph graph = recording.finish();
+  Graph graph = recording.finish();
   stream.replay(graph);
   Bytes result(2 * kib);
   stream.download(result, target);
@@ -98,7 +98,7 @@ Graph representative_program(Device device, Device peer) {
   second.download(between_rows, wide.slice(256, sizeof between_rows));
   require(between_rows[0] == 0x01020304, "the fill is wrong");
   if (device.supports(Feature::gemm) != Support::none) multiply(first);
-  const Graph graph = record_and_replay(second);
+  Graph graph = record_and_replay(second);
   grow_and_shrink(first, second, device.pool());
   share_and_open(first);
   static_cast<void>(device.memory());

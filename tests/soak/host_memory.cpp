@@ -169,10 +169,12 @@ bool strike(Device device, Device peer, std::int64_t nth, NewFailure::Kind kind)
 void sweep(const std::string& name, Device device, Device peer, std::int64_t stride) {
   for (const auto kind : {NewFailure::Kind::once, NewFailure::Kind::from_then_on}) {
     const std::string how = kind == NewFailure::Kind::once ? "once" : "from then on";
+    const std::string title =
+        std::string(name).append(", `new` fails ").append(how).append(" at call ");
     std::int64_t nth = 1;
     // The library's threads make the count of calls vary a little.
     for (int misses = 0; misses < 3; nth += stride) {
-      begin_case(name + ", `new` fails " + how + " at call " + std::to_string(nth));
+      begin_case(title + std::to_string(nth));
       misses = strike(device, peer, nth, kind) ? 0 : misses + 1;
     }
     require(nth > 20, "`new` hardly ever failed");

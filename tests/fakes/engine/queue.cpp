@@ -155,10 +155,8 @@ Mark submit_copy(Queue& queue, const Span& destination, const Span& source, cons
 
 Mark submit_copies(Queue& queue, const std::vector<Ends>& copies) {
   require_independent(copies);
-  const auto work = [copies] {
-    for (auto each = copies.rbegin(); each != copies.rend(); ++each) {
-      copy(each->destination, each->source, {each->source.size()});
-    }
+  const auto work = [backwards = std::vector(copies.rbegin(), copies.rend())] {
+    for (const Ends& each : backwards) copy(each.destination, each.source, {each.source.size()});
   };
   return submit(queue, work, nullptr, Task::copy);
 }
