@@ -8,9 +8,10 @@ cd "$root"
 # stays unresolved.
 sources=(tests/fuzz/parsers.cpp backends/sim/options.cpp cli/replay/{csv,lines,trace}.cpp
   cli/replay/{input,profiler_json,profiler_trace,recording,rmm_log,sheet,snapshot}.cpp
-  src/base/{dynamic_library,error,feature,log,process,settings,sizes,text}.cpp
-  src/base/{affinity,openmp}.cpp src/cpu/placement.cpp src/cpu/topology/*.cpp src/driver/{backend,host,registry}.cpp
-  src/device/{device,device_state,selection}.cpp src/memory/pool/settings.cpp src/ticket/format.cpp)
+  src/base/{affinity,dynamic_library,error,exit,feature,log,openmp,packages,process,reserve}.cpp
+  src/base/{settings,sizes,text}.cpp src/cpu/placement.cpp src/cpu/topology/*.cpp
+  src/driver/{backend,host,registry}.cpp src/device/{device,device_state,selection}.cpp
+  src/memory/pool/settings.cpp src/ticket/format.cpp)
 printf '#include "%s"\n' "${sources[@]}" >"$folder/all.cpp"
 compile=(clang++ -std=c++20 -gline-tables-only -I. -Iinclude -Isrc -Icli -Ibackends)
 # Coverage of the standard library would only slow the search.

@@ -16,14 +16,16 @@ function(add_campaign name environment)
   set_tests_properties(soak_${name} PROPERTIES TIMEOUT 300 COST 10 ENVIRONMENT "${environment}")
 endfunction()
 
+# Every call fails in turn in an optimised build, and a sample of them in a slower one.
+set(stride $<IF:$<CONFIG:Release>,1,17>)
+
 add_campaign(programs LD_LIBRARY_PATH=${path} programs 60 1 ${vendors})
 foreach(backend sim ${vendors})
-  add_campaign(faults_${backend} LD_LIBRARY_PATH=${path} faults ${backend})
+  add_campaign(faults_${backend} LD_LIBRARY_PATH=${path} faults ${backend} ${stride})
 endforeach()
 add_campaign(endings "TSAN_OPTIONS=atexit_sleep_ms=0" endings 24 1)
-# Every call of `new` fails in turn in an optimised build, and one in seven in a slower one.
 foreach(backend cpu sim cuda)
-  add_campaign(new_${backend} LD_LIBRARY_PATH=${path} new ${backend} $<IF:$<CONFIG:Release>,1,7>)
+  add_campaign(new_${backend} LD_LIBRARY_PATH=${path} new ${backend} ${stride})
 endforeach()
 
 oarlock_add_test(dropped_stream_test SOURCES dropped_stream_test.cpp LIBRARIES oarlock)

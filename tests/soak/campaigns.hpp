@@ -18,7 +18,7 @@ void run_endings(std::uint64_t first, std::uint64_t count);
 /// Fails one in `stride` of a program's calls of `new` in turn, on "cpu", "sim" or a vendor's fake.
 void run_host_memory(const std::string& backend, std::int64_t stride);
 
-/// Fails each driver call of a program in turn, in each way, on "sim" or one vendor's fake.
-void run_faults(const std::string& backend);
+/// Fails one in `stride` of a program's driver calls in turn, in each way, on "sim" or a fake.
+void run_faults(const std::string& backend, std::int64_t stride);
 
 }  // namespace oarlock::soak

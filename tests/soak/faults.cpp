@@ -195,9 +195,9 @@ class Sweep {
   Sweep(Device device, Device peer, const Kind& kind) : device_(device), peer_(peer), kind_(kind) {}
 
   /// Returns the functions whose failure should have given an Error, and did not.
-  std::string run(const std::string& name) {
+  std::string run(const std::string& name, std::int64_t stride) {
     // The library's threads make the count of calls vary a little.
-    for (std::int64_t nth = 1, misses = 0; misses < 3; ++nth) {
+    for (std::int64_t nth = 1, misses = 0; misses < 3; nth += stride) {
       begin_case(name + ", " + kind_.name + " at driver call " + std::to_string(nth));
       const std::string before = swallowed_;
       misses = strike(nth) ? 0 : misses + 1;
@@ -267,25 +267,27 @@ class Sweep {
   std::string swallowed_;
 };
 
-void sweep_each_kind(const std::string& name, Device device, Device peer) {
+void sweep_each_kind(const std::string& name, Device device, Device peer, std::int64_t stride) {
   begin_case(name + ", with no fault");
   representative_program(device, peer);
   reset_without_leaks({device, peer});
   std::string swallowed;
-  for (const Kind& kind : kinds) swallowed += Sweep(device, peer, kind).run(name);
+  for (const Kind& kind : kinds) swallowed += Sweep(device, peer, kind).run(name, stride);
   begin_case(name);
   require(swallowed.empty(), "no Error followed the failure of" + swallowed);
 }
 
 }  // namespace
 
-void run_faults(const std::string& backend) {
+void run_faults(const std::string& backend, std::int64_t stride) {
   std::printf("%-22s %-12s %8s %9s %11s\n", "device", "fault", "reported", "overcome",
               "in release");
-  if (backend != "sim") return sweep_each_kind(backend, Device(backend, 0), Device(backend, 1));
+  if (backend != "sim") {
+    return sweep_each_kind(backend, Device(backend, 0), Device(backend, 1), stride);
+  }
   using enum Feature;
-  const auto sweep = [](const char* name, const sim::DeviceOptions& options) {
-    sweep_each_kind(name, sim::add_device(options), sim::add_device(options));
+  const auto sweep = [&](const char* name, const sim::DeviceOptions& options) {
+    sweep_each_kind(name, sim::add_device(options), sim::add_device(options), stride);
   };
   sweep("sim", {});
   sweep("sim, seeded", {.seed = 1});

@@ -29,8 +29,8 @@ int main(int count, char** values) {
       return 0;
     }
     start_watching();
-    if (words.size() == 2 && words[0] == "faults") {
-      run_faults(words[1]);
+    if (words.size() == 3 && words[0] == "faults" && read_number(words[2], stride) && stride > 0) {
+      run_faults(words[1], static_cast<std::int64_t>(stride));
     } else if (words.size() >= 3 && words[0] == "programs" && read_number(words[1], programs) &&
                read_number(words[2], first)) {
       run_programs(first, programs, {words.begin() + 3, words.end()});
@@ -39,7 +39,7 @@ int main(int count, char** values) {
           "usage: oarlock_soak programs COUNT FIRST_SEED [VENDOR...]\n"
           "       oarlock_soak endings COUNT FIRST_SEED\n"
           "       oarlock_soak new cpu|sim|VENDOR STRIDE\n"
-          "       oarlock_soak faults sim|VENDOR\n",
+          "       oarlock_soak faults sim|VENDOR STRIDE\n",
           stderr);
       return 2;
     }
