@@ -10,7 +10,7 @@ sources=(tests/fuzz/parsers.cpp backends/sim/options.cpp cli/replay/{csv,lines,t
   cli/replay/{input,profiler_json,profiler_trace,recording,rmm_log,sheet,snapshot}.cpp
   src/base/{affinity,dynamic_library,error,exit,feature,log,openmp,packages,process,reserve}.cpp
   src/base/{settings,sizes,text}.cpp src/cpu/placement.cpp src/cpu/topology/*.cpp
-  src/driver/{backend,host,registry}.cpp src/device/{device,device_state,selection}.cpp
+  src/driver/{backend,host,pci,registry}.cpp src/device/{device,device_state,selection}.cpp
   src/memory/pool/settings.cpp src/ticket/format.cpp)
 printf '#include "%s"\n' "${sources[@]}" >"$folder/all.cpp"
 compile=(clang++ -std=c++20 -gline-tables-only -I. -Iinclude -Isrc -Icli -Ibackends)
