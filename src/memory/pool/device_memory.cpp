@@ -131,7 +131,8 @@ void DeviceMemory::shrink_staging() {
   if (const auto pool = existing_default(staging)) Internal::state(*pool)->shrink(arena::unbounded);
 }
 
-void DeviceMemory::add_pool(const std::shared_ptr<PoolState>& pool) {
+void DeviceMemory::add_pool(const std::shared_ptr<PoolState>& pool) noexcept {
+  const base::MustNotFail it_may_hold_memory;
   const std::lock_guard lock(mutex_);
   if (pools_.size() == pools_.capacity()) {
     std::erase_if(pools_, [](const auto& known) { return known.expired(); });

@@ -71,7 +71,7 @@ class DeviceMemory final : public SessionMemory {
   /// Some pool has put a departure off.
   std::atomic<bool> has_put_off{false};
 
-  void add_pool(const std::shared_ptr<PoolState>& pool);
+  void add_pool(const std::shared_ptr<PoolState>& pool) noexcept;
   /// Dropped pools that still hold memory included.
   std::vector<std::shared_ptr<PoolState>> pools();
 
@@ -94,7 +94,7 @@ class DeviceMemory final : public SessionMemory {
   CreationLock::mutex_type creation_mutex_;  // so that only one thread takes the initial bytes
   base::Mutex<base::Rank::fields> mutex_;
   std::array<std::optional<Pool>, 3> defaults_;
-  std::vector<std::weak_ptr<PoolState>> pools_;
+  base::Vector<std::weak_ptr<PoolState>> pools_;
 };
 
 inline constexpr DeviceMemory::Use DeviceMemory::staging{2};

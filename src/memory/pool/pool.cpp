@@ -62,8 +62,13 @@ std::shared_ptr<PoolState> PoolState::create(Session& session, PoolOptions optio
   std::shared_ptr<PoolState> handle(
       pool.get(), [kept = pool](PoolState* /*same*/) mutable { std::exchange(kept, {})->drop(); });
   pool->handles_ = handle;
-  if (initial != 0 && !pool->reserve_initial(initial, held)) {
-    pool->throw_out_of_memory(initial, {}, initial == guaranteed ? "guarantee" : "allocate");
+  try {
+    if (initial != 0 && !pool->reserve_initial(initial, held)) {
+      pool->throw_out_of_memory(initial, {}, initial == guaranteed ? "guarantee" : "allocate");
+    }
+  } catch (const std::bad_alloc&) {
+    pool->memory_->add_pool(pool);  // so that the device finds what it could not give back
+    throw;
   }
   pool->source_.set_floor(std::min(guaranteed, pool->source_.reserved.load()));
   pool->memory_->add_pool(pool);
