@@ -63,11 +63,11 @@ class OARLOCK_API Pool : public detail::Handle<detail::PoolState> {
   /// buffer. Blocks when it needs memory that queued work still uses, or when too much of that has
   /// piled up. Throws ErrorCode::out_of_memory, with a report, and stays usable.
   [[nodiscard]] Buffer allocate(const Stream& stream, std::size_t bytes,
-                                AllocateOptions options = {}) const;
+                                const AllocateOptions& options = {}) const;
   /// As allocate, but nullopt in place of ErrorCode::out_of_memory. It waits as allocate does: a
   /// scheduler that must not passes {.wait = false}.
   [[nodiscard]] std::optional<Buffer> try_allocate(const Stream& stream, std::size_t bytes,
-                                                   AllocateOptions options = {}) const;
+                                                   const AllocateOptions& options = {}) const;
   /// Addresses with no memory behind them yet, which may exceed the device's size: see
   /// Stream::commit. Without virtual memory it is an ordinary allocation, wholly committed for
   /// ever.
@@ -78,7 +78,7 @@ class OARLOCK_API Pool : public detail::Handle<detail::PoolState> {
   /// the pool keeps the buffer until free_raw, or until its last handle goes. Zero bytes gives
   /// null. Throws ErrorCode::unsupported where the memory has no address.
   [[nodiscard]] void* allocate_raw(const Stream& stream, std::size_t bytes,
-                                   AllocateOptions options = {}) const;
+                                   const AllocateOptions& options = {}) const;
   /// Says that another stream uses the memory too: it is reused only after all work that `stream`
   /// has when it is freed. Called before that use, it also orders it after the previous owner.
   void record_stream(void* address, const Stream& stream) const;

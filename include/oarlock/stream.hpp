@@ -71,9 +71,9 @@ class OARLOCK_API Stream : public detail::Handle<detail::Sink> {
   void set_handle(std::string_view library, void* handle) const;
 
   /// From the device's default pool: see Pool::allocate.
-  [[nodiscard]] Buffer allocate(std::size_t bytes, AllocateOptions options = {}) const;
+  [[nodiscard]] Buffer allocate(std::size_t bytes, const AllocateOptions& options = {}) const;
   /// Host memory for asynchronous copies. The caller may write to it at once.
-  [[nodiscard]] Buffer allocate_host(std::size_t bytes, AllocateOptions options = {}) const;
+  [[nodiscard]] Buffer allocate_host(std::size_t bytes, const AllocateOptions& options = {}) const;
 
   /// For memory from Pool::reserve; any other is always committed, and these three do nothing to
   /// it.

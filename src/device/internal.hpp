@@ -1,5 +1,8 @@
 #pragma once
 
+#include <cstddef>
+#include <cstring>
+
 #include <memory>
 
 #include <oarlock/buffer.hpp>
@@ -36,6 +39,15 @@ struct Internal {
   static Buffer wrap(BufferRecord& record, std::uint64_t generation, std::size_t size) noexcept {
     Buffer buffer;
     buffer.view_ = view(&record, generation, 0, size);
+#if __SIZEOF_POINTER__ == 8
+    // The caller's move reads it in halves, and a load that spans two fresh stores stalls.
+    using Half [[gnu::vector_size(16)]] = std::uint64_t;
+    static_assert(sizeof(View) == 2 * sizeof(Half) && offsetof(View, size_) == 24);
+    const Half first{reinterpret_cast<std::uintptr_t>(&record), generation}, second{0, size};
+    auto* bytes = reinterpret_cast<std::byte*>(&buffer.view_);
+    std::memcpy(bytes, &first, sizeof first);
+    std::memcpy(bytes + sizeof first, &second, sizeof second);
+#endif
     return buffer;
   }
 

@@ -53,22 +53,23 @@ Buffer temporary_from(const PoolState& pool, Sink& recording, std::size_t bytes,
 
 }  // namespace
 
-Buffer Stream::allocate(std::size_t bytes, AllocateOptions options) const {
+Buffer Stream::allocate(std::size_t bytes, const AllocateOptions& options) const {
   return Sink::of(*this).allocate(MemoryKind::device, bytes, options);
 }
 
-Buffer Stream::allocate_host(std::size_t bytes, AllocateOptions options) const {
+Buffer Stream::allocate_host(std::size_t bytes, const AllocateOptions& options) const {
   return Sink::of(*this).allocate(MemoryKind::host, bytes, options);
 }
 
-Buffer Pool::allocate(const Stream& stream, std::size_t bytes, AllocateOptions options) const {
+Buffer Pool::allocate(const Stream& stream, std::size_t bytes,
+                      const AllocateOptions& options) const {
   Sink& sink = Sink::of(stream);
   if (sink.stand_in() != nullptr) return temporary_from(*state_, sink, bytes, options);
   return allocate_for(*state_, {LiveStream::of(sink).prepare_to_allocate(), bytes, options});
 }
 
 std::optional<Buffer> Pool::try_allocate(const Stream& stream, std::size_t bytes,
-                                         AllocateOptions options) const {
+                                         const AllocateOptions& options) const {
   Sink& sink = Sink::of(stream);
   if (sink.stand_in() != nullptr) return temporary_from(*state_, sink, bytes, options);
   const Wish wish{LiveStream::of(sink).prepare_to_allocate(), bytes, options};
@@ -77,7 +78,8 @@ std::optional<Buffer> Pool::try_allocate(const Stream& stream, std::size_t bytes
   return record != nullptr ? std::optional(record->own()) : std::nullopt;
 }
 
-void* Pool::allocate_raw(const Stream& stream, std::size_t bytes, AllocateOptions options) const {
+void* Pool::allocate_raw(const Stream& stream, std::size_t bytes,
+                         const AllocateOptions& options) const {
   LiveStream& user = LiveStream::of(stream, "Pool::allocate_raw").prepare_to_allocate();
   Buffer buffer = user.exposed() || inside_task()
                       ? allocate_past_fifo(*state_, user, bytes, options)
