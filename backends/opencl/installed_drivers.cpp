@@ -62,9 +62,8 @@ std::vector<InstalledDriver> installed_drivers() {
 
 bool opens(const InstalledDriver& driver, int flags) {
   if (driver.library.empty()) return false;
-  void* handle = ::dlopen(driver.library.c_str(), RTLD_LAZY | RTLD_LOCAL | flags);
-  if (handle != nullptr) ::dlclose(handle);
-  return handle != nullptr;
+  // Never closed, like every vendor's library: few of them unload cleanly.
+  return ::dlopen(driver.library.c_str(), RTLD_LAZY | RTLD_LOCAL | flags) != nullptr;
 }
 
 /// Empty if it loads.

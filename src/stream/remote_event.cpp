@@ -106,7 +106,18 @@ void RemoteEvent::await(const base::Deadline& deadline) {
 
 void RemoteEvent::watch() {
   if (look()) return;
-  if (auto pending = ticket()) watch_remote(shared_from_this(), std::move(pending));
+  const auto pending = ticket();
+  if (!pending || watch_remote(shared_from_this(), pending)) return;
+  // With no thread to be had, whoever runs the workers' jobs looks, and tries again.
+  post([self = shared_from_this(), pending] {
+    auto polls = polls_of(*pending);
+    ::poll(polls.data(), polls.size(), /*timeout=*/1);
+    try {
+      self->watch();
+    } catch (...) {
+      self->complete(current_failure());
+    }
+  });
 }
 
 // The outcome is sent before the process can end, so if it is not here now it never will be.
@@ -124,8 +135,9 @@ Failure RemoteEvent::outcome(const Ticket& ticket) const noexcept try {
   return current_failure();
 }
 
-void RemoteEvent::conclude(const Ticket& ticket) noexcept {
-  Failure result = outcome(ticket);
+void RemoteEvent::conclude(const Ticket& ticket) noexcept { complete(outcome(ticket)); }
+
+void RemoteEvent::complete(Failure result) noexcept {
   StreamLock lock = timeline().monitor.lock();
   if (!std::exchange(ticket_, nullptr)) return;  // another thread came first
   failure = std::move(result);

@@ -38,6 +38,7 @@ class RemoteEvent final : public Marker, public std::enable_shared_from_this<Rem
  private:
   [[nodiscard]] LiveStream& timeline() const noexcept { return LiveStream::of(*stream); }
   [[nodiscard]] Failure outcome(const Ticket& ticket) const noexcept;
+  void complete(Failure result) noexcept;
 
   const std::int32_t process_;
   std::shared_ptr<const Ticket> ticket_;  // under the stream's lock

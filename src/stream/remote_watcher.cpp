@@ -19,12 +19,15 @@ class RemoteWatcher {
     std::shared_ptr<const Ticket> ticket;
   };
 
-  void add(const Watch& watch) {
+  bool add(const Watch& watch) {
     const std::uint64_t key = watch.event->stream->id();
     const std::lock_guard lock(mutex_);
-    if (!watches_.emplace(key, watch).second) return;
+    if (!watches_.emplace(key, watch).second) return true;
     try {
-      start();
+      if (!start()) {
+        remove(key);
+        return false;
+      }
       for (const int descriptor : watch.ticket->descriptors()) {
         epoll_event wanted{.events = EPOLLIN, .data = {.u64 = key}};
         if (::epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, descriptor, &wanted) != 0) {
@@ -36,20 +39,18 @@ class RemoteWatcher {
       throw;
     }
     has_work_.notify_one();
+    return true;
   }
 
  private:
   static constexpr std::chrono::seconds idle_time{5};
 
-  void start() {
+  bool start() {
     if (!epoll_) epoll_ = base::Descriptor(::epoll_create1(EPOLL_CLOEXEC));
     if (!epoll_) base::fail_in_system("watch a shared event");
-    if (has_thread_) return;
+    if (has_thread_) return true;
     if (!std::exchange(hooked_, true)) base::arm_exit_hook();
-    has_thread_ = base::start_thread("oarlock-events", [this] { run(); });
-    if (has_thread_) return;
-    base::fail(ErrorCode::out_of_memory,
-               "cannot start the thread that watches shared events; synchronize the event instead");
+    return has_thread_ = base::start_thread("oarlock-events", [this] { run(); });
   }
 
   // The caller has a copy of the watch. The thread never sleeps on an epoll that this closes, since
@@ -95,8 +96,8 @@ constinit base::PerProcess<RemoteWatcher> remote_watcher;
 
 }  // namespace
 
-void watch_remote(std::shared_ptr<RemoteEvent> event, std::shared_ptr<const Ticket> ticket) {
-  remote_watcher->add({std::move(event), std::move(ticket)});
+bool watch_remote(std::shared_ptr<RemoteEvent> event, std::shared_ptr<const Ticket> ticket) {
+  return remote_watcher->add({std::move(event), std::move(ticket)});
 }
 
 }  // namespace oarlock::detail
