@@ -75,8 +75,12 @@ class Fifo final : public Listener, public Job {
   }
   /// Keeps others from becoming the issuer, for a thread that is about to call issue_up_to.
   void reserve() noexcept { issuer_ = Issuer::running; }
-  /// For a FIFO that was reserved with no entry: all its ticks now count as issued.
-  void unreserve() noexcept { issuer_ = Issuer::none; }
+  /// For a FIFO with no entry, whose ticks stand for another process's work. They count as issued
+  /// once that has ended.
+  void set_remote(bool pending) noexcept {
+    issuer_ = (remote_ = pending) ? Issuer::running : Issuer::none;
+  }
+  [[nodiscard]] bool is_remote() const noexcept { return remote_; }
   /// Keeps later work out of the queue, so that a wait for the whole queue covers none. False if
   /// the FIFO has entries, or if a bar has ever held work back: a marker then serves better.
   [[nodiscard]] bool try_bar() noexcept;
@@ -104,6 +108,7 @@ class Fifo final : public Listener, public Job {
   Reason reason_ = Reason::command;
   int bars_ = 0;
   bool has_barred_ = false, running_work_ = false;
+  bool remote_ = false;
   bool posted_ = false;  // a worker is on its way
   bool woken_ = false;   // since the running command began
 };

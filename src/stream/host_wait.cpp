@@ -24,7 +24,8 @@ bool stand_in_for_workers(LiveStream& stream, order::Tick tick, bool may_take_lo
     root.fifo.issue_up_to(root.fifo.head()->run.tick, /*may_block=*/true, lock);
     return true;
   }
-  const bool on_its_way = root.fifo.issuer() == Fifo::Issuer::running && !root.seeded();
+  const bool on_its_way =
+      root.fifo.issuer() == Fifo::Issuer::running && !root.seeded() && !root.fifo.is_remote();
   lock.unlock();
   // What is left waits for other ranks or for a job, and nothing says for which.
   return !on_its_way && !inside_task() && !base::exiting() && run_next_job();

@@ -68,7 +68,7 @@ RemoteEvent::RemoteEvent(Ticket ticket, std::int32_t process)
   remote = true;
   const StreamLock lock = timeline().monitor.lock();
   tick = stream->take_tick();
-  timeline().fifo.reserve();
+  timeline().fifo.set_remote(true);
 }
 
 RemoteEvent::~RemoteEvent() { spent_ticket->take_that_of(this); }
@@ -141,7 +141,7 @@ void RemoteEvent::complete(Failure result) noexcept {
   StreamLock lock = timeline().monitor.lock();
   if (!std::exchange(ticket_, nullptr)) return;  // another thread came first
   failure = std::move(result);
-  timeline().fifo.unreserve();
+  timeline().fifo.set_remote(false);
   timeline().completion.advance(tick, lock);
 }
 
