@@ -79,7 +79,13 @@ void Reaper::destroy_ready() noexcept {
     const std::lock_guard lock(mutex_);
     finished.swap(ready_);
   }
-  for (auto& [number, entry] : finished) entry.destroy();
+  for (auto& [number, entry] : finished) {
+    if (!base::exiting()) entry.destroy();
+  }
+  if (!base::exiting()) return;
+  // No vendor may be called any more, so what they name stays reachable, for leak checkers.
+  const std::lock_guard lock(mutex_);
+  ready_.merge(finished);
 }
 
 void Reaper::drain_finished() {
