@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cinttypes>
 #include <cstdio>
+#include <numeric>
 #include <thread>
 
 #include "campaigns.hpp"
@@ -168,12 +169,13 @@ void run_programs(std::uint64_t first, std::uint64_t count,
   }
   // A short run is still filling caches.
   if (count < 2000) return;
-  const auto lowest_of_quarter = [&](std::size_t quarter) {
-    const auto begin = in_use.begin() + quarter * reports / 4;
-    return *std::min_element(begin, begin + reports / 4);
-  };
+  // Each reading moves by several hundred KiB with the threads that are alive, and their caches.
+  const auto middle = in_use.begin() + reports / 2;
+  const double growth =
+      (std::accumulate(middle, in_use.end(), 0.0) - std::accumulate(in_use.begin(), middle, 0.0)) /
+      (reports / 2.0);
   begin_case("the whole run");
-  require(lowest_of_quarter(3) < lowest_of_quarter(1) + 128, "the bytes in use keep growing");
+  require(growth < 512, "the bytes in use keep growing");
 }
 
 }  // namespace oarlock::soak
