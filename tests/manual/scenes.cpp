@@ -107,7 +107,7 @@ void gemm_1() {
 
 Kernel activation() {
 #include "graphs_2.inc"
-  return {activate};
+  return activate;  // NOLINT(performance-no-automatic-move): the manual declares it const
 }
 
 void graphs_1() {
