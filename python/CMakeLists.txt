@@ -26,12 +26,16 @@ set_target_properties(oarlock_python PROPERTIES OUTPUT_NAME _core UNITY_BUILD ON
   UNITY_BUILD_BATCH_SIZE 0 LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN)
 
 file(MAKE_DIRECTORY ${package})
-file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} oarlock/*.py)
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} oarlock/*)
+list(FILTER sources EXCLUDE REGEX __pycache__)
 foreach(source IN LISTS sources)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${source} ${CMAKE_CURRENT_BINARY_DIR}/${source}
     SYMBOLIC)
 endforeach()
 file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${package}/bin SYMBOLIC)
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/include ${package}/include SYMBOLIC)
+file(CREATE_LINK ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/liboarlock.so.0 ${package}/liboarlock.so.0
+  SYMBOLIC)
 
 if(SKBUILD)
   # A wheel holds no links, so the library's file takes its soname. Through the run path it finds
@@ -41,6 +45,7 @@ if(SKBUILD)
   install(TARGETS oarlock oarlock_python oarlock_torch_hooks oarlock_cli
     LIBRARY DESTINATION oarlock COMPONENT python NAMELINK_SKIP
     RUNTIME DESTINATION oarlock/bin COMPONENT python)
+  install(DIRECTORY ${PROJECT_SOURCE_DIR}/include DESTINATION oarlock COMPONENT python)
   if(ZLIB_LIBRARY MATCHES "/cmeel.prefix/")  # a build requirement, which is gone after the build
     file(REAL_PATH ${ZLIB_LIBRARY} zlib)
     install(FILES ${zlib} DESTINATION oarlock RENAME libz.so.1 COMPONENT python)

@@ -58,6 +58,7 @@ from ._errors import (
     UnsupportedError,
     VendorError,
 )
+from ._extensions import get_include, get_library
 from ._gemm import Matrix, gemm, gemm_provider, gemm_support
 from ._graph import Graph, GraphInfo
 from ._parts import Blocks, Piece, Strided
@@ -122,6 +123,8 @@ __all__ = [
     "gemm",
     "gemm_provider",
     "gemm_support",
+    "get_include",
+    "get_library",
     "load_plugin",
     "parse_bytes",
     "race_checking",
