@@ -25,6 +25,8 @@ inline constexpr int host_location = 0, mapped_host_memory = 0;
 inline constexpr std::uint32_t pin_mapped = 0x2, pin_read_only = 0x8, pin_locked = 0x1000'0000;
 inline constexpr std::uint64_t pin_alignment = 4096;
 inline constexpr int plain_format = 2;
+inline constexpr int failure_mode_attribute = 1;
+inline constexpr std::uint64_t stop_on_failure = 1;
 
 struct Location {
   std::uint32_t id;
@@ -46,6 +48,11 @@ struct AccessDescription {
 struct BatchAttribute {
   Location destination, source;
   std::uint8_t reserved[16];
+};
+
+struct StreamAttribute {
+  std::uint64_t failure_mode;
+  std::uint8_t others[8];
 };
 
 struct PackageVersion {
@@ -108,6 +115,7 @@ struct Uuid {
   X(aclrtMemSetAccess, optional, int(void*, size_t, AccessDescription*, size_t)) \
   X(aclrtCreateStreamWithConfig, required, int(void**, uint32_t, uint32_t)) \
   X(aclrtDestroyStream, required, int(void*)) \
+  X(aclrtGetStreamAttribute, optional, int(void*, int, StreamAttribute*)) \
   X(aclrtStreamQuery, required, int(void*, int*)) \
   X(aclrtSynchronizeStream, required, int(void*)) \
   X(aclmdlRICaptureGetInfo, optional, int(void*, int*, void**)) \

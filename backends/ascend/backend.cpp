@@ -125,6 +125,7 @@ const OarlockBackend* table() {
     table.unpin_host = entry<&Npu::unpin_host>;
     table.pin_alignment = pin_alignment;
     table.copy_pieces = entry<&Npu::copy_pieces>;
+    table.check_queue = entry<&Npu::check_queue>;
     table.describe_gemm = entry<&describe_gemm>;
     table.check_gemm = entry<&check_gemm>;
     table.gemm = entry<&run_gemm>;

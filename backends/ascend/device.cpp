@@ -99,8 +99,7 @@ void Npu::enter(std::uintptr_t* previous) const {
 }
 
 void Npu::leave(std::uintptr_t previous) const noexcept {
-  auto* context = reinterpret_cast<void*>(previous);
-  if (context != context_) restore_context(context);
+  restore_context(reinterpret_cast<void*>(previous));
 }
 
 bool Npu::reaches(const Npu& peer) {
@@ -232,6 +231,22 @@ void Npu::synchronize_queue(VendorQueue* queue) const {
     raise_lost(wait.name, status);
   }
   raise(wait.name, status);
+}
+
+// In stop mode a fault sticks to the context, where a query finds it. An event's wait may not: it
+// also returns once the runtime has discarded the work behind the fault.
+bool Npu::check_queue(VendorQueue* queue) const {
+  if (!acl().aclrtGetStreamAttribute || queue->native == nullptr) return false;
+  const Bound bound(this);
+  StreamAttribute mode{};
+  const int asked = acl().aclrtGetStreamAttribute(queue->native, failure_mode_attribute, &mode);
+  if (!succeeded(asked) || mode.failure_mode != stop_on_failure) return false;
+  const auto& query = acl().aclrtStreamQuery;
+  int state = 0;
+  const int status = query(queue->native, &state);
+  if (is_task_fault(status)) raise_lost(query.name, status);
+  if (status != 0) raise(query.name, status);
+  return true;
 }
 
 void Npu::is_capturing(VendorQueue* queue, std::int32_t* capturing) {

@@ -25,6 +25,8 @@ class Npu {
   [[nodiscard]] void* context() const { return context_; }
   void enter(std::uintptr_t* previous) const;
   void leave(std::uintptr_t previous) const noexcept;
+  /// What `enter` finds if this device is current already.
+  [[nodiscard]] std::uintptr_t binding() const { return reinterpret_cast<std::uintptr_t>(context_); }
   void enable_peer(Npu* peer);
 
   void query_memory(OarlockBackendMemoryInfo* info) const;
@@ -43,6 +45,7 @@ class Npu {
   [[nodiscard]] void* create_queue(OarlockPriority priority) const;
   void destroy_queue(void* stream) const;
   void synchronize_queue(VendorQueue* queue) const;
+  bool check_queue(VendorQueue* queue) const;
   void is_capturing(VendorQueue* queue, std::int32_t* capturing);
   void create_event(std::int32_t timing, void** event) const;
   void destroy_event(void* event) const;

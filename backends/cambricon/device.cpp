@@ -116,7 +116,8 @@ void Mlu::enter(std::uintptr_t* previous) const {
 
 void Mlu::leave(std::uintptr_t previous) const noexcept {
   const int device = static_cast<int>(previous);
-  if (device == index_ || succeeded(cnrt().cnrtSetDevice(device))) return;
+  if (int now = -1; succeeded(cnrt().cnrtGetDevice(&now)) && now == device) return;
+  if (succeeded(cnrt().cnrtSetDevice(device))) return;
   base::log(LogLevel::warning, "cambricon: the calling thread's device could not be restored");
 }
 

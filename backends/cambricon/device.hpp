@@ -26,6 +26,8 @@ class Mlu {
   [[nodiscard]] bool has_bf16() const { return has_bf16_; }
   void enter(std::uintptr_t* previous) const;
   void leave(std::uintptr_t previous) const noexcept;
+  /// What `enter` finds if this device is current already.
+  [[nodiscard]] std::uintptr_t binding() const { return index_; }
 
   void query_memory(OarlockBackendMemoryInfo* info) const;
   void allocate(std::uint64_t bytes, OarlockAllocation* allocation) const;

@@ -91,7 +91,10 @@ class Bound {
   }
   Bound(const Bound&) = delete;
   Bound& operator=(const Bound&) = delete;
-  ~Bound() { device_->leave(previous_); }
+  // Only our own calls ran meanwhile. User code may switch devices, so `leave` itself must look.
+  ~Bound() {
+    if (previous_ != device_->binding()) device_->leave(previous_);
+  }
 
  private:
   const Device* device_;

@@ -67,7 +67,8 @@ void Xpu::enter(std::uintptr_t* previous) const {
 
 void Xpu::leave(std::uintptr_t previous) const noexcept {
   const int id = static_cast<int>(previous);
-  if (id == raw_id_ || xre().xpu_set_device(id) == 0) return;
+  if (int now = -1; xre().xpu_current_device(&now) == 0 && now == id) return;
+  if (xre().xpu_set_device(id) == 0) return;
   base::log(LogLevel::warning, "kunlun: the calling thread's device could not be restored");
 }
 

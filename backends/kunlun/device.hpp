@@ -21,6 +21,8 @@ class Xpu {
   [[nodiscard]] std::int32_t index() const { return index_; }
   void enter(std::uintptr_t* previous) const;
   void leave(std::uintptr_t previous) const noexcept;
+  /// What `enter` finds if this device is current already.
+  [[nodiscard]] std::uintptr_t binding() const { return raw_id_; }
 
   void query_memory(OarlockBackendMemoryInfo* info) const;
   void allocate(std::uint64_t bytes, OarlockAllocation* allocation) const;

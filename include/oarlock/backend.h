@@ -495,6 +495,11 @@ typedef struct OarlockBackend {
   OarlockStatus (*open_shared)(void* device, int32_t descriptor, uint64_t bytes, uint64_t alignment,
                                OarlockAllocation* allocation);
   void (*close_shared)(void* device, void* allocation, uint64_t bytes);
+
+  /* With OARLOCK_BACKEND_EVENTS_HIDE_FAULTS. Reports a failure of the queue's work that has ended,
+   * without waiting for the rest, and as often as it is asked. Declines a queue that cannot tell.
+   * It spares a wait on a queue that others use from covering the work that they added since. */
+  OarlockStatus (*check_queue)(void* device, void* queue);
 } OarlockBackend;
 
 /* What a plugin exports. It starts no driver; `host` and the table last for ever. */

@@ -293,6 +293,7 @@ class Stream(Handle[_core.Stream]):
         *,
         kind: MemoryKind = "device",
         label: str = "",
+        wait: bool = True,
         shareable: bool = False,
     ) -> Buffer:
         """As `allocate` or `allocate_host`, for an array."""
@@ -301,7 +302,7 @@ class Stream(Handle[_core.Stream]):
             raise InvalidArgumentError(f"a shape has extents from 0 up, not {shape}")
         on_host = choose(kind, MEMORY_KINDS, "kind of memory") == 1
         size = parse_bytes(math.prod(extents) * element.size)
-        buffer = _core.allocate(Buffer, self._handle, size, 0, label, on_host, True, shareable)
+        buffer = _core.allocate(Buffer, self._handle, size, 0, label, on_host, wait, shareable)
         buffer._stream, buffer._nbytes = self, size
         return buffer._shaped(element, extents)
 

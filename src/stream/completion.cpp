@@ -115,9 +115,21 @@ void Completion::await_vendor(order::Tick tick,
 }
 
 void Completion::await_event(order::Tick tick, const VendorEvent& event) noexcept {
-  if (stream_.hidden_faults.may_precede(tick)) return stream_.hidden_faults.settle(tick);
-  if (!stream_.hidden_faults.inherit(tick, /*may_block=*/true)) return;
-  await_vendor(tick, &OarlockBackend::synchronize_event, event.handle);
+  HiddenFaults& hidden = stream_.hidden_faults;
+  if (!hidden.inherit(tick, /*may_block=*/true)) return;
+  if (!hidden.may_precede(tick)) {
+    return await_vendor(tick, &OarlockBackend::synchronize_event, event.handle);
+  }
+  try {
+    if (hidden.may_check()) {
+      stream_.session().driver.call(&OarlockBackend::synchronize_event, event.handle);
+      if (hidden.try_settle(tick)) return;
+    }
+  } catch (...) {
+    if (base::exiting()) return;
+    stream_.failures.fail_in_queue(tick);
+  }
+  hidden.settle(tick);
 }
 
 void Completion::await_queue(order::Tick tick) noexcept {

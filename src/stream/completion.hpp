@@ -29,7 +29,7 @@ class Completion {
   /// Blocks until the event or the whole queue has ended, and so has `tick`.
   void await_event(order::Tick tick, const VendorEvent& event) noexcept;
   void await_queue(order::Tick tick) noexcept;
-  /// The vendor's part of await_queue, for HiddenFaults.
+  /// For HiddenFaults: the vendor's part of await_queue, and what follows it.
   void drain_queue(order::Tick tick) noexcept;
   void complete(order::Tick tick) noexcept;
 

@@ -41,7 +41,7 @@ bool HiddenFaults::admit(const Entry& entry, bool may_block) noexcept {
 void HiddenFaults::let_queue_end() noexcept {
   if (!possible_ || stream_.queue() == nullptr) return;
   StreamLock lock = stream_.monitor.lock();
-  while (turn_taken_ && !base::exiting()) stream_.monitor.sleep({}, lock);
+  while ((turn_taken_ || checks_ > 0) && !base::exiting()) stream_.monitor.sleep({}, lock);
   lock.unlock();
   // Another queue's fault has lost the device, but need not have stopped this one.
   driver::OpenDevice& driver = stream_.session().driver;
@@ -63,7 +63,33 @@ void HiddenFaults::settle(order::Tick tick) noexcept {
 }
 
 bool HiddenFaults::try_settle(order::Tick tick) noexcept {
-  return holds_work_back() && settle(tick, Need::unless_complete, /*may_block=*/false);
+  if (holds_work_back()) return settle(tick, Need::unless_complete, /*may_block=*/false);
+  return may_check() && inherit(tick, /*may_block=*/false) && check(tick);
+}
+
+bool HiddenFaults::may_check() const noexcept {
+  return stream_.exposed() && stream_.session().driver.table().check_queue != nullptr;
+}
+
+bool HiddenFaults::check(order::Tick tick) noexcept {
+  const base::HeldLog held_log;
+  StreamLock lock = stream_.monitor.lock();
+  if (stream_.completed() >= tick) return true;
+  ++checks_;
+  lock.unlock();
+  bool succeeded = false;
+  try {
+    succeeded = !stream_.foreign.capturing() &&
+                stream_.session().driver.try_call(&OarlockBackend::check_queue, stream_.queue());
+  } catch (...) {
+    stream_.failures.fail_in_queue(tick);
+  }
+  lock.lock();
+  --checks_;
+  stream_.monitor.wake_all();
+  lock.unlock();
+  if (succeeded) stream_.completion.complete(tick);
+  return succeeded;
 }
 
 void HiddenFaults::settle_queue(order::Tick tick) noexcept {

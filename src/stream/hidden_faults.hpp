@@ -16,7 +16,8 @@ namespace oarlock::detail {
 /// - Threads take turns. Of two waits at once, one would get the fault and the other success.
 /// - What follows a marker stays in the FIFO until the marker is settled. Otherwise the wait would
 ///   cover later work, which may depend on the waiter. An exposed stream cannot hold work back:
-///   others add theirs regardless, and expect ours to be in the queue already.
+///   others add theirs regardless, and expect ours to be in the queue already. There the marker's
+///   event and the backend's `check_queue` settle it, if the backend can tell that way.
 /// - A queue that waited for another's event learns nothing of that one's faults. So the other's
 ///   marker is settled first, and its failure passed on. That goes for any backend if the other is
 ///   of another device, whose loss does not reach this one, or has itself waited for such a one.
@@ -76,6 +77,8 @@ class HiddenFaults {
   void settle(order::Tick tick) noexcept;
   /// The same for one whose event has completed. False if that could block.
   [[nodiscard]] bool try_settle(order::Tick tick) noexcept;
+  /// Whether try_settle is worth a wait for the event, since settle would cover later work.
+  [[nodiscard]] bool may_check() const noexcept;
   /// For a tick with no marker. The issuer waits for the queue even if the tick is complete, since
   /// a part of its command may be there.
   void settle_queue(order::Tick tick) noexcept;
@@ -96,6 +99,7 @@ class HiddenFaults {
 
   bool admit(const Entry& entry, bool may_block) noexcept;
   bool settle(order::Tick tick, Need need, bool may_block) noexcept;
+  bool check(order::Tick tick) noexcept;
   bool inherit_up_to(order::Tick tick, bool may_block) noexcept;
   /// Its marker is null if there is none.
   Wait first_wait_between(order::Tick after, order::Tick last) noexcept;
@@ -103,6 +107,7 @@ class HiddenFaults {
   LiveStream& stream_;
   const bool possible_;
   bool turn_taken_ = false;
+  int checks_ = 0;               // under way; they need the queue, but no turn
   order::Tick last_marker_ = 0;  // that had unsettled work before it; the issuer's
   std::atomic<order::Tick> last_program_entry_{0};  // that was issued, the pools' markers apart
   std::atomic<int> inquiries_{0};

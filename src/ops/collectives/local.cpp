@@ -110,7 +110,7 @@ class LocalGroup : public std::enable_shared_from_this<LocalGroup> {
   std::optional<Error> move_data(int rank, Work& work, const Seating::Served& served) const try {
     base::SmallVector<const Request*, 8> requests;
     for (const int matched : served) requests.push_back(seats_[matched].request);
-    if (requests[0]->involves_all()) {
+    if (seats_[served[0]].request->involves_all()) {
       move_for_all(work, {requests.data(), requests.size()});
       return std::nullopt;
     }
