@@ -19,7 +19,7 @@ find_package(nanobind CONFIG REQUIRED)
 nanobind_add_module(oarlock_python NB_DOMAIN oarlock NB_SUPPRESS_WARNINGS
   core/cpu.cpp core/declared.cpp core/devices.cpp core/dlpack.cpp core/interpreter.cpp
   core/memory.cpp core/module.cpp core/operations.cpp core/packages.cpp core/parts.cpp
-  core/graphs.cpp core/sharing.cpp core/streams.cpp)
+  core/exit_status.cpp core/graphs.cpp core/sharing.cpp core/streams.cpp)
 target_link_libraries(oarlock_python PRIVATE oarlock::oarlock)
 add_dependencies(oarlock_python oarlock_torch_hooks)
 set_target_properties(oarlock_python PROPERTIES OUTPUT_NAME _core UNITY_BUILD ON

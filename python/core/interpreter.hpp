@@ -66,5 +66,6 @@ SourceLine caller();
 nb::object exception_for(const Error& error);
 
 void bind_interpreter(nb::module_& module);
+void bind_exit_status(nb::module_& module);
 
 }  // namespace oarlock::python

@@ -37,6 +37,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   module.def("parse_bytes", oarlock::parse_bytes);
   module.def("format_bytes", oarlock::format_bytes);
   bind_interpreter(module);
+  bind_exit_status(module);
   bind_diagnostics(module);
   bind_packages(module);
   bind_cpu(module);

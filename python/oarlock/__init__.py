@@ -148,7 +148,6 @@ _core.follow_package_folders(_wheels.package_folders)
 _multiprocessing.register()
 
 
-# Python shows an exit hook an uncaught exception, but not the status that sys.exit was given.
 def _exception_ended_program() -> bool:
     # Consoles, Tkinter and test runners also leave here the exceptions that they have survived.
     traceback = getattr(_sys, "last_traceback", None)
@@ -156,7 +155,10 @@ def _exception_ended_program() -> bool:
     return reached_the_top and not hasattr(_sys, "ps1")
 
 
-_atexit.register(lambda: _core.close_interpreter(not _exception_ended_program()))
+@_atexit.register
+def _close() -> None:
+    _core.close_interpreter(not (_core.exits_with_failure() or _exception_ended_program()))
+
 
 for _module in (_sys.modules[__name__], cpu, sim):
     _arguments.publish(_module)

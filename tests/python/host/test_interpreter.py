@@ -1,5 +1,7 @@
 """Threads, import, fork and exit."""
 
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -90,6 +92,37 @@ def test_exit_finishes_work_after_an_exception_that_a_console_survived(run_pytho
         oarlock.Stream(oarlock.sim.add_device(seed=1)).call(lambda: print("saved"))
     """)
     assert output == "saved"
+
+
+@pytest.mark.parametrize(
+    ("ending", "status"),
+    [
+        ("sys.exit(3)", 3),
+        ("early_exit(3)", 3),
+        ("exit(3)", 3),
+        ("raise SystemExit(3)", 3),
+        ("sys.exit('no')", 1),
+        ("1 / 0", 1),
+        ("try: sys.exit(3)\nfinally: pass", 3),
+        ("sys.exit()", 0),
+        ("sys.exit(False)", 0),
+        ("raise SystemExit", 0),
+        ("try: sys.exit(3)\nexcept SystemExit as caught: caught.code", 0),
+        ("try: sys.exit(3)\nexcept SystemExit: raise SystemExit(0)", 0),
+        ("threading.Thread(target=sys.exit, args=[3]).start()", 0),
+    ],
+)
+def test_only_a_failing_exit_gives_up_queued_work(ending, status):
+    program = (
+        "import sys, threading; from sys import exit as early_exit; import oarlock\n"
+        "oarlock.Stream(oarlock.sim.add_device(seed=1)).call(lambda: print('saved'))\n"
+    )
+    ended = subprocess.run(
+        [sys.executable, "-c", program + ending], capture_output=True, text=True, timeout=60
+    )
+    assert ended.returncode == status
+    assert ended.stdout == ("" if status else "saved\n")
+    assert ("exit dropped work" in ended.stderr) == (status != 0)
 
 
 def test_exit_does_not_wait_for_a_callback_that_never_returns(run_python):
