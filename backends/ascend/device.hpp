@@ -26,7 +26,9 @@ class Npu {
   void enter(std::uintptr_t* previous) const;
   void leave(std::uintptr_t previous) const noexcept;
   /// What `enter` finds if this device is current already.
-  [[nodiscard]] std::uintptr_t binding() const { return reinterpret_cast<std::uintptr_t>(context_); }
+  [[nodiscard]] std::uintptr_t binding() const {
+    return reinterpret_cast<std::uintptr_t>(context_);
+  }
   void enable_peer(Npu* peer);
 
   void query_memory(OarlockBackendMemoryInfo* info) const;

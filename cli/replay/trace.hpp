@@ -28,7 +28,7 @@ struct TraceFile {
   std::string recorded_device;  ///< Chooses among the devices of a file that names them.
 };
 
-/// Reads an allocation trace in any format of docs/commands.md, one row at a time. What is
+/// Reads an allocation trace in any format of docs/recordings.md, one row at a time. What is
 /// malformed throws ErrorCode::invalid_argument, with the place and the cause.
 class TraceReader {
  public:

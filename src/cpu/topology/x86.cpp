@@ -132,6 +132,7 @@ constexpr X86Feature x86_feature_table[] = {
     {"amx_tile", leaf7_edx, 24, saves_tiles},
     {"amx_int8", leaf7_edx, 25, saves_tiles},
     {"amx_bf16", leaf7_edx, 22, saves_tiles},
+    {"amx_fp16", leaf7_1_eax, 21, saves_tiles},
 };
 
 #if defined(__x86_64__) || defined(__i386__)

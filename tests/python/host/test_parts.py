@@ -65,8 +65,9 @@ def test_a_range_is_in_the_trace(tmp_path):
     assert [event["name"] for event in events if event["ph"] == "X"] == ['step "1"']
 
 
-def test_the_manual_runs():
-    page = (pathlib.Path(__file__).parents[3] / "docs" / "serving.md").read_text()
+@pytest.mark.parametrize("name", ["serving.md", "graphs.md"])
+def test_the_manual_runs(name):
+    page = (pathlib.Path(__file__).parents[3] / "docs" / name).read_text()
     examples = re.findall(r"^```python\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
     assert examples
     for example in examples:

@@ -38,6 +38,17 @@ def test_a_request_that_may_not_wait_fails_at_once(stream):
     assert pool.try_allocate(stream, "6MiB").nbytes == 6 << 20
 
 
+def test_an_array_that_may_not_wait_fails_at_once():
+    device, gate = oarlock.sim.add_device(memory="64MiB"), threading.Event()
+    stream, reader = oarlock.Stream(device), oarlock.Stream(device)
+    reader.call(gate.wait, reads=[stream.allocate("40MiB")])
+    try:
+        with pytest.raises(oarlock.OutOfMemoryError, match="`wait`"):
+            stream.empty(40 << 20, "uint8", wait=False)
+    finally:
+        gate.set()
+
+
 def test_raw_memory_can_be_declared(stream):
     pool = oarlock.Pool(stream.device)
     address = pool.allocate_raw(stream, 64)
