@@ -1,11 +1,10 @@
-"""Fails if today's C headers or library break the first release: compare.py HEADERS LIBRARY."""
+"""Fails if today's C headers or library break a release: compare.py RELEASE HEADERS LIBRARY."""
 
 import re
 import subprocess
 import sys
 from pathlib import Path
 
-FIRST = Path(__file__).parent / "first"
 BODY = re.compile(r"(struct \w+|enum) \{ (.*?) \}")
 
 
@@ -30,14 +29,14 @@ def breaks(old, new):
     yield from {one.strip() for one in BODY.sub(r"\1", old).split(";")} - statements
 
 
-def main(headers, library):
+def main(release, headers, library):
     problems = [
         f"{header.name} changed: {what}"
-        for header in sorted((FIRST / "oarlock").glob("*.h"))
+        for header in sorted(Path(release, "oarlock").glob("*.h"))
         for what in breaks(normalised(header), normalised(Path(headers) / header.name))
     ]
     listing = subprocess.check_output(["nm", "-D", "--defined-only", library], text=True)
-    gone = set((FIRST / "symbols.txt").read_text().split()) - set(listing.split())
+    gone = set(Path(release, "symbols.txt").read_text().split()) - set(listing.split())
     problems += [f"no longer exported: {symbol}" for symbol in sorted(gone)]
     return "\n".join(problems) or 0
 
