@@ -58,7 +58,6 @@ from ._errors import (
     UnsupportedError,
     VendorError,
 )
-from ._extensions import get_include, get_library
 from ._gemm import Matrix, gemm, gemm_provider, gemm_support
 from ._graph import Graph, GraphInfo
 from ._parts import Blocks, Piece, Strided
@@ -68,6 +67,7 @@ from ._recording import Recording
 from ._stream import Event, Rows, Stream, Task
 from ._support import format_bytes, parse_bytes
 from ._ticket import Ticket
+from ._wheels import get_include, get_library
 
 __all__ = [
     "FEATURES",

@@ -15,20 +15,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from ._errors import NotFoundError, UnsupportedError
+from ._wheels import get_include, get_library
 
-_PACKAGE = Path(os.path.abspath(__file__)).parent
 # A source that includes a framework's headers takes the compiler over a gigabyte.
 _MOST_COMPILERS = 4
-
-
-def get_include() -> str:
-    """The folder to give a compiler with `-I`, for `<oarlock/oarlock.hpp>`."""
-    return str(_PACKAGE / "include")
-
-
-def get_library() -> str:
-    """The library to link an extension to. It then shares this process's runtime."""
-    return str(_PACKAGE / "liboarlock.so.0")
 
 
 def _compiler(framework: str) -> list[str]:

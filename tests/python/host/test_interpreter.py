@@ -15,7 +15,8 @@ def test_import_starts_no_thread_and_loads_no_driver_or_array_library(run_python
         import oarlock
         with open("/proc/self/maps") as maps:
             drivers = re.findall("lib(?:cuda|OpenCL|[a-z_]*blas)", maps.read())
-        print(len(os.listdir("/proc/self/task")), drivers, {"numpy", "torch"} & set(sys.modules))
+        slow = {"numpy", "torch", "subprocess"}
+        print(len(os.listdir("/proc/self/task")), drivers, slow & set(sys.modules))
     """)
     assert output == "1 [] set()"
 
