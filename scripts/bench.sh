@@ -1,5 +1,5 @@
 # measure oarlock beside its peers: ./dev bench [NAME [BENCHMARK OPTIONS]]
-if [[ ${1:-} =~ ^(gemm|gpt2)$ ]]; then  # only by name: PyTorch is gigabytes to download
+if [[ ${1:-} =~ ^(gemm|gpt2|llama)$ ]]; then  # only by name: PyTorch is gigabytes to download
   name=$1
   shift
   source "$root/bench/$name/run.bash"

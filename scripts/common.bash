@@ -64,23 +64,42 @@ need_torch() {
   "$torch_python" -m pip install --disable-pip-version-check torch 'transformers>=5,<5.40' >&2
 }
 
-# Downloads the model that the gpt2 example runs, once for all checkouts.
-distilgpt2=${XDG_CACHE_HOME:-${HOME:-$root/build}/.cache}/oarlock/distilgpt2
-need_distilgpt2() {
-  local file part url
-  for file in config.json tokenizer.json model.safetensors; do
-    [[ ! -f $distilgpt2/$file ]] || continue
+# What is downloaded or built once for all checkouts.
+cache=${XDG_CACHE_HOME:-${HOME:-$root/build}/.cache}/oarlock
+
+# need_model OWNER/NAME [FILES]: downloads a model from Hugging Face to $cache/NAME.
+need_model() {
+  local file part url folder=$cache/${1#*/}
+  for file in config.json tokenizer.json "${@:2}" model.safetensors; do
+    [[ ! -f $folder/$file ]] || continue
     need_packages download
-    mkdir -p "$distilgpt2"
-    part=$distilgpt2/$file.$$.part
+    mkdir -p "$folder"
+    part=$folder/$file.$$.part
     trap "rm -f $(printf %q "$part")" EXIT
-    url=${HF_ENDPOINT:-https://huggingface.co}/distilbert/distilgpt2/resolve/main/$file
-    echo "Downloading $file to $distilgpt2" >&2
+    url=${HF_ENDPOINT:-https://huggingface.co}/$1/resolve/main/$file
+    echo "Downloading $file to $folder" >&2
     if ! curl --fail --location --retry 3 --connect-timeout 30 --speed-time 120 \
       "$([[ -t 2 ]] && echo --progress-bar || echo --no-progress-meter)" -o "$part" "$url"; then
       echo "Cannot download $url; try again, or give --model FOLDER or --random-weights" >&2
       exit 1
     fi
-    mv "$part" "$distilgpt2/$file"
+    mv "$part" "$folder/$file"
   done
+}
+distilgpt2=$cache/distilgpt2 smollm2=$cache/SmolLM2-135M-Instruct
+need_distilgpt2() { need_model distilbert/distilgpt2; }
+need_smollm2() {
+  need_model HuggingFaceTB/SmolLM2-135M-Instruct generation_config.json tokenizer_config.json
+}
+
+# run_language_model EXAMPLE DEFAULT_MODEL [OPTIONS]: downloads the default only if it is needed.
+run_language_model() {
+  local program=$root/build/release/bin/example_$1 word
+  need_packages build
+  build_as_user "example_$1"
+  for word in "${@:3}"; do
+    [[ ! $word =~ ^(--model(=.*)?|--random-weights|--help|-h)$ ]] || exec "$program" "${@:3}"
+  done
+  "need_$2"
+  exec "$program" --model "${!2}" "${@:3}"
 }

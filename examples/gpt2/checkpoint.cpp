@@ -4,7 +4,42 @@
 #include <list>
 #include <random>
 
+#include "common/folder.hpp"
+
 namespace gpt2 {
+namespace {
+
+Config config_of(const Settings& file) {
+  file.require_one_of("model_type", {R"("gpt2")"});
+  file.require_one_of("activation_function", {R"("gelu_new")"});
+  file.require_one_of("scale_attn_weights", {"true"});
+  file.require_one_of("scale_attn_by_inverse_layer_idx", {"false"});
+  file.require_one_of("tie_word_embeddings", {"true"});
+
+  Config config{};
+  config.layers = file.number("n_layer", 1, 1000);
+  config.width = file.number("n_embd", 1, 1 << 14);
+  config.heads = file.number("n_head", 1, config.width);
+  require(config.width % config.heads == 0, "n_head, " + std::to_string(config.heads) +
+                                                ", does not divide n_embd, " +
+                                                std::to_string(config.width));
+  config.hidden = file.number("n_inner", 1, 1 << 16, 4 * config.width);
+  config.context =
+      file.number("n_positions", 1, 4096);  // a row of scores must fit in shared memory
+  config.vocabulary = file.number("vocab_size", 257, (1 << 30) / config.width);
+  config.end_of_text = file.number("eos_token_id", 0, config.vocabulary - 1);
+  config.epsilon = file.positive("layer_norm_epsilon", 1e-5F);
+  return config;
+}
+
+struct Storage {
+  explicit Storage(const std::filesystem::path& folder) : files(folder) {}
+
+  TensorFiles files;
+  std::list<std::vector<float>> widened;
+};
+
+}  // namespace
 
 std::map<std::string, std::vector<std::size_t>> tensor_shapes(const Config& config) {
   const std::size_t width = config.width, hidden = config.hidden;
@@ -28,14 +63,27 @@ std::map<std::string, std::vector<std::size_t>> tensor_shapes(const Config& conf
   return shapes;
 }
 
-std::string spell(unsigned char byte) {
-  if (byte > ' ' && byte < 0x7f) return {static_cast<char>(byte)};
-  // The bytes that Latin-1 does not print take the code points from 256 on, in order.
-  const int point = byte <= ' '    ? 256 + byte
-                    : byte <= 0xa0 ? 162 + byte
-                    : byte == 0xad ? 323
-                                   : byte;
-  return {static_cast<char>(0xc0 | point >> 6), static_cast<char>(0x80 | (point & 0x3f))};
+Checkpoint read_checkpoint(const std::filesystem::path& folder) {
+  Checkpoint read{};
+  Settings::read(folder / "config.json",
+                 [&](const Settings& file) { read.config = config_of(file); });
+  const auto storage = std::make_shared<Storage>(folder);
+  const TensorFiles& files = storage->files;
+  const std::string prefix = files.contains("wte.weight") ? "" : "transformer.";
+  const std::string layers = std::to_string(read.config.layers);
+  if (files.contains(prefix + "h." + layers + ".ln_1.weight")) {
+    files.refuse("it has more layers than config.json's " + layers);
+  }
+  for (const auto& [name, shape] : tensor_shapes(read.config)) {
+    const Tensor tensor = files.at(prefix + name, shape);
+    read.tensors[name] =
+        tensor.type == oarlock::DataType::f32
+            ? tensor.bytes
+            : std::as_bytes(std::span(storage->widened.emplace_back(tensor.widened())));
+  }
+  read.storage = storage;
+  read.vocabulary = read_vocabulary(folder, read.config.vocabulary, read.config.end_of_text);
+  return read;
 }
 
 Checkpoint random_checkpoint() {
@@ -48,9 +96,7 @@ Checkpoint random_checkpoint() {
                  .vocabulary = 257,
                  .end_of_text = 256,
                  .epsilon = 1e-5F};
-  for (int byte = 0; byte < 256; ++byte) made.vocabulary.ids[spell(byte)] = byte;
-  made.vocabulary.ids["<|endoftext|>"] = made.config.end_of_text;
-  made.vocabulary.added["<|endoftext|>"] = {"<|endoftext|>", made.config.end_of_text};
+  made.vocabulary = byte_vocabulary();
 
   const auto storage = std::make_shared<std::list<std::vector<float>>>();
   std::mt19937 random;  // its numbers are standard, where those of the distributions are not

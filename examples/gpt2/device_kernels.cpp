@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "common/dialects.hpp"
 #include "kernels.hpp"
 
 namespace gpt2 {
@@ -7,45 +8,9 @@ namespace {
 
 constexpr std::uint64_t most_lanes = 64;  // the threads of a group, where a kernel takes as many
 
-constexpr const char* cuda_dialect = R"(
-#define KERNEL extern "C" __global__ void
-#define FUNCTION __device__
-#define GLOBAL
-#define LOCAL
-#define SHARED __shared__
-#define LANE ((int)threadIdx.x)
-#define LANES ((int)blockDim.x)
-#define ROW ((int)blockIdx.x)
-#define HEAD ((int)blockIdx.y)
-#define BARRIER __syncthreads()
-)";
-
-constexpr const char* opencl_dialect = R"(
-#define KERNEL kernel void
-#define FUNCTION
-#define GLOBAL global
-#define LOCAL local
-#define SHARED local
-#define LANE ((int)get_local_id(0))
-#define LANES ((int)get_local_size(0))
-#define ROW ((int)get_group_id(0))
-#define HEAD ((int)get_group_id(1))
-#define BARRIER barrier(CLK_LOCAL_MEM_FENCE)
-)";
-
 // One group works on each row, or on each head of a row.
 constexpr const char* kernel_source = R"(
-#define EACH(i, count) for (int i = LANE; i < (count); i += LANES)
 #define HEAD_SIZE (WIDTH / HEADS)
-
-FUNCTION float across_lanes(LOCAL float* parts, float mine, int greatest) {
-  parts[LANE] = mine;
-  BARRIER;
-  float all = parts[0];
-  for (int i = 1; i < LANES; ++i) all = greatest ? fmax(all, parts[i]) : all + parts[i];
-  BARRIER;
-  return all;
-}
 
 KERNEL embed(GLOBAL float* x, GLOBAL const int* ids, GLOBAL const float* words,
              GLOBAL const float* positions, GLOBAL const int* length) {
@@ -120,8 +85,7 @@ KERNEL choose(GLOBAL int* id, GLOBAL int* length, GLOBAL const float* logits, in
 )";
 
 oarlock::Program compile(oarlock::Device device, const Config& config) {
-  const std::string dialect = device.backend() == "cuda" ? cuda_dialect : opencl_dialect;
-  return oarlock::Program::compile(device, dialect + kernel_source,
+  return oarlock::Program::compile(device, dialect_of(device) + kernel_source,
                                    {.flags = {"-DMOST_LANES=" + std::to_string(most_lanes),
                                               "-DWIDTH=" + std::to_string(config.width),
                                               "-DHEADS=" + std::to_string(config.heads),

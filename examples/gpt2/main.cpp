@@ -1,13 +1,11 @@
 // Greedy text generation with GPT-2.
-#include <getopt.h>
 #include <unistd.h>
 
-#include <charconv>
 #include <cstdio>
-#include <cstring>
 
+#include "common/command_line.hpp"
+#include "common/tokenizer.hpp"
 #include "model.hpp"
-#include "tokenizer.hpp"
 
 namespace gpt2 {
 namespace {
@@ -23,75 +21,6 @@ Prints a prompt and its greedy continuation.
   --random-weights  a small random model instead, to compare devices
   --ids             print the numbers of the tokens in place of their text
 )";
-
-struct Options {
-  std::string prompt = "Once upon a time";
-  std::optional<std::string> device, model;
-  int tokens = 32, threads = 0;
-  bool random_weights = false, ids = false, help = false;
-};
-
-int count_in(const std::string& flag, std::string_view text) {
-  int count = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), count);
-  if (error == std::errc{} && end == text.end() && count >= 0) return count;
-  throw BadInput(flag + " takes a whole number from 0 up, not \"" + std::string(text) + '"');
-}
-
-Options parse_options(int count, char** words) {
-  const option known[] = {{"prompt", required_argument, nullptr, 'p'},
-                          {"tokens", required_argument, nullptr, 'n'},
-                          {"device", required_argument, nullptr, 'd'},
-                          {"threads", required_argument, nullptr, 't'},
-                          {"model", required_argument, nullptr, 'm'},
-                          {"random-weights", no_argument, nullptr, 'r'},
-                          {"ids", no_argument, nullptr, 'i'},
-                          {"help", no_argument, nullptr, 'h'},
-                          {}};
-  Options options;
-  for (int letter = 0; (letter = getopt_long(count, words, "h", known, nullptr)) != -1;) {
-    if (letter == '?') throw BadInput("--help lists the options");  // getopt has said what is wrong
-    if (letter == 'p') options.prompt = optarg;
-    if (letter == 'n') options.tokens = count_in("--tokens", optarg);
-    if (letter == 'd') options.device = optarg;
-    if (letter == 't') options.threads = count_in("--threads", optarg);
-    if (letter == 'm') options.model = optarg;
-    if (letter == 'r') options.random_weights = true;
-    if (letter == 'i') options.ids = true;
-    if (letter == 'h') options.help = true;
-  }
-  if (optind < count) {
-    throw BadInput('"' + std::string(words[optind]) +
-                   "\" is no option; quote the text of --prompt");
-  }
-  if (!options.help && options.random_weights == options.model.has_value()) {
-    throw BadInput("give either --model FOLDER or --random-weights");
-  }
-  return options;
-}
-
-oarlock::Device choose_device(const Options& options) {
-  try {
-    return options.device ? oarlock::Device(*options.device) : oarlock::default_device();
-  } catch (const oarlock::Error& error) {
-    throw BadInput(error.what());
-  }
-}
-
-void check_length(int prompt, int tokens, int context) {
-  using std::to_string;
-  if (prompt <= context && tokens <= context - prompt) return;
-  throw BadInput("the prompt has " + to_string(prompt) + " tokens and --tokens is " +
-                 to_string(tokens) + ", but the model's context length is " + to_string(context) +
-                 "; shorten the prompt" +
-                 (prompt < context ? ", or give --tokens " + to_string(context - prompt) : ""));
-}
-
-void print(const std::string& text) {
-  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
-    throw std::runtime_error(std::string("cannot write the text: ") + std::strerror(errno));
-  }
-}
 
 /// Progress and measurements, on standard error.
 class Report {
@@ -141,12 +70,13 @@ class Report {
   unsigned long settled_allocations_ = 0;
 };
 
-void generate(const Options& options) {
+void generate(const CommonOptions& options) {
   const oarlock::Device device = choose_device(options);
   Checkpoint checkpoint = options.model ? read_checkpoint(*options.model) : random_checkpoint();
   const Config config = checkpoint.config;
-  const Tokenizer tokenizer(std::move(checkpoint.vocabulary), config);
-  std::vector<int> prompt = tokenizer.encode(options.prompt);
+  const Tokenizer tokenizer(std::move(checkpoint.vocabulary));
+  const std::string text = options.prompt.value_or(default_prompt);
+  std::vector<int> prompt = tokenizer.encode(text);
   if (prompt.empty()) prompt = {config.end_of_text};  // which also starts every text
   const int prompt_length = static_cast<int>(prompt.size());
   check_length(prompt_length, options.tokens, config.context);
@@ -159,9 +89,8 @@ void generate(const Options& options) {
   const oarlock::Stream stream = context.compute();
   Model model(context, std::exchange(checkpoint, {}), prompt_length + options.tokens);
 
-  std::string numbers, pending_bytes;
-  for (const int id : prompt) numbers += (numbers.empty() ? "" : " ") + std::to_string(id);
-  print(options.ids ? numbers : options.prompt);
+  print(options.ids ? numbers_of(prompt) : text);
+  std::string pending_bytes;
 
   const oarlock::Buffer input = stream.allocate(prompt.size() * sizeof(int));
   stream.upload(input, prompt);
@@ -171,7 +100,7 @@ void generate(const Options& options) {
     stream.download(id, model.chosen());
     report.count_token(options.tokens);
     if (id[0] == config.end_of_text) break;
-    if (!options.ids) pending_bytes += tokenizer.bytes_of(id[0]);
+    if (!options.ids) pending_bytes += tokenizer.bytes().at(id[0]);
     print(options.ids ? ' ' + std::to_string(id[0]) : take_text(pending_bytes, false));
   }
   print(take_text(pending_bytes, true) + '\n');
@@ -183,12 +112,9 @@ void generate(const Options& options) {
 }  // namespace gpt2
 
 int main(int count, char** words) {
-  try {
-    const gpt2::Options options = gpt2::parse_options(count, words);
-    options.help ? gpt2::print(gpt2::usage) : gpt2::generate(options);
-    return 0;
-  } catch (const std::exception& error) {
-    std::fprintf(stderr, "gpt2: %s\n", error.what());
-    return dynamic_cast<const gpt2::BadInput*>(&error) != nullptr ? 2 : 1;
-  }
+  return examples::exit_status_of("gpt2", [&] {
+    examples::CommonOptions options;
+    parse_options(count, words, options);
+    options.help ? examples::print(gpt2::usage) : gpt2::generate(options);
+  });
 }

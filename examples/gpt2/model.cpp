@@ -1,5 +1,7 @@
 #include "model.hpp"
 
+#include "common/command_line.hpp"
+
 namespace gpt2 {
 namespace {
 
@@ -8,14 +10,6 @@ using oarlock::Buffer;
 template <class Element = float>
 int count_of(View view) {
   return static_cast<int>(view.size() / sizeof(Element));
-}
-
-Kernels kernels_for(const oarlock::Stream& stream, const Config& config) {
-  const std::string_view backend = stream.device().backend();
-  if (backend == "cpu" || backend == "sim") return host_kernels(config);
-  if (backend == "cuda" || backend == "opencl") return device_kernels(stream.device(), config);
-  throw BadInput("there are no kernels for " + std::string(stream.device().id()) +
-                 "; give --device cpu, sim, opencl or cuda");
 }
 
 }  // namespace
@@ -132,7 +126,8 @@ Model::Model(const oarlock::Context& context, const Checkpoint& checkpoint, int 
   final_norm_ = weights("ln_f");
   chosen_ = stream_.allocate(sizeof(int), {.label = "token"});
   length_ = stream_.allocate(sizeof(int), {.label = "length"});
-  kernels_ = kernels_for(stream_, config_);
+  kernels_ = runs_host_kernels(stream_.device()) ? host_kernels(config_)
+                                                 : device_kernels(stream_.device(), config_);
 }
 
 void Model::start(View ids) {

@@ -1,9 +1,12 @@
 // Reads a model's tokenizer. Each part of its files is applied as Hugging Face does, or refused.
+#include "common/vocabulary.hpp"
+
 #include <algorithm>
+#include <span>
 
-#include "files.hpp"
+#include "common/files.hpp"
 
-namespace gpt2 {
+namespace examples {
 namespace {
 
 using nlohmann::json;
@@ -40,20 +43,33 @@ std::vector<const json*> steps_of(const json& part, const char* list) {
   return steps;
 }
 
-const json& only_byte_level(const json& file, const char* part, const char* list) {
-  const auto steps = steps_of(file.at(part), list);
+const json& only_byte_level(const json& file, const char* part, std::span<const json* const> steps,
+                            const std::string& wanted) {
   for (const json* step : steps) {
-    if (member(*step, "type") != "ByteLevel") refuse(part, *step, "ByteLevel");
+    if (member(*step, "type") != "ByteLevel") refuse(part, *step, wanted);
   }
-  if (steps.size() != 1) refuse(part, file.at(part), "one ByteLevel");
+  if (steps.size() != 1) refuse(part, file.at(part), wanted);
   return *steps[0];
 }
 
-void read_ids(const json& tokens, const Config& config, Vocabulary& into) {
+void read_pre_tokenizer(const json& file, Vocabulary& into) {
+  auto steps = steps_of(file.at("pre_tokenizer"), "pretokenizers");
+  if (steps.size() > 1 && member(*steps[0], "type") == "Digits") {
+    into.digits = steps[0]->value("individual_digits", false) ? Vocabulary::Digits::one_by_one
+                                                              : Vocabulary::Digits::in_runs;
+    steps.erase(steps.begin());
+  }
+  const json& step =
+      only_byte_level(file, "pre_tokenizer", steps, "one ByteLevel, alone or after Digits");
+  into.adds_prefix_space = step.value("add_prefix_space", true);
+  into.splits_words = step.value("use_regex", true);
+}
+
+void read_ids(const json& tokens, Vocabulary& into) {
   into.ids = tokens.get<std::map<std::string, int>>();
   for (const auto& [token, id] : into.ids) {
-    require(id >= 0 && id < config.vocabulary,
-            "it has id " + to_string(id) + ", but vocab_size is " + to_string(config.vocabulary));
+    require(id >= 0 && id < into.size,
+            "it has id " + to_string(id) + ", but vocab_size is " + to_string(into.size));
   }
 }
 
@@ -88,15 +104,14 @@ void check_added_ids(const Vocabulary& vocabulary) {
 }
 
 /// GPT-2's own tokenizer has this one.
-void add_end_of_text(const Config& config, Vocabulary& into) {
+void add_end_of_text(int end_of_text, Vocabulary& into) {
   for (const auto& [text, id] : into.ids) {
-    if (id == config.end_of_text) into.added.try_emplace(text, AddedToken{.text = text, .id = id});
+    if (id == end_of_text) into.added.try_emplace(text, AddedToken{.text = text, .id = id});
   }
 }
 
-void read_model(const json& model, const Config& config, Vocabulary& into) {
+void read_model(const json& model, Vocabulary& into) {
   if (model.value("type", "BPE") != "BPE") refuse("model", model, "BPE");
-  // The last three matter only for a byte that the vocabulary lacks, which encoding refuses.
   refuse_other_keys(
       model, "model.",
       {"type", "vocab", "merges", "dropout", "continuing_subword_prefix", "end_of_word_suffix",
@@ -107,7 +122,12 @@ void read_model(const json& model, const Config& config, Vocabulary& into) {
       refuse(std::string("model.") + key, value, "null");
   }
   into.prefers_whole_words = member(model, "ignore_merges") == true;
-  read_ids(model.at("vocab"), config, into);
+  read_ids(model.at("vocab"), into);
+  if (member(model, "byte_fallback") == true) refuse("model.byte_fallback", true, "false");
+  if (const json& unknown = member(model, "unk_token"); !unknown.is_null()) {
+    into.unknown = unknown.get<std::string>();
+  }
+  into.fuses_unknown = member(model, "fuse_unk") == true;
   for (const json& merge : model.at("merges")) {
     add_merge(merge.is_string()
                   ? merge.get<std::string>()
@@ -132,21 +152,19 @@ void read_template(const json& processor, Vocabulary& into) {
 }
 
 /// A part that is left out is as in GPT-2.
-void read_tokenizer_json(const json& file, const Config& config, Vocabulary& into) {
+void read_tokenizer_json(const json& file, int end_of_text, Vocabulary& into) {
   refuse_other_keys(file, "",
                     {"version", "truncation", "padding", "added_tokens", "normalizer",
                      "pre_tokenizer", "post_processor", "decoder", "model"});
   if (file.value("version", "1.0") != "1.0") refuse("version", file.at("version"), "1.0");
-  read_model(file.at("model"), config, into);
   for (const json* step : steps_of(member(file, "normalizer"), "normalizers")) {
     refuse("normalizer", *step, "null");
   }
-  if (file.contains("pre_tokenizer")) {
-    const json& step = only_byte_level(file, "pre_tokenizer", "pretokenizers");
-    into.adds_prefix_space = step.value("add_prefix_space", true);
-    into.splits_words = step.value("use_regex", true);
+  if (file.contains("pre_tokenizer")) read_pre_tokenizer(file, into);
+  read_model(file.at("model"), into);
+  if (file.contains("decoder")) {
+    only_byte_level(file, "decoder", steps_of(file.at("decoder"), "decoders"), "one ByteLevel");
   }
-  if (file.contains("decoder")) only_byte_level(file, "decoder", "decoders");
   int templates = 0;
   for (const json* step : steps_of(member(file, "post_processor"), "processors")) {
     if (member(*step, "type") == "TemplateProcessing" && ++templates == 1) {
@@ -164,7 +182,7 @@ void read_tokenizer_json(const json& file, const Config& config, Vocabulary& int
     if (!fixed.is_null()) into.pads_to = fixed.get<std::size_t>();
     if (multiple > 0) into.pads_to_multiple_of = multiple.get<std::size_t>();
   }
-  if (!file.contains("added_tokens")) add_end_of_text(config, into);
+  if (!file.contains("added_tokens")) add_end_of_text(end_of_text, into);
   for (const json& token : member(file, "added_tokens"))
     add_token(token, token.at("id").get<int>(), into);
   check_added_ids(into);
@@ -188,16 +206,16 @@ void note_disputes(const json& options, Vocabulary& into) {
 }
 
 /// Without tokenizer.json, its options are in two smaller files.
-void read_options(const path& folder, const Config& config, Vocabulary& into) {
+void read_options(const path& folder, int end_of_text, Vocabulary& into) {
   if (exists(folder / "added_tokens.json")) {
     read_file(folder / "added_tokens.json", [&](const MappedFile& file) {
       for (const auto& [text, id] : json::parse(file.text).get<std::map<std::string, int>>()) {
-        add_token({{"content", text}}, id, into);
+        if (!text.empty()) into.added[text] = {.text = text, .id = id, .normalized = true};
       }
       check_added_ids(into);
     });
   }
-  add_end_of_text(config, into);
+  add_end_of_text(end_of_text, into);
   if (exists(folder / "tokenizer_config.json")) {
     read_file(folder / "tokenizer_config.json", [&](const MappedFile& file) {
       const json options = json::parse(file.text);
@@ -209,7 +227,7 @@ void read_options(const path& folder, const Config& config, Vocabulary& into) {
       note_disputes(options, into);
       const auto id_of = [&](const char* key) {
         const json& token = member(options, key);
-        if (token.is_null()) return config.end_of_text;
+        if (token.is_null()) return end_of_text;
         const auto text = (token.is_object() ? token.at("content") : token).get<std::string>();
         require(into.added.contains(text) || into.ids.contains(text),
                 key + std::string(" is no token"));
@@ -239,17 +257,37 @@ void read_merges(std::string_view rest, Vocabulary& into) {
 
 }  // namespace
 
-Vocabulary read_vocabulary(const path& folder, const Config& config) {
+std::string spell(unsigned char byte) {
+  if (byte > ' ' && byte < 0x7f) return {static_cast<char>(byte)};
+  // The bytes that Latin-1 does not print take the code points from 256 on, in order.
+  const int point = byte <= ' '    ? 256 + byte
+                    : byte <= 0xa0 ? 162 + byte
+                    : byte == 0xad ? 323
+                                   : byte;
+  return {static_cast<char>(0xc0 | point >> 6), static_cast<char>(0x80 | (point & 0x3f))};
+}
+
+Vocabulary byte_vocabulary() {
+  Vocabulary made;
+  made.size = 257;
+  for (int byte = 0; byte < 256; ++byte) made.ids[spell(byte)] = byte;
+  made.ids["<|endoftext|>"] = 256;
+  add_end_of_text(256, made);
+  return made;
+}
+
+Vocabulary read_vocabulary(const path& folder, int size, int end_of_text) {
   Vocabulary read;
+  read.size = size;
   if (!exists(folder / "tokenizer.json")) {
     read_file(folder / "vocab.json",
-              [&](const MappedFile& file) { read_ids(json::parse(file.text), config, read); });
-    read_options(folder, config, read);
+              [&](const MappedFile& file) { read_ids(json::parse(file.text), read); });
+    read_options(folder, end_of_text, read);
     read_file(folder / "merges.txt", [&](const MappedFile& file) { read_merges(file.text, read); });
     return read;
   }
   read_file(folder / "tokenizer.json", [&](const MappedFile& file) {
-    read_tokenizer_json(json::parse(file.text), config, read);
+    read_tokenizer_json(json::parse(file.text), end_of_text, read);
   });
   if (exists(folder / "tokenizer_config.json")) {
     read_file(folder / "tokenizer_config.json", [&](const MappedFile& file) {
@@ -262,4 +300,4 @@ Vocabulary read_vocabulary(const path& folder, const Config& config) {
   return read;
 }
 
-}  // namespace gpt2
+}  // namespace examples

@@ -1,20 +1,13 @@
 // What the readers of a model's files share.
 #pragma once
 
+#include <filesystem>
+#include <memory>
 #include <nlohmann/json.hpp>
 
-#include "checkpoint.hpp"
+#include "common/bad_input.hpp"
 
-namespace gpt2 {
-
-inline void require(bool holds, const std::string& otherwise) {
-  if (!holds) throw BadInput(otherwise);
-}
-
-/// The file is sound, but asks for something that this example does not do.
-struct Unsupported : BadInput {
-  using BadInput::BadInput;
-};
+namespace examples {
 
 struct MappedFile {
   explicit MappedFile(const std::filesystem::path& file);
@@ -22,6 +15,11 @@ struct MappedFile {
   std::shared_ptr<const void> storage;
   std::string_view text;
 };
+
+[[noreturn]] inline void blame(const std::filesystem::path& file, const std::string& problem) {
+  throw BadInput(file.string() + ": " + problem +
+                 "; download the model again, or give --model another folder");
+}
 
 /// Whatever goes wrong in `read` becomes an error that names the file.
 template <class Read>
@@ -31,11 +29,8 @@ void read_file(const std::filesystem::path& file, Read read) {
   } catch (const Unsupported& error) {
     throw BadInput(file.string() + ": " + error.what());
   } catch (const std::exception& error) {
-    throw BadInput(file.string() + ": " + error.what() +
-                   "; download the model again, or give --model a GPT-2 model's folder");
+    blame(file, error.what());
   }
 }
 
-Vocabulary read_vocabulary(const std::filesystem::path& folder, const Config& config);
-
-}  // namespace gpt2
+}  // namespace examples

@@ -1,12 +1,13 @@
-#include "tokenizer.hpp"
+#include "common/tokenizer.hpp"
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
 #include <algorithm>
+#include <memory>
 #include <set>
 
-namespace gpt2 {
+namespace examples {
 namespace {
 
 class Pattern {
@@ -47,6 +48,7 @@ struct Patterns {
   /// The words that GPT-2 encodes one at a time.
   Pattern word{R"('(?:[stmd]|re|ve|ll)| ?\p{L}+| ?\p{N}+| ?[^)" SPACE R"(\p{L}\p{N}]+|[)" SPACE
                "]+(?![^" SPACE "])|[" SPACE "]+"};
+  Pattern digit{R"(\p{N})"}, digits{R"(\p{N}+)"}, no_digits{R"(\P{N}+)"};
   Pattern spaces{"[" SPACE "]+"};
   Pattern letter{R"([\p{L}\p{M}\p{Nd}\p{Nl}\p{Pc}\x{200c}\x{200d}\x{24b6}-\x{24e9})"
                  R"(\x{1f130}-\x{1f149}\x{1f150}-\x{1f169}\x{1f170}-\x{1f189}])"};
@@ -93,8 +95,8 @@ Character first_character(std::string_view text) {
 
 }  // namespace
 
-Tokenizer::Tokenizer(Vocabulary vocabulary, const Config& config)
-    : vocabulary_(std::move(vocabulary)), bytes_(config.vocabulary) {
+Tokenizer::Tokenizer(Vocabulary vocabulary)
+    : vocabulary_(std::move(vocabulary)), bytes_(vocabulary_.size) {
   for (std::size_t rank = 0; rank < vocabulary_.merges.size(); ++rank) {
     ranks_[vocabulary_.merges[rank]] = rank;
   }
@@ -113,7 +115,7 @@ Tokenizer::Tokenizer(Vocabulary vocabulary, const Config& config)
     }
   }
   for (const auto& [text, token] : vocabulary_.added) {
-    if (token.id < config.vocabulary && !vocabulary_.ids.contains(text)) bytes_[token.id] = text;
+    if (token.id < vocabulary_.size && !vocabulary_.ids.contains(text)) bytes_[token.id] = text;
   }
 }
 
@@ -139,7 +141,7 @@ std::vector<int> Tokenizer::encode(std::string_view text) const {
 
 // NOLINTNEXTLINE(misc-no-recursion): once, for the second class of tokens
 void Tokenizer::encode_added(std::string_view text, bool normalized, std::vector<int>& ids) const {
-  const auto& [word, spaces, letter] = patterns();
+  const Pattern &spaces = patterns().spaces, &letter = patterns().letter;
   for (std::size_t done = 0, at = 0; at <= text.size();) {
     const AddedToken* token =
         at < text.size() ? added_token_at(text.substr(at), vocabulary_, normalized) : nullptr;
@@ -157,13 +159,24 @@ void Tokenizer::encode_added(std::string_view text, bool normalized, std::vector
     }
     if (done < start) {
       const std::string_view between = text.substr(done, start - done);
-      normalized ? encode_plain(between, ids) : encode_added(between, true, ids);
+      normalized ? encode_digits(between, ids) : encode_added(between, true, ids);
     }
     if (token == nullptr) return;
     const std::size_t end = token->strips_right ? spaces.end_from(text, at) : at;
     // A token of spaces vanishes if the one before it has stripped them.
     if (!token->strips_left || done < end) ids.push_back(token->id);
     done = end;
+  }
+}
+
+void Tokenizer::encode_digits(std::string_view text, std::vector<int>& ids) const {
+  using Digits = Vocabulary::Digits;
+  if (vocabulary_.digits == Digits::stay) return encode_plain(text, ids);
+  const Pattern& number =
+      vocabulary_.digits == Digits::in_runs ? patterns().digits : patterns().digit;
+  for (std::size_t start = 0, end = 0; start < text.size(); start = end) {
+    end = std::max(number.end_from(text, start), patterns().no_digits.end_from(text, start));
+    encode_plain(text.substr(start, end - start), ids);
   }
 }
 
@@ -179,7 +192,16 @@ void Tokenizer::encode_plain(std::string_view text, std::vector<int>& ids) const
 void Tokenizer::encode_word(std::string_view word, std::vector<int>& ids) const {
   std::map<std::size_t, std::string> parts;  // by where they start
   std::string whole;
-  for (const char byte : word) whole += parts.emplace(parts.size(), spell(byte)).first->second;
+  bool after_unknown = false;
+  for (const char byte : word) {
+    const std::string letter = spell(byte);
+    const bool known = vocabulary_.ids.contains(letter);
+    if (known || !(vocabulary_.unknown.empty() || (after_unknown && vocabulary_.fuses_unknown))) {
+      parts.emplace(parts.size(), known ? letter : vocabulary_.unknown);
+    }
+    after_unknown = !known;
+    whole += letter;
+  }
   if (vocabulary_.prefers_whole_words && vocabulary_.ids.contains(whole)) parts = {{0, whole}};
 
   using Part = decltype(parts)::iterator;
@@ -238,4 +260,4 @@ std::string take_text(std::string& bytes, bool last) {
   return text;
 }
 
-}  // namespace gpt2
+}  // namespace examples

@@ -5,22 +5,23 @@
 #include <unordered_map>
 #include <vector>
 
-#include "checkpoint.hpp"
+#include "common/vocabulary.hpp"
 
-namespace gpt2 {
+namespace examples {
 
-/// GPT-2's byte-pair encoding.
+/// Byte-pair encoding of bytes, as GPT-2 brought it in.
 class Tokenizer {
  public:
-  Tokenizer(Vocabulary vocabulary, const Config& config);
+  explicit Tokenizer(Vocabulary vocabulary);
 
   /// Throws BadInput unless the text is UTF-8 and the model has all of its tokens.
   [[nodiscard]] std::vector<int> encode(std::string_view text) const;
-  /// They may hold only a part of a character: see take_text.
-  [[nodiscard]] const std::string& bytes_of(int id) const { return bytes_.at(id); }
+  /// Of each token, by id. They may hold only a part of a character: see take_text.
+  [[nodiscard]] const std::vector<std::string>& bytes() const { return bytes_; }
 
  private:
   void encode_added(std::string_view text, bool normalized, std::vector<int>& ids) const;
+  void encode_digits(std::string_view text, std::vector<int>& ids) const;
   void encode_plain(std::string_view text, std::vector<int>& ids) const;
   void encode_word(std::string_view word, std::vector<int>& ids) const;
   void check(const std::vector<int>& ids) const;
@@ -34,4 +35,4 @@ class Tokenizer {
 /// unless these are the `last`. What is not UTF-8 becomes U+FFFD.
 std::string take_text(std::string& bytes, bool last);
 
-}  // namespace gpt2
+}  // namespace examples
