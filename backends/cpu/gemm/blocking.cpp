@@ -6,33 +6,17 @@
 #include <array>
 #include <cstring>
 
-#include "cpu/gemm/lookahead.hpp"
+#include "cpu/gemm/dots.hpp"
+#include "cpu/gemm/packing.hpp"
 
 namespace oarlock::backend::cpu {
 namespace {
 
-/// Up to this many rows, dot products beat transposing b into panels.
-constexpr std::int64_t most_dot_rows = 18;
 /// A block's words of a, and its sums, stay in the second cache.
 constexpr std::int64_t most_block_rows = 256, block_sums_bytes = 512 * base::kib;
 constexpr std::int64_t most_block_columns = 8192;
 /// How much of k is packed at a time where the rows are few.
 constexpr std::int64_t long_span = 4096;
-
-/// A pitch for rows of `bytes` that puts neighbours in different sets of a cache.
-constexpr std::int64_t spread_pitch(std::int64_t bytes) {
-  return (divide_up(bytes, line_bytes) | 1) * line_bytes;
-}
-
-/// The rows of the next tile. The last two share what is left, since a tile of one or two rows has
-/// too few sums to hide the latency of a multiply-add.
-std::int64_t next_tile_rows(std::int64_t left, std::int64_t most) {
-  return left <= most ? left : left < 2 * most ? (left + 1) / 2 : most;
-}
-
-bool suits_dots(const HostProduct& product) {
-  return !product.b.rows_are_contiguous() && product.m <= most_dot_rows;
-}
 
 /// One block of c, over the whole of k.
 class Block {
@@ -45,41 +29,6 @@ class Block {
         scratch_(scratch),
         panel_pitch_(kernels_.panel_columns * kernels_.word_bytes),
         panels_(divide_up(product.n, kernels_.panel_columns)) {}
-
-  /// Few rows, and b's columns are contiguous: reads a few of those at a time, end to end.
-  ///
-  /// Memory is fastest in long runs. So the columns of a tile come from different quarters of b,
-  /// and each goes on where that of the last tile ended. Their sums are put in order afterwards.
-  void by_dots() {
-    const std::int64_t width = kernels_.dot_columns, sum_bytes = kernels_.word_bytes;
-    const bool long_columns = product_.k * b_.element_bytes >= 4096;  // else a tile is one run
-    const std::int64_t apart = long_columns ? product_.n / width : 0;
-    const std::int64_t pitch = spread_pitch(panels_ * panel_pitch_);
-    std::byte* const sums = scratch_.sums();
-    std::byte* const mixed = sums + product_.m * pitch;
-    // Scattered rows are gathered in the panel's memory first.
-    const std::int64_t room =
-        product_.a.rows_are_contiguous()
-            ? Scratch::rows_bytes / product_.m
-            : std::min(Scratch::rows_bytes / product_.m, Scratch::panel_bytes / 2);
-    const std::int64_t most_packed =
-        (room - 2 * line_bytes) / bytes_of_words(long_span) * long_span;
-    tile_.in_pitch = tile_.out_pitch = pitch;
-    for (std::int64_t first = 0; first < product_.k; first += most_packed) {
-      const std::int64_t count = pack_a(first, most_packed);
-      if (apart != 0) add_dots(mixed, {0, apart * width, 1, apart}, first, count);
-      if (apart * width == product_.n) continue;
-      add_dots(sums + apart * width * sum_bytes,
-               {apart * width, product_.n - apart * width, width, 1}, first, count);
-    }
-    const DataType sum = product_.types().sum();
-    for (std::int64_t row = 0; apart != 0 && row < product_.m; ++row) {
-      copy_elements({sums + row * pitch, sum, sum_bytes, sum_bytes, apart * sum_bytes},
-                    {mixed + row * pitch, sum, sum_bytes, width * sum_bytes, sum_bytes}, apart,
-                    width);
-    }
-    finish_product(chosen_.finish, product_, sums, pitch);
-  }
 
   /// One tile of rows, and b's rows are contiguous: reads a few of those at a time, end to end.
   void by_rows() {
@@ -192,36 +141,6 @@ class Block {
  private:
   enum class Source { in_place, packed_on_first_use, panel };
 
-  /// Tile t takes columns first + t * advance, and others `apart` after one another.
-  struct DotColumns {
-    std::int64_t first, count, advance, apart;
-  };
-
-  /// Over elements [first, first + count) of k, which are packed. Writes tile after tile.
-  void add_dots(std::byte* sums, DotColumns columns, std::int64_t first, std::int64_t count) {
-    const std::int64_t width = kernels_.dot_columns, span = long_span * kernels_.group;
-    // The processor's own prefetching keeps up with a single row.
-    const std::int64_t lead_bytes = product_.m > 1 ? 2048 : 0;
-    tile_.b_pitch = columns.apart * b_.column_step;
-    for (std::int64_t left = columns.count, column = columns.first; left > 0;
-         left -= width, column += columns.advance, sums += width * kernels_.word_bytes) {
-      const std::byte* a = a_words_;
-      for (std::int64_t inner = 0; inner < count;
-           inner += span, a += long_span * kernels_.word_bytes) {
-        tile_.b = b_.at(first + inner, column);
-        for (std::int64_t row = 0, rows = 0; row < product_.m; row += rows) {
-          rows = next_tile_rows(product_.m - row, kernels_.dot_rows);
-          tile_.a = a + row * tile_.a_pitch;
-          tile_.out = sums + row * tile_.out_pitch;
-          tile_.in = first + inner == 0 ? nullptr : tile_.out;
-          tile_.corrections = inner == 0 ? &corrections_[row] : nullptr;
-          tile_.lead = row == 0 ? lead_bytes : 0;
-          kernels_.dots[rows - 1](tile_, std::min(span, count - inner), left);
-        }
-      }
-    }
-  }
-
   void multiply_panel(const std::byte* in, std::byte* out, NextLines& next, Source source) {
     const int most_rows = source == Source::in_place ? kernels_.in_place_rows : most_tile_rows;
     for (std::int64_t row = 0, rows = 0; row < product_.m; row += rows) {
@@ -261,24 +180,10 @@ class Block {
   /// Packs at most `span` elements of each row of a, from `first`, and says how many.
   std::int64_t pack_a(std::int64_t first, std::int64_t span, bool tall = false) {
     const std::int64_t count = std::min(span, product_.k - first);
-    const std::int64_t pitch = tile_.a_pitch =
-        tall ? tall_a_pitch : spread_pitch(bytes_of_words(count));
-    const HostMatrix a = product_.a.from(0, first);
+    tile_.a_pitch = tall ? tall_a_pitch : spread_pitch(bytes_of_words(count));
     a_words_ = scratch_.rows();
-    if (a.rows_are_contiguous()) {
-      chosen_.a->pack_rows(scratch_.rows(), pitch, corrections_.data(), a.data, a.row_step,
-                           product_.m, count);
-      return count;
-    }
-    const std::int64_t dense_pitch = spread_pitch(count * a.element_bytes);
-    const HostMatrix dense{scratch_.panel(), a.type, a.element_bytes, dense_pitch, a.element_bytes};
-    const std::int64_t step = std::min<std::int64_t>(Scratch::panel_bytes / dense_pitch, 32);
-    for (std::int64_t row = 0; row < product_.m; row += step) {
-      const std::int64_t rows = std::min(step, product_.m - row);
-      copy_elements(dense, a.from(row, 0), rows, count);
-      chosen_.a->pack_rows(scratch_.rows() + row * pitch, pitch, &corrections_[row], dense.data,
-                           dense_pitch, rows, count);
-    }
+    pack_into_rows(*chosen_.a, product_.a.from(0, first), product_.m, count, scratch_,
+                   tile_.a_pitch, corrections_.data());
     return count;
   }
 
@@ -309,14 +214,16 @@ class Block {
 
 void multiply_in_blocks(const ChosenKernels& kernels, const HostProduct& product,
                         const Scratch& scratch) {
+  if (Dots::suit(product)) {
+    const Dots dots(kernels, product, scratch);
+    return dots.multiply(0, dots.tiles());
+  }
   const std::int64_t rows = even_share(product.m, most_block_rows);
   const std::int64_t most_columns =
       std::min(block_sums_bytes / (rows * kernels.b->word_bytes), most_block_columns);
   const std::int64_t columns = even_share(product.n, most_columns, kernels.b->panel_columns);
-  const bool dots = suits_dots(product);
   product.for_each_piece({rows, columns, product.k}, [&](const HostProduct& piece) {
     Block block(kernels, piece, scratch);
-    if (dots) return block.by_dots();
     if (piece.b.rows_are_contiguous() && piece.m <= kernels.b->in_place_rows) {
       return block.by_rows();
     }
@@ -325,13 +232,12 @@ void multiply_in_blocks(const ChosenKernels& kernels, const HostProduct& product
 }
 
 std::int64_t longest_sum(const HostProduct& product) {
-  // A dot product has a sum for each lane, and starts them afresh every few thousand terms.
-  return suits_dots(product) ? 65536 : usual_longest_sum;
+  return Dots::suit(product) ? Dots::most_terms(product) : usual_longest_sum;
 }
 
 std::int64_t strip_columns(const ChosenKernels& kernels, const HostProduct& product) {
   constexpr std::int64_t line_of_sums = 16;  // so that two threads seldom write to one
-  return suits_dots(product) ? line_of_sums : kernels.b->panel_columns;
+  return Dots::suit(product) ? line_of_sums : kernels.b->panel_columns;
 }
 
 }  // namespace oarlock::backend::cpu

@@ -6,8 +6,8 @@
 
 namespace oarlock::backend::cpu {
 
-/// A product of any size, through oarlock's own kernels, on the calling thread. Of the scratch
-/// memory it uses `panel`, `rows` and `sums`.
+/// A product of up to longest_sum terms, through oarlock's own kernels, on the calling thread. Of
+/// the scratch memory it uses `panel`, `rows` and `sums`.
 void multiply_in_blocks(const ChosenKernels& kernels, const HostProduct& product,
                         const Scratch& scratch);
 

@@ -6,6 +6,7 @@
 
 #include "base/float_mode.hpp"
 #include "cpu/gemm/blocking.hpp"
+#include "cpu/gemm/dots.hpp"
 #include "cpu/gemm/method.hpp"
 
 namespace oarlock::backend::cpu {
@@ -110,19 +111,44 @@ class SharedBatch {
   std::exception_ptr failure_;
 };
 
+/// Memory does not serve all threads alike. So the tiles go out in short runs, and a thread that has
+/// done its share takes over the end of another's.
+void share_dots(const OarlockWork& work, const Method& method, const HostProduct& product,
+                double threads_wanted) {
+  const Scratch scratch;
+  struct Shared {
+    Dots dots;
+    std::int64_t run;
+  } shared{{method.kernels(), product, scratch}, 0};
+  const std::int64_t tiles = shared.dots.tiles();
+  shared.run = threads_wanted < work.threads(&work)
+                   ? divide_up(tiles, static_cast<std::int64_t>(threads_wanted))
+                   : std::min(shared.dots.least_run(), divide_up(tiles, work.threads(&work)));
+  const auto multiply_run = [](void* erased, std::size_t index) noexcept {
+    const auto& [dots, run] = *static_cast<const Shared*>(erased);
+    dots.multiply(static_cast<std::int64_t>(index) * run, run);
+  };
+  work.parallel_for(&work, divide_up(tiles, shared.run), multiply_run, &shared);
+}
+
 }  // namespace
 
 void multiply_on_threads(const OarlockWork& work, const Processor& processor,
                          const GemmLibrary* library, const HostBatch& given) {
   // The kernels want the large operand as b.
   constexpr std::int64_t few_columns = 16;
-  const bool turned = given.first.n < given.first.m && given.first.n <= few_columns;
+  const bool turned = given.first.n < given.first.m && given.first.n <= few_columns &&
+                      !Dots::suit(given.first);
   const HostBatch batch = turned ? given.transposed() : given;
   const Method method(processor, library, batch.first.types(),
                       std::min(batch.first.m, batch.first.n),
                       base::FloatMode::current().rounds_to_nearest());
   const double wanted = threads_worth_waking(batch);
   if (wanted < 2) return method.multiply(batch);
+  if (batch.count == 1 && method.library() == nullptr && Dots::suit(batch.first) &&
+      batch.first.k <= Dots::most_terms(batch.first)) {
+    return share_dots(work, method, batch.first, wanted);
+  }
   const auto threads = static_cast<std::int64_t>(std::min<double>(wanted, work.threads(&work)));
   SharedBatch(method, batch, threads).multiply(work);
 }

@@ -29,7 +29,7 @@ struct Lookahead {
 struct Tile {
   const std::byte* a;  ///< Rows of words.
   std::int64_t a_pitch;
-  const std::byte* b;  ///< As stored. The pitch is between its rows, or for `dots` its columns.
+  const std::byte* b;  ///< As stored, with contiguous rows.
   std::int64_t b_pitch;
   std::byte* panel;
   std::int64_t depth;
@@ -41,6 +41,22 @@ struct Tile {
   Lookahead lookahead;
   /// Unless 0, a kernel that reads b in place asks for the bytes this far after each that it reads.
   std::int64_t lead;
+};
+
+inline constexpr int most_dot_columns = 4;
+
+/// out = a few rows of a, times a few contiguous columns of b.
+struct DotTile {
+  const std::byte* a;  ///< Rows of words, padded with zeros to whole vectors.
+  std::int64_t a_pitch;
+  const std::byte* b;  ///< As stored. The pitch is between the columns.
+  std::int64_t b_pitch;
+  std::int64_t count, columns;  ///< Elements in a column, and columns.
+  std::byte* out;
+  std::int64_t out_pitch, out_step;  ///< To the next row, and to the next column.
+  const std::int32_t* corrections;   ///< To add to each row.
+  /// For each column, the kernel asks for the bytes this far after those that it reads.
+  const std::int64_t* leads;
 };
 
 using TileKernel = void (*)(const Tile& tile);
@@ -64,8 +80,8 @@ struct Kernels {
 
   PackRows pack_rows;
 
-  /// b's columns are contiguous: reads them in place. `count` elements of `columns` columns.
-  void (*dots[most_tile_rows])(const Tile& tile, std::int64_t count, std::int64_t columns);
+  /// b's columns are contiguous: reads them in place.
+  void (*dots[most_tile_rows])(const DotTile& tile);
   /// The same columns, to a panel. It may write a whole vector's worth of rows past the last.
   void (*pack_columns)(std::byte* panel, const std::byte* b, std::int64_t pitch, std::int64_t count,
                        std::int64_t columns);

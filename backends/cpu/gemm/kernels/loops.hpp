@@ -90,7 +90,7 @@ class Loops {
   // Narrower types would read too little of each row at a time.
   static constexpr int in_place_rows =
       panel_vectors == 4 && group == 1 && element_bytes == 4 ? most_tall_rows : most_tile_rows;
-  static constexpr int dot_columns = lanes < 4 ? lanes : 4;
+  static constexpr int dot_columns = lanes < most_dot_columns ? lanes : most_dot_columns;
 
   /// Fewer elements than `read` takes, and zeros.
   OARLOCK_INLINE static Words read_part(const std::byte* from, std::int64_t count) {
@@ -131,7 +131,8 @@ class Loops {
   }
 
   template <int Rows>
-  static void dots(const Tile& tile, std::int64_t count, std::int64_t columns) {
+  static void dots(const DotTile& tile) {
+    const std::int64_t count = tile.count, columns = tile.columns;
     const std::byte* b[dot_columns];
     OARLOCK_UNROLLED for (int j = 0; j < dot_columns; ++j) {
       b[j] = tile.b + (j < columns ? j : 0) * tile.b_pitch;
@@ -163,10 +164,10 @@ class Loops {
       }
     };
     const std::int64_t steps = count / read_elements, end = steps * read_bytes;
-    const std::int64_t lead = tile.lead;
+    const std::int64_t* const leads = tile.leads;
     for (std::int64_t at = 0; at != end; at += read_bytes, a += vector_bytes) {
-      if (lead != 0) {
-        OARLOCK_UNROLLED for (const std::byte* column : b) prefetch(column + at, lead);
+      if (at % 64 == 0) {
+        OARLOCK_UNROLLED for (int j = 0; j < dot_columns; ++j) prefetch(b[j] + at, leads[j]);
       }
       add([&](int j) __attribute__((always_inline)) { return Format::read(b[j] + at); });
     }
@@ -174,15 +175,19 @@ class Loops {
       add([&](int j) __attribute__((always_inline)) { return read_part(b[j] + end, left); });
     }
 
-    const std::byte* const in = tile.in;
     std::byte* const out = tile.out;
-    const std::int64_t in_pitch = tile.in_pitch, out_pitch = tile.out_pitch;
-    const std::int32_t* const corrections = Math::b_offset != 0 ? tile.corrections : nullptr;
+    const std::int64_t out_pitch = tile.out_pitch, out_step = tile.out_step;
+    const bool side_by_side = out_step == sizeof(Sum) && columns == dot_columns;
     OARLOCK_UNROLLED for (int i = 0; i < Rows; ++i) {
       auto sum = sum_each(sums[i]);
-      if (corrections != nullptr) sum += static_cast<Sum>(corrections[i]);
-      if (in != nullptr) sum += load<decltype(sum)>(in + i * in_pitch);
-      store(out + i * out_pitch, sum);
+      if (Math::b_offset != 0) sum += static_cast<Sum>(tile.corrections[i]);
+      if (side_by_side) {
+        store(out + i * out_pitch, sum);
+        continue;
+      }
+      OARLOCK_UNROLLED for (int j = 0; j < dot_columns; ++j) {
+        if (j < columns) store<Sum>(out + i * out_pitch + j * out_step, sum[j]);
+      }
     }
   }
 
