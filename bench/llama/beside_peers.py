@@ -139,7 +139,7 @@ class Bench:
             f"serving {requests}:\n  peak resident memory {resident / 2**20:.1f} MiB, "
             f"{resident / needed:.3f} of the weights and the cache, target {MEMORY_TARGET}"
             f"{missed(resident <= MEMORY_TARGET * needed)}\n"
-            f"  {others} driver allocations after warm-up besides the cache's{missed(others == 0)}\n"
+            f"  {others} driver allocations but the cache's after warm-up{missed(others == 0)}\n"
             f"  profile: {', '.join(f'{kind} {share:.2f}%' for kind, share in percents.items())}; "
             f"target {OVERHEAD_TARGET}% for all but the model{missed(overhead < OVERHEAD_TARGET)}",
             flush=True,
@@ -155,6 +155,7 @@ def main() -> int:
     parser.add_argument("--wrap", type=shlex.split, default=[], help="starts each timed program")
     parser.add_argument("--check", nargs="+", metavar="DEVICE", help="only compare the tokens")
     options = parser.parse_args()
+    transformers.logging.disable_progress_bar()
     model = transformers.AutoModelForCausalLM.from_pretrained(options.folder, dtype=torch.float32)
     print(f"PyTorch {torch.__version__}, transformers {transformers.__version__}")
     example = [options.example, "--model", options.folder]

@@ -1,4 +1,4 @@
-"""transformers_peer.py FOLDER THREADS TOKENS: the example's work through transformers, with its report.
+"""The example's work through transformers, with its report. Give FOLDER THREADS TOKENS.
 
 Each line of standard input has the ids of one prompt. A bare loop is faster than generate().
 """

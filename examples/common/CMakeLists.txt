@@ -15,3 +15,5 @@ target_include_directories(example_common SYSTEM PRIVATE
 # nlohmann/json is slow to compile, so its users are compiled as one, and no header shows it.
 set_target_properties(example_common PROPERTIES UNITY_BUILD ON)
 target_compile_definitions(example_common PRIVATE JSON_DIAGNOSTICS=1)  # errors name the key
+# With that, GCC 12 warns of a branch of nlohmann/json that cannot be reached.
+target_compile_options(example_common PRIVATE -Wno-array-bounds)

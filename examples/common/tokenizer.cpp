@@ -95,8 +95,16 @@ Character first_character(std::string_view text) {
 
 }  // namespace
 
-Tokenizer::Tokenizer(Vocabulary vocabulary)
-    : vocabulary_(std::move(vocabulary)), bytes_(vocabulary_.size) {
+TokenBytes::TokenBytes(const std::vector<std::string>& by_id) {
+  for (const std::string& token : by_id) {
+    all_ += token;
+    starts_.push_back(all_.size());
+    longest_ = std::max(longest_, token.size());
+  }
+}
+
+Tokenizer::Tokenizer(Vocabulary vocabulary) : vocabulary_(std::move(vocabulary)) {
+  std::vector<std::string> bytes(vocabulary_.size);
   for (std::size_t rank = 0; rank < vocabulary_.merges.size(); ++rank) {
     ranks_[vocabulary_.merges[rank]] = rank;
   }
@@ -107,16 +115,17 @@ Tokenizer::Tokenizer(Vocabulary vocabulary)
       const std::string letter = token.substr(at, first_character(&token[at]).bytes);
       const auto byte = byte_spelled.find(letter);
       if (byte == byte_spelled.end()) {  // a token that is spelled as it reads
-        bytes_[id] = token;
+        bytes[id] = token;
         break;
       }
-      bytes_[id] += byte->second;
+      bytes[id] += byte->second;
       at += letter.size();
     }
   }
   for (const auto& [text, token] : vocabulary_.added) {
-    if (token.id < vocabulary_.size && !vocabulary_.ids.contains(text)) bytes_[token.id] = text;
+    if (token.id < vocabulary_.size && !vocabulary_.ids.contains(text)) bytes[token.id] = text;
   }
+  bytes_ = TokenBytes(bytes);
 }
 
 std::vector<int> Tokenizer::encode(std::string_view text) const {
@@ -233,9 +242,9 @@ void Tokenizer::encode_word(std::string_view word, std::vector<int>& ids) const 
 
 void Tokenizer::check(const std::vector<int>& ids) const {
   for (const int id : ids) {
-    if (id >= 0 && static_cast<std::size_t>(id) < bytes_.size()) continue;
+    if (id >= 0 && id < vocabulary_.size) continue;
     throw BadInput("the prompt has the added token " + std::to_string(id) +
-                   ", but the model's vocab_size is " + std::to_string(bytes_.size()) +
+                   ", but the model's vocab_size is " + std::to_string(vocabulary_.size) +
                    "; resize the model's embeddings, or leave the token out");
   }
   // Training leaves these in the file. Hugging Face's `tokenizers` applies them and its

@@ -175,18 +175,21 @@ Checkpoint random_checkpoint() {
   made.type = DataType::bf16;
   const auto storage = std::make_shared<std::list<std::vector<Bf16>>>();
   std::mt19937 random;  // its numbers are standard, where those of the distributions are not
-  made.weights = weights_of(made.config, [&](const std::string& name, const Shape& shape) {
+  const auto draw = [&](const std::string& name, const Shape& shape) {
     auto& values = storage->emplace_back(shape[0] * (shape.size() > 1 ? shape[1] : 1));
     for (std::size_t index = 0; index < values.size(); ++index) {
-      // Only letters have large embeddings, so the model writes text that can be printed.
+      // Only letters have large logits, so the model writes text that can be printed.
       const std::size_t token = index / shape.back();
       const bool gain = shape.size() == 1;
-      const bool faint = gain || (name == "embed_tokens" && (token < 'a' || token > 'z'));
+      const bool faint = gain || (name == "head" && (token < 'a' || token > 'z'));
+      const float spread = faint ? 0x1p-5F : 0.5F;
       const float noise = static_cast<float>(random() >> 8) * 0x1p-23F - 1;
-      values[index] = Bf16((gain ? 1.0F : 0.0F) + (faint ? 0.0625F : 0.25F) * noise);
+      values[index] = Bf16((gain ? 1.0F : 0.0F) + spread * noise);
     }
     return Tensor{DataType::bf16, std::as_bytes(std::span(values))};
-  });
+  };
+  made.weights = weights_of(made.config, draw);
+  made.weights.head = Stack{draw("head", {257, 64})};
   made.made = storage;
   return made;
 }

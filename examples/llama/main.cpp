@@ -78,11 +78,9 @@ class Texts {
         as_ids_(options.ids) {
     const Tokenizer tokenizer(std::move(vocabulary));
     bytes_ = tokenizer.bytes();
-    std::size_t longest = 1;
-    for (const std::string& token : bytes_) longest = std::max(longest, token.size());
     for (const auto& [text, origin] : prompts_) {
       try {
-        require(text.size() <= longest * config.context,
+        require(text.size() <= bytes_.longest() * config.context,
                 "the prompt has " + std::to_string(text.size()) +
                     " bytes, but the model's context length is " + std::to_string(config.context) +
                     " tokens; shorten the prompt");
@@ -125,7 +123,7 @@ class Texts {
  private:
   std::vector<Prompt> prompts_;
   bool as_ids_;
-  std::vector<std::string> bytes_;  // of each token
+  TokenBytes bytes_;
   std::size_t current_ = 0;
   int printed_ = 0;  // of its tokens
   std::string pending_bytes_;
@@ -262,10 +260,10 @@ void serve(const Options& options) {
                device.info().name.c_str());
   const Stream compute(device, {.name = "compute",
                                 .threads = oarlock::cpu::ThreadPool({.threads = options.threads})});
-  Model model(compute, plan, std::exchange(checkpoint, {}));
+  Model model(compute, plan, std::exchange(checkpoint, {}), options.graphs);
   Cache cache(compute, plan.layout.page_bytes(),
               std::min({wanted, options.cache_pages, budget.pages()}));
-  if (options.graphs) model.record(cache.view());
+  model.warm_up(cache.view());
   cache.open(wanted);
   if (cache.capacity() < longest) {
     budget.check(device.memory().reserved_bytes - cache.view().committed_bytes());

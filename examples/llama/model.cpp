@@ -38,11 +38,16 @@ Plan::Plan(oarlock::Device device, const Checkpoint& checkpoint, Precision preci
   const auto support = [&](DataType a) {
     return gemm_support(device, DataType::f32, a, layout.type);
   };
-  if (precision == Precision::full || support(layout.type) == Support::none)
+  const bool takes_mixed = support(DataType::f32) != Support::none;
+  if (precision == Precision::full || (!takes_mixed && support(layout.type) == Support::none))
     layout.type = DataType::f32;
-  narrow_decode = precision == Precision::half || support(DataType::f32) == Support::none;
+  narrow_decode = precision == Precision::half || !takes_mixed;
+  // Rounding pays where the processor multiplies the narrow type as it is.
+  const oarlock::Feature own =
+      layout.type == DataType::bf16 ? oarlock::Feature::bf16 : oarlock::Feature::matrix_fp16;
   narrow_prompts =
-      narrow_decode || (support(layout.type) == Support::native && !device.info().simulated);
+      narrow_decode || (!device.info().simulated && device.supports(own) == Support::native &&
+                        support(layout.type) == Support::native);
 
   checkpoint.weights.map([&](const Stack& stack, bool is_matrix) {
     return weight_bytes += aligned(bytes_of(stack, is_matrix ? layout.type : DataType::f32));
@@ -137,9 +142,10 @@ class Model::Pass {
   Buffer change_ = allocate(config_.width, "change");  // what a branch adds to the residual
 };
 
-Model::Model(Stream stream, const Plan& plan, const Checkpoint& checkpoint)
+Model::Model(Stream stream, const Plan& plan, const Checkpoint& checkpoint, bool uses_graphs)
     : stream_(std::move(stream)),
       plan_(plan),
+      uses_graphs_(uses_graphs),
       kernels_(runs_host_kernels(stream_.device()) ? host_kernels(plan.layout)
                                                    : device_kernels(stream_.device(), plan.layout)),
       // The cache grows until the budget is spent, and the guarantee keeps this from it.
@@ -160,12 +166,6 @@ Model::Model(Stream stream, const Plan& plan, const Checkpoint& checkpoint)
                            std::pow(config.rope_theta, static_cast<float>(i) / config.head_size));
   }
   load(checkpoint);
-  // A stream's first product takes the vendor's workspace, and its first upload and download take
-  // staging memory. The cache gets what is left after them.
-  gemm(stream_, {chosen_, 1, 1}, {rows_, 1, 1}, {turns_, 1, 1});
-  std::vector<int> none(most_batch);
-  stream_.upload(chosen_, none);
-  stream_.download(none, chosen_);
 }
 
 // The weights lie in as few allocations as the device allows, so that a budget need not leave room
@@ -202,16 +202,29 @@ void Model::load(const Checkpoint& checkpoint) {
   });
 }
 
-void Model::record(View cache) {
-  std::optional<oarlock::Graph> largest;  // which has room for the temporaries of all
-  for (int rows = plan_.batch; rows > 0; --rows) {
-    oarlock::Recording recording(
-        stream_.device(),
-        {.name = "decode " + std::to_string(rows), .share_memory = largest, .pool = activations_});
-    Pass(*this, recording.stream(), cache, {}, rows, /*decodes=*/true).run();
-    graphs_.emplace(rows, recording.finish());
-    largest = graphs_.at(plan_.batch);
-  }
+void Model::warm_up(View cache) {
+  // A stream's first product takes the vendor's workspace, and its first upload and download take
+  // staging memory.
+  const DataType type = plan_.layout.type;
+  gemm(stream_, {chosen_, 1, 1}, {rows_, 1, 1, plan_.narrow_prompts ? type : DataType::f32},
+       {turns_, 1, 1, type});
+  std::vector<int> none(most_batch);
+  stream_.upload(chosen_, none);
+  stream_.download(none, chosen_);
+  if (!uses_graphs_) return;
+  // The largest comes first, and has room for the temporaries of all. Where a graph asks nothing
+  // else of the driver, the others wait until they are needed, since each takes host memory.
+  const int least = stream_.device().backend() == "cpu" ? plan_.batch : 1;
+  for (int rows = plan_.batch; rows >= least; --rows) graph_for(rows, cache);
+}
+
+const oarlock::Graph& Model::graph_for(int rows, View cache) {
+  if (const auto found = graphs_.find(rows); found != graphs_.end()) return found->second;
+  oarlock::GraphOptions options{.name = "decode " + std::to_string(rows), .pool = activations_};
+  if (!graphs_.empty()) options.share_memory = graphs_.begin()->second;
+  oarlock::Recording recording(stream_.device(), options);
+  Pass(*this, recording.stream(), cache, {}, rows, /*decodes=*/true).run();
+  return graphs_.emplace(rows, recording.finish()).first->second;
 }
 
 oarlock::Blocks Model::send(const Batch& batch) const {
@@ -231,16 +244,17 @@ oarlock::Blocks Model::send(const Batch& batch) const {
 
 void Model::read_prompt(View cache, const Batch& batch) const {
   Pass(*this, stream_, cache, send(batch), batch.rows.size(), /*decodes=*/false).run();
+  stream_.synchronize();  // or the queued work of many prompts would take megabytes of the host
 }
 
-std::vector<int> Model::decode(View cache, const Batch& batch) const {
+std::vector<int> Model::decode(View cache, const Batch& batch) {
   const int rows = static_cast<int>(batch.rows.size());
   const oarlock::Blocks pages = send(batch);
-  if (graphs_.empty()) {
+  if (!uses_graphs_) {
     Pass(*this, stream_, cache, pages, rows, /*decodes=*/true).run();
   } else {
     // The graph names the whole cache. This promise lets other pages be swapped meanwhile.
-    stream_.replay(graphs_.at(rows), {writes(cache, pages)});
+    stream_.replay(graph_for(rows, cache), {writes(cache, pages)});
   }
   std::vector<int> tokens(rows);
   stream_.download(tokens, chosen_.slice(0, rows * sizeof(int)));

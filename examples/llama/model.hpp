@@ -41,24 +41,27 @@ struct Batch {
 /// A Llama on one device. Its work goes to one stream, and touches only the batch's pages.
 class Model {
  public:
-  Model(Stream stream, const Plan& plan, const Checkpoint& checkpoint);
+  Model(Stream stream, const Plan& plan, const Checkpoint& checkpoint, bool uses_graphs);
 
-  /// Records a decode step for each batch size.
-  void record(View cache);
-  /// Enqueues the storing of the rows' keys and values.
+  /// Takes all that later steps would ask the driver for.
+  void warm_up(View cache);
+  /// Stores the rows' keys and values in the cache.
   void read_prompt(View cache, const Batch& batch) const;
-  /// The same for one row of each request. Waits for the token that follows each.
-  [[nodiscard]] std::vector<int> decode(View cache, const Batch& batch) const;
+  /// The same for one row of each request. Returns the token that follows each.
+  [[nodiscard]] std::vector<int> decode(View cache, const Batch& batch);
 
  private:
   class Pass;
 
   void load(const Checkpoint& checkpoint);
+  /// The decode step for this many requests, which is recorded at its first use.
+  const oarlock::Graph& graph_for(int rows, View cache);
   /// Returns the batch's pages.
   [[nodiscard]] oarlock::Blocks send(const Batch& batch) const;
 
   Stream stream_;
   Plan plan_;
+  bool uses_graphs_;
   Kernels kernels_;
   oarlock::Pool activations_;
   std::vector<Buffer> slabs_;  // of weights

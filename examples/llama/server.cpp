@@ -16,7 +16,7 @@ int Server::Active::lacking() const {
   return std::min(wanted, request->most_pages()) - static_cast<int>(pages.size());
 }
 
-Server::Server(const Model& model, Cache& cache, std::span<Request> requests, int batch,
+Server::Server(Model& model, Cache& cache, std::span<Request> requests, int batch,
                std::vector<int> ends_of_text)
     : model_(model),
       cache_(cache),

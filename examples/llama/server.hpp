@@ -29,7 +29,7 @@ class Server {
   };
 
   /// Each request must fit in the cache by itself.
-  Server(const Model& model, Cache& cache, std::span<Request> requests, int batch,
+  Server(Model& model, Cache& cache, std::span<Request> requests, int batch,
          std::vector<int> ends_of_text);
 
   [[nodiscard]] bool finished() const { return waiting_.empty() && active_.empty(); }
@@ -54,7 +54,7 @@ class Server {
   void let_in();
   void read_prompt(const Active& active) const;
 
-  const Model& model_;
+  Model& model_;
   Cache& cache_;
   std::span<Request> waiting_;
   std::size_t batch_;

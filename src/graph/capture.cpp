@@ -78,17 +78,28 @@ struct VendorGraphs::Objects {
 class VendorGraphs::Cutter {
  public:
   Cutter(VendorGraphs& owner, const std::vector<ReplayStep>& operations, const Precedence& order,
-         GraphAllocator& allocator)
+         GraphMemory& memory, GraphAllocator& allocator)
       : session_(owner.session_),
         objects_(*owner.objects_),
         operations_(operations),
         order_(order),
         allocator_(allocator),
+        workspaces_(memory),
         marks_(operations.size()),
         awaited_(operations.size()) {
     for (OperationIndex index = 0; index < operations.size(); ++index) {
       for (const OperationIndex earlier : order.edges(index)) {
         if (order.branch(earlier) != order.branch(index)) awaited_[earlier] = true;
+      }
+    }
+  }
+
+  Cutter(const Cutter&) = delete;
+  Cutter& operator=(const Cutter&) = delete;
+  ~Cutter() {
+    for (std::size_t index = 0; index < objects_.branches.size(); ++index) {
+      if (const auto& own = objects_.branches[index]) {
+        workspaces_[index].swap(own->equipment.spare_workspaces);
       }
     }
   }
@@ -248,7 +259,10 @@ class VendorGraphs::Cutter {
 
   Branch& branch(std::size_t index) {
     std::shared_ptr<Branch>& slot = objects_.branches[index];
-    if (!slot) slot = std::make_shared<Branch>(session_, *operations_[0].origin->graph);
+    if (!slot) {
+      slot = std::make_shared<Branch>(session_, *operations_[0].origin->graph);
+      slot->equipment.spare_workspaces.swap(workspaces_[index]);
+    }
     if (slot->queue() == nullptr) slot->open();
     slot->allocator = &allocator_;
     return *slot;
@@ -259,6 +273,7 @@ class VendorGraphs::Cutter {
   const std::vector<ReplayStep>& operations_;
   const Precedence& order_;
   GraphAllocator& allocator_;
+  GraphMemory::LentWorkspaces workspaces_;
   std::vector<void*> marks_;
   std::vector<bool> awaited_;  // by another branch
   std::map<OarlockWorkKind, bool> kinds_;
@@ -273,14 +288,7 @@ VendorGraphs::VendorGraphs(Session& session, std::shared_ptr<Turn> turn)
 VendorGraphs::~VendorGraphs() {
   if (session_.inherited()) return;
   const order::Point last = turn_->last();
-  bool any = false;
-  for (const auto& branch : objects_->branches) {
-    if (!branch) continue;
-    any = true;
-    for (const Buffer& buffer : branch->equipment.spare_workspaces) keep_until(buffer, last);
-    branch->equipment.spare_workspaces.clear();
-  }
-  if (!any) return;
+  if (std::ranges::all_of(objects_->branches, std::logical_not())) return;
   if (last.timeline) after_.push_back(last);
   session_.reaper.add(after_, [driver = &session_.driver, objects = std::move(objects_)] {
     for (const Piece& piece : objects->pieces) {
@@ -293,9 +301,10 @@ VendorGraphs::~VendorGraphs() {
 }
 
 std::vector<ReplayStep> VendorGraphs::capture(const std::vector<ReplayStep>& operations,
-                                              const Precedence& order, GraphAllocator& allocator) {
+                                              const Precedence& order, GraphMemory& memory,
+                                              GraphAllocator& allocator) {
   after_.reserve(1);
-  return Cutter(*this, operations, order, allocator).cut();
+  return Cutter(*this, operations, order, memory, allocator).cut();
 }
 
 std::size_t VendorGraphs::count() const noexcept { return objects_->pieces.size(); }

@@ -5,8 +5,8 @@
 
 namespace oarlock::detail {
 
-/// The vendor's graphs of one graph, with the private queues, library handles and workspaces that
-/// they were captured with.
+/// The vendor's graphs of one graph, with the private queues and library handles that they were
+/// captured with. Their workspaces belong to the GraphMemory.
 class VendorGraphs {
  public:
   VendorGraphs(Session& session, std::shared_ptr<Turn> turn);
@@ -17,7 +17,8 @@ class VendorGraphs {
   /// Takes a step for each operation, and returns them with each run that the vendor takes as one.
   /// Throws only for lack of host memory or of a workspace, a lost device or an interruption.
   std::vector<ReplayStep> capture(const std::vector<ReplayStep>& operations,
-                                  const Precedence& order, GraphAllocator& allocator);
+                                  const Precedence& order, GraphMemory& memory,
+                                  GraphAllocator& allocator);
   [[nodiscard]] std::size_t count() const noexcept;
 
  private:

@@ -66,7 +66,7 @@ void GraphState::prepare(const GraphOptions& options, const Script& recorded,
   }
   const Device device = Internal::wrap(session->device);
   if (options.native && device.supports(Feature::graphs) == Support::native) {
-    in_pieces_ = {vendor_graphs_.capture(steps, precedence, allocator), precedence};
+    in_pieces_ = {vendor_graphs_.capture(steps, precedence, *memory, allocator), precedence};
     info.vendor_graphs = vendor_graphs_.count();
   }
   one_by_one_ = {std::move(steps), precedence};

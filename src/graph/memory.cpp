@@ -99,6 +99,22 @@ GraphMemory::~GraphMemory() {
   if (session_->inherited()) return;
   const order::Point last = turn->last();
   for (const auto& [buffer, room] : rooms_) keep_until(buffer, last);
+  for (const Workspaces& set : workspaces_) {
+    for (const std::vector<Buffer>& of_branch : set) {
+      for (const Buffer& buffer : of_branch) keep_until(buffer, last);
+    }
+  }
+}
+
+GraphMemory::LentWorkspaces::LentWorkspaces(GraphMemory& memory) : memory_(memory) {
+  const std::lock_guard lock(memory.mutex_);
+  if (memory.workspaces_.empty()) memory.workspaces_.emplace_back();
+  set_.splice(set_.end(), memory.workspaces_, memory.workspaces_.begin());
+}
+
+GraphMemory::LentWorkspaces::~LentWorkspaces() {
+  const std::lock_guard lock(memory_.mutex_);
+  memory_.workspaces_.splice(memory_.workspaces_.begin(), set_);
 }
 
 GraphMemory::Placement GraphMemory::place(const Operations& operations, const Precedence& order,

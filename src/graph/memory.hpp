@@ -1,5 +1,7 @@
 #pragma once
 
+#include <list>
+
 #include <oarlock/pool.hpp>
 
 #include "graph/planner.hpp"
@@ -27,7 +29,7 @@ class GraphAllocator {
 /// The buffer is in use until then, although no claim has said so.
 void keep_until(const Buffer& buffer, const order::Point& last_replay) noexcept;
 
-/// The memory of the temporaries of one graph, and of those that share it.
+/// The temporaries and workspaces of one graph, and of those that share it.
 class GraphMemory {
  public:
   /// One graph's temporaries in it.
@@ -58,6 +60,24 @@ class GraphMemory {
                   GraphAllocator& allocator);
   void keep(Placement& placement);
 
+  /// For each branch, the workspaces that vendors' graphs were captured with.
+  using Workspaces = std::array<std::vector<Buffer>, Precedence::most_branches>;
+  /// Graphs that share memory never run at once, so each capture uses the workspaces of those
+  /// before it. One that finds them lent to another thread's capture starts a set of its own.
+  class LentWorkspaces {
+   public:
+    explicit LentWorkspaces(GraphMemory& memory);
+    LentWorkspaces(const LentWorkspaces&) = delete;
+    LentWorkspaces& operator=(const LentWorkspaces&) = delete;
+    ~LentWorkspaces();
+
+    std::vector<Buffer>& operator[](std::size_t branch) { return set_.front()[branch]; }
+
+   private:
+    GraphMemory& memory_;
+    std::list<Workspaces> set_;
+  };
+
   const std::shared_ptr<Turn> turn = std::make_shared<Turn>();
 
  private:
@@ -65,6 +85,7 @@ class GraphMemory {
   const Region nowhere_;  // for empty temporaries
   base::Mutex<base::Rank::graph> mutex_;
   std::vector<std::pair<Buffer, Room>> rooms_;
+  std::list<Workspaces> workspaces_;
 };
 
 }  // namespace oarlock::detail

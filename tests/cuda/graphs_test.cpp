@@ -79,6 +79,31 @@ TEST_F(CudaGraphs, TasksOnTwoBranchesUseCublasWithWorkspacesOfTheGraphs) {
   EXPECT_EQ(oarlock_fake_count("cuda", "allocation_nodes"), 0);
 }
 
+TEST_F(CudaGraphs, GraphsThatShareMemoryShareOneWorkspaceWhichOutlastsTheFirst) {
+  const Stream stream(gpu);
+  const Pool pool(gpu);
+  const Buffer factor = stream.allocate(4), square = stream.allocate(4);
+  const auto record = [&](std::optional<Graph> other) {
+    Recording recording(gpu, {.share_memory = std::move(other), .pool = pool});
+    gemm(recording.stream(), {square, 1, 1}, {factor, 1, 1}, {factor, 1, 1});
+    return recording.finish();
+  };
+  std::optional<Graph> first = record({});
+  const std::uint64_t workspace = pool.stats().in_use_bytes;
+  EXPECT_GT(workspace, 0);
+  std::optional<Graph> second = record(first);
+  first.reset();
+  EXPECT_EQ(pool.stats().in_use_bytes, workspace);
+  EXPECT_EQ(pool.stats().peak_in_use_bytes, workspace);
+
+  stream.fill(factor, 3.F);
+  stream.replay(*second);
+  EXPECT_THAT(downloaded<float>(stream, square), Each(9.F));
+  second.reset();
+  pool.trim();
+  EXPECT_EQ(pool.stats().in_use_bytes, 0);
+}
+
 TEST_F(CudaGraphs, ATaskThatSpoilsTheCaptureRunsBetweenTwoGraphs) {
   oarlock_fake_set("cuda", "strict=0");
   for (const bool notices : {false, true}) {

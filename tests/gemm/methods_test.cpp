@@ -174,6 +174,30 @@ int count_failures(const Processor& processor, const GemmLibrary* library, unsig
   return failures;
 }
 
+/// With fractions, whose sums show the order of their terms.
+bool few_rows_are_as_each_alone(const Processor& processor, unsigned seed) {
+  Random random(seed + 1);
+  const std::int64_t m = 2 + random() % 17, n = 1 + random() % 150;
+  const std::int64_t k = one_of<std::int64_t>(random, {37, 576, 1024, 1101});
+  std::vector<float> a(m * k), together(m * n), alone(m * n);
+  std::vector<base::Bf16> b(n * k);
+  const auto fraction = [&] { return static_cast<float>(random() % 2001) / 1000 - 1; };
+  for (float& value : a) value = fraction();
+  for (base::Bf16& value : b) value = base::narrow<base::Bf16>(fraction());
+  const auto matrix = [](auto& values, DataType type, std::int64_t columns) {
+    return HostMatrix::row_major(reinterpret_cast<std::byte*>(values.data()), type, columns);
+  };
+  HostProduct product{
+      matrix(together, f32, n), matrix(a, f32, k), matrix(b, bf16, k).transposed(), m, n, k, 1, 0};
+  const Method method(processor, nullptr, product.types(), m, true);
+  method.multiply({product});
+  product.c = matrix(alone, f32, n);
+  product.for_each_piece({1, 7, k}, [&](const HostProduct& piece) { method.multiply({piece}); });
+  if (together == alone) return true;
+  std::puts(base::format("a row of {} x {} x {} depends on the others", m, n, k).c_str());
+  return false;
+}
+
 int check_kernels(unsigned products) {
   oarlock::cpu::Topology machine = oarlock::cpu::Topology::host();
   std::set<std::pair<const void*, const void*>> checked;
@@ -184,6 +208,9 @@ int check_kernels(unsigned products) {
     if (!checked.emplace(processor.kernels, processor.i8_quads).second) continue;
     std::printf("%s%s\n", processor.kernels->name, processor.i8_quads ? ", with extensions" : "");
     failures += count_failures(processor, nullptr, products);
+    for (unsigned seed = 0; seed < products / 20; ++seed) {
+      failures += few_rows_are_as_each_alone(processor, seed) ? 0 : 1;
+    }
   }
   return failures == 0 ? 0 : 1;
 }

@@ -3,9 +3,13 @@
 import json
 
 import pytest
+from conftest import vocabulary
 
 BYTE_LEVEL = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
 SPACED = BYTE_LEVEL | {"add_prefix_space": True}
+DIGITS = {"type": "Digits", "individual_digits": True}
+RUNS = DIGITS | {"individual_digits": False}
+NO_Q = {"vocab": {("<unk>" if text == "q" else text): id for text, id in vocabulary().items()}}
 TEMPLATE = {
     "type": "TemplateProcessing",
     "single": [
@@ -15,6 +19,10 @@ TEMPLATE = {
     "pair": [],
     "special_tokens": {"s": {"id": "s", "ids": [263], "tokens": ["<|endoftext|>"]}},
 }
+
+
+def steps(*all):
+    return {"pre_tokenizer": {"type": "Sequence", "pretokenizers": all}}
 
 
 def added(*contents, **flags):
@@ -49,6 +57,12 @@ APPLIED = [
     ({"pre_tokenizer": SPACED}, " the", [259]),
     ({"pre_tokenizer": BYTE_LEVEL | {"use_regex": False}}, "  x", [261, 120]),
     ({"pre_tokenizer": {"type": "Sequence", "pretokenizers": [SPACED]}}, "the", [259]),
+    (steps(DIGITS, BYTE_LEVEL), "x  12", [120, 261, 49, 50]),
+    (steps(DIGITS, SPACED), "1²", [32, 49, 32, 194, 178]),
+    (steps(RUNS, BYTE_LEVEL), "x  12", [120, 261, 262]),
+    ({"model": NO_Q}, "hqe", [258]),
+    ({"model": NO_Q | {"unk_token": "<unk>"}}, "hqqe", [104, 113, 113, 101]),
+    ({"model": NO_Q | {"unk_token": "<unk>", "fuse_unk": True}}, "hqqe", [104, 113, 101]),
     ({"post_processor": TEMPLATE}, "x", [263, 120]),
     ({"post_processor": SPACED, "decoder": SPACED, "normalizer": None}, "x", [120]),
     ({"model": {"merges": ["h e"], "ignore_merges": True}}, " the hea", [259, 32, 258, 97]),
@@ -71,6 +85,8 @@ def test_a_part_is_applied(encode, folder, parts, prompt, ids):
         ({"post_processor": {"type": "RobertaProcessing"}}, "RobertaProcessing"),
         ({"decoder": {"type": "Metaspace"}}, 'decoder is "Metaspace"'),
         ({"model": {"type": "WordPiece"}}, 'model is "WordPiece"'),
+        (steps(BYTE_LEVEL, DIGITS), 'pre_tokenizer is "Digits"'),
+        ({"model": {"byte_fallback": True}}, "model.byte_fallback is true"),
         ({"model": {"dropout": 0.1}}, "model.dropout is 0.1"),
         ({"model": {"end_of_word_suffix": "</w>"}}, "model.end_of_word_suffix"),
         ({"truncation": {"max_length": 2}}, "truncation would change"),

@@ -14,12 +14,16 @@ std::byte* address_of(const OarlockBackendMatrix* matrix) {
                                 : static_cast<std::byte*>(memory.allocation) + memory.offset;
 }
 
+/// No library takes mixed types, so a program that has only those is spared the megabytes of one.
+const GemmLibrary* library_for(ProductTypes types) {
+  return types.a == types.b ? LoadedLibrary::get().library.get() : nullptr;
+}
+
 bool describe_gemm(std::int32_t, OarlockDataType c, OarlockDataType a, OarlockDataType b,
                    OarlockBackendGemmInfo* info) {
   const ProductTypes types = product_types(c, a, b);
   if (!types.host_multiplies()) return false;
-  const Method largest(Processor::host(), LoadedLibrary::get().library.get(), types, INT64_MAX,
-                       true);
+  const Method largest(Processor::host(), library_for(types), types, INT64_MAX, true);
   const GemmLibrary* library = largest.library();
   info->provider = library != nullptr ? library->title.c_str() : Processor::host().kernels->name;
   info->emulated = library == nullptr && largest.kernels().widens ? 1 : 0;
@@ -27,7 +31,9 @@ bool describe_gemm(std::int32_t, OarlockDataType c, OarlockDataType a, OarlockDa
 }
 
 void check_gemm(void*, const OarlockBackendGemm* gemm) {
-  product_types(gemm->c->type, gemm->a->type, gemm->b->type).require_host_multiplies();
+  const ProductTypes types = product_types(gemm->c->type, gemm->a->type, gemm->b->type);
+  types.require_host_multiplies();
+  library_for(types);  // opens it at the call, and not while the work runs
 }
 
 void gemm_batch(void*, const OarlockWork* work, const OarlockBackendGemmBatch* batch) {
@@ -35,7 +41,7 @@ void gemm_batch(void*, const OarlockWork* work, const OarlockBackendGemmBatch* b
   const HostProduct first =
       host_product(gemm, address_of(gemm.c), address_of(gemm.a), address_of(gemm.b));
   multiply_on_threads(
-      *work, Processor::host(), LoadedLibrary::get().library.get(),
+      *work, Processor::host(), library_for(first.types()),
       {first, batch->count, batch->c_stride * first.c.element_bytes,
        batch->a_stride * first.a.element_bytes, batch->b_stride * first.b.element_bytes});
 }
@@ -48,6 +54,7 @@ void gemm(void* device, const OarlockWork* work, const OarlockBackendGemm* gemm)
 }  // namespace
 
 void require_gemm() {
+  if (!LoadedLibrary::is_named()) return;
   const std::string& problem = LoadedLibrary::get().problem;
   if (!problem.empty()) throw Error(ErrorCode::unsupported, problem);
 }

@@ -44,8 +44,16 @@ const LoadedLibrary& LoadedLibrary::get() {
   return *loaded;
 }
 
+bool LoadedLibrary::is_named() {
+  struct Setting {
+    bool named = base::setting(library_variable).has_value();
+  };
+  static constinit base::PerProcess<Setting> setting;
+  return (*setting).named;
+}
+
 LoadedLibrary::LoadedLibrary() {
-  const bool named = base::setting(library_variable).has_value();
+  const bool named = is_named();
   if (!named && !onednn_serves(Processor::host())) return;
   try {
     const KeepAffinity affinity;

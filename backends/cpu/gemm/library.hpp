@@ -48,6 +48,8 @@ struct LoadedLibrary {
   /// Loads it on first use.
   static const LoadedLibrary& get();
   LoadedLibrary();
+  /// Whether the user has chosen the file. Only then can there be a problem.
+  static bool is_named();
 
   std::unique_ptr<GemmLibrary> library;  ///< Null if there is none worth using.
   std::string problem;                   ///< Why the named file is of no use.

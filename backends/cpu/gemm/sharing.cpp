@@ -111,8 +111,8 @@ class SharedBatch {
   std::exception_ptr failure_;
 };
 
-/// Memory does not serve all threads alike. So the tiles go out in short runs, and a thread that has
-/// done its share takes over the end of another's.
+/// Memory does not serve all threads alike. So the tiles go out in short runs, and a thread that
+/// has done its share takes over the end of another's.
 void share_dots(const OarlockWork& work, const Method& method, const HostProduct& product,
                 double threads_wanted) {
   const Scratch scratch;
@@ -137,8 +137,8 @@ void multiply_on_threads(const OarlockWork& work, const Processor& processor,
                          const GemmLibrary* library, const HostBatch& given) {
   // The kernels want the large operand as b.
   constexpr std::int64_t few_columns = 16;
-  const bool turned = given.first.n < given.first.m && given.first.n <= few_columns &&
-                      !Dots::suit(given.first);
+  const bool turned =
+      given.first.n < given.first.m && given.first.n <= few_columns && !Dots::suit(given.first);
   const HostBatch batch = turned ? given.transposed() : given;
   const Method method(processor, library, batch.first.types(),
                       std::min(batch.first.m, batch.first.n),
