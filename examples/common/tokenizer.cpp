@@ -44,13 +44,29 @@ class Pattern {
 
 // PCRE2's own \s and \w are not quite Unicode's.
 #define SPACE R"(\t-\r\x{85}\p{Z})"
+// Debian 12's PCRE2 knows Unicode 14. Hugging Face splits words by Unicode 16, and digits by 17.
+#define LETTER                                                                                   \
+  R"(\p{L})"                                                                                     \
+  R"(\x{1c89}-\x{1c8a}\x{a7cb}-\x{a7cd}\x{a7da}-\x{a7dc}\x{105c0}-\x{105f3}\x{10d4a}-\x{10d65})" \
+  R"(\x{10d6f}-\x{10d85}\x{10ec2}-\x{10ec4}\x{1123f}-\x{11240}\x{11380}-\x{11389}\x{1138b})"     \
+  R"(\x{1138e}\x{11390}-\x{113b5}\x{113b7}\x{113d1}\x{113d3}\x{11bc0}-\x{11be0}\x{11f02})"       \
+  R"(\x{11f04}-\x{11f10}\x{11f12}-\x{11f33}\x{1342f}\x{13441}-\x{13446}\x{13460}-\x{143fa})"     \
+  R"(\x{16100}-\x{1611d}\x{16d40}-\x{16d6c}\x{18cff}\x{1b132}\x{1b155}\x{1df25}-\x{1df2a})"      \
+  R"(\x{1e030}-\x{1e06d}\x{1e4d0}-\x{1e4eb}\x{1e5d0}-\x{1e5ed}\x{1e5f0}\x{2b739})"               \
+  R"(\x{2ebf0}-\x{2ee5d}\x{31350}-\x{323af})"
+#define NUMBER                                                                      \
+  R"(\p{N})"                                                                        \
+  R"(\x{10d40}-\x{10d49}\x{116d0}-\x{116e3}\x{11bf0}-\x{11bf9}\x{11f50}-\x{11f59})" \
+  R"(\x{16130}-\x{16139}\x{16d70}-\x{16d79}\x{1ccf0}-\x{1ccf9}\x{1d2c0}-\x{1d2d3})" \
+  R"(\x{1e4f0}-\x{1e4f9}\x{1e5f1}-\x{1e5fa})"
+#define DIGIT NUMBER R"(\x{11de0}-\x{11de9}\x{16ff4}-\x{16ff6})"
 struct Patterns {
   /// The words that GPT-2 encodes one at a time.
-  Pattern word{R"('(?:[stmd]|re|ve|ll)| ?\p{L}+| ?\p{N}+| ?[^)" SPACE R"(\p{L}\p{N}]+|[)" SPACE
-               "]+(?![^" SPACE "])|[" SPACE "]+"};
-  Pattern digit{R"(\p{N})"}, digits{R"(\p{N}+)"}, no_digits{R"(\P{N}+)"};
+  Pattern word{"'(?:[stmd]|re|ve|ll)| ?[" LETTER "]+| ?[" NUMBER "]+| ?[^" SPACE LETTER NUMBER
+               "]+|[" SPACE "]+(?![^" SPACE "])|[" SPACE "]+"};
+  Pattern digit{"[" DIGIT "]"}, digits{"[" DIGIT "]+"}, no_digits{"[^" DIGIT "]+"};
   Pattern spaces{"[" SPACE "]+"};
-  Pattern letter{R"([\p{L}\p{M}\p{Nd}\p{Nl}\p{Pc}\x{200c}\x{200d}\x{24b6}-\x{24e9})"
+  Pattern letter{"[" LETTER R"(\p{M}\p{Nd}\p{Nl}\p{Pc}\x{200c}\x{200d}\x{24b6}-\x{24e9})"
                  R"(\x{1f130}-\x{1f149}\x{1f150}-\x{1f169}\x{1f170}-\x{1f189}])"};
 };
 

@@ -135,13 +135,14 @@ class Budget {
   Budget(oarlock::Device device, const Options& options, const Plan& plan, int least_pages)
       : device_(device),
         page_bytes_(plan.layout.page_bytes()),
+        library_bytes_(rounded(plan.library_bytes)),
         least_pages_(least_pages),
         limit_(options.memory) {
     require(options.cache_pages >= least_pages,
             "the longest request needs " + std::to_string(least_pages) +
                 " pages, but --cache-pages is " + std::to_string(options.cache_pages));
     device.set_memory_limit(limit_);
-    check(rounded(plan.weight_bytes) + rounded(plan.activation_bytes));
+    check(rounded(plan.weight_bytes) + rounded(plan.activation_bytes) + library_bytes_);
   }
 
   /// With `others` bytes of the device in use for all but the cache.
@@ -161,8 +162,8 @@ class Budget {
   /// The most pages that there is room for now.
   [[nodiscard]] int pages() const {
     const oarlock::MemoryInfo memory = device_.memory();
-    check(memory.reserved_bytes);
-    std::uint64_t room = memory.available_bytes / unit_ * unit_;
+    check(memory.reserved_bytes + library_bytes_);
+    std::uint64_t room = (memory.available_bytes - library_bytes_) / unit_ * unit_;
     if (memory.page_bytes == 0) room = std::min(room, memory.max_allocation_bytes);
     return static_cast<int>(std::min<std::uint64_t>(room / page_bytes_, INT32_MAX));
   }
@@ -175,6 +176,7 @@ class Budget {
   oarlock::Device device_;
   std::uint64_t unit_ = std::max<std::uint64_t>(device_.memory().page_bytes, 2 << 20);
   std::size_t page_bytes_;
+  std::uint64_t library_bytes_;
   int least_pages_;
   std::optional<std::uint64_t> limit_;
 };

@@ -58,6 +58,14 @@ Plan::Plan(oarlock::Device device, const Checkpoint& checkpoint, Precision preci
   const std::size_t inputs = most_prompt_rows * (config.head_size + 4) + table_entries;
   // A pool keeps small buffers apart from large ones, and each kind has a last page.
   activation_bytes = 4 * (most_prompt_rows * row + decode + inputs) + (4 << 20);
+  if (device.backend() == "cuda") {  // a workspace for the stream, and one for the graphs
+    library_bytes = (device.info().compute_capability >= oarlock::Version{9} ? 32 : 8) << 20;
+    activation_bytes += library_bytes;
+  } else if (device.backend() == "opencl" && layout.type == DataType::f32) {
+    // CLBlast may make padded copies of all three matrices.
+    const std::size_t columns = std::max(config.vocabulary, product_width(config)) + 128;
+    library_bytes = activation_bytes + 4 * columns * (config.width + 128);
+  }
 }
 
 /// One pass through the model, on the live stream or on a recording's. Its buffers are dropped

@@ -30,6 +30,7 @@ struct Plan {
   /// neighbours.
   int fixed_rows;
   std::size_t weight_bytes = 0, activation_bytes = 0;
+  std::size_t library_bytes = 0;  ///< What the vendor's gemm takes from the device's pool.
 };
 
 /// The tokens of one step, and the page tables of their requests, one after another.

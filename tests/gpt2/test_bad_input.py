@@ -70,7 +70,7 @@ def test_a_wrong_tensor_is_refused(refusal, folder, change, complaint):
         ({"n_head": 5}, "n_head, 5, does not divide n_embd, 64"),
         ({"n_head": 0}, "n_head is 0"),
         ({"n_embd": "64"}, 'n_embd is "64"'),
-        ({"n_layer": 3}, "no tensor h.2."),
+        ({"n_layer": 3}, "no tensor transformer.h.2."),
         ({"n_layer": 1}, "more layers than config.json's 1"),
         ({"eos_token_id": 264}, "eos_token_id is 264"),
     ],

@@ -59,6 +59,7 @@ APPLIED = [
     ({"pre_tokenizer": {"type": "Sequence", "pretokenizers": [SPACED]}}, "the", [259]),
     (steps(DIGITS, BYTE_LEVEL), "x  12", [120, 261, 49, 50]),
     (steps(DIGITS, SPACED), "1²", [32, 49, 32, 194, 178]),
+    (steps(DIGITS, BYTE_LEVEL), "  \U00011f50", [261, 240, 145, 189, 144]),
     (steps(RUNS, BYTE_LEVEL), "x  12", [120, 261, 262]),
     ({"model": NO_Q}, "hqe", [258]),
     ({"model": NO_Q | {"unk_token": "<unk>"}}, "hqqe", [104, 113, 113, 101]),

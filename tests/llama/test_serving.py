@@ -28,10 +28,13 @@ def test_a_text_is_the_same_alone_as_in_a_batch(serve):
 def test_a_request_joins_as_soon_as_another_has_ended(llama, folder):
     arguments = ("--model", folder.path, "--ids", "--tokens", 40)
     whole = llama(*arguments, prompts=PROMPTS).ids
-    folder.save_config(eos_token_id=[ids[-38] for ids in whole[16:] + whole[:4]])
+    folder.save_config(eos_token_id=[ids[-38] for ids in whole[:4]])
     done = llama(*arguments, prompts=PROMPTS)
     assert all(ids == full[: len(ids)] for ids, full in zip(done.ids, whole, strict=True))
-    assert numbers(r"of (\d+) decode steps", done) == [40]
+    ends = [0] * 16  # the step at which each place in the batch is free
+    for prompt, ids in zip(PROMPTS, done.ids, strict=True):
+        ends[ends.index(min(ends))] += min(len(ids) - len(prompt) + 1, 40)
+    assert numbers(r"of (\d+) decode steps", done) == [max(ends)]
 
 
 @pytest.mark.parametrize("pages", [7, 8, 13, 40])
