@@ -29,6 +29,6 @@ if [[ " $* " != *" --check "* ]]; then
     -L"$built/bin" -Wl,-rpath,"$built/bin" -lllama -o "$built/peer"
   set -- --llama-cpp "$built/peer" "$@"
 fi
-PYTHONPATH=$llama_cpp/gguf-py "$torch_python" -B "$root/bench/llama/beside_peers.py" \
+PYTHONPATH=$llama_cpp/gguf-py "$torch_python" -B "$root/bench/llama/measure.py" \
   "$root/build/release/bin/example_llama" "$smollm2" "$@"
 exit

@@ -96,7 +96,7 @@ class HostKernels {
       if (*first != 0) std::fill_n(own, width, 0.0F);
 #pragma omp simd
       for (int i = 0; i < width; ++i) own[i] += change[row * width + i];
-      const float squares = reduce(
+      const float squares = folded(
           width, 0, [=](int i) { return own[i] * own[i]; }, std::plus());
       const float scale = 1 / std::sqrt(squares / width + config_.epsilon);
       put(out, row * width, width, *narrow, [=](int i) { return own[i] * scale * gain[i]; });
@@ -178,11 +178,11 @@ class HostKernels {
     }
     for (float* own = scores; own != scores + Heads * pitch; own += pitch) {
       std::fill(own + seen, own + pitch, -INFINITY);
-      const float most = reduce(
+      const float most = folded(
           pitch, -INFINITY, [=](int t) { return own[t]; }, greater_of);
 #pragma omp simd
       for (int t = 0; t < pitch; ++t) own[t] = bounded_exp(own[t] - most);
-      const float scale = 1 / reduce(
+      const float scale = 1 / folded(
                                   pitch, 0, [=](int t) { return own[t]; }, std::plus());
 #pragma omp simd
       for (int t = 0; t < pitch; ++t) own[t] *= scale;
@@ -216,7 +216,7 @@ class HostKernels {
       float most = -INFINITY;
       for (const float* from = all; from != all + count;) {
         const int size = std::min<std::ptrdiff_t>(run, all + count - from);
-        const float found = reduce(
+        const float found = folded(
             size, most, [=](int i) { return from[i]; }, greater_of);
         if (found > std::exchange(most, found)) best = from;
         from += size;

@@ -8,52 +8,54 @@
 
 namespace llama {
 
-using Floats [[gnu::vector_size(32)]] = float;
-using Words [[gnu::vector_size(32)]] = std::uint32_t;
+#ifdef __x86_64__
+inline constexpr int vector_lanes = 8;
+#else
+inline constexpr int vector_lanes = 4;
+#endif
+using Floats [[gnu::vector_size(4 * vector_lanes)]] = float;
+using Words [[gnu::vector_size(4 * vector_lanes)]] = std::uint32_t;
 
-/// 16 values. In a 16-bit type they are stored so that each word has one of each half.
+/// 16 values. In a 16-bit type, two vectors are stored in the lower and upper halves of one's
+/// words.
 struct Line {
-  static constexpr int size = 16;
+  static constexpr int size = 16, vectors = size / vector_lanes;
 
   template <class Stored>
   static constexpr int place_of(int index) {
-    return sizeof(Stored) == 2 ? index % 8 * 2 + index / 8 : index;
+    const int vector = index / vector_lanes, lane = index % vector_lanes;
+    return sizeof(Stored) == 2 ? (vector / 2 * vector_lanes + lane) * 2 + vector % 2 : index;
   }
 
+  /// One of its vectors.
   template <class Stored>
-  static Line load(const Stored* from) {
-    if constexpr (std::is_same_v<Stored, float>) {
-      Floats low, high;
-      std::memcpy(&low, from, sizeof low);
-      std::memcpy(&high, from + 8, sizeof high);
-      return {low, high};
-    } else {
-      Words pairs;
-      std::memcpy(&pairs, from, sizeof pairs);
-      const auto widen = [](Words upper) {
-        if (std::is_same_v<Stored, examples::Bf16>) return Floats(upper);
-        // Infinities and NaNs come out as large numbers.
-        return Floats((upper & 0x80000000) | (upper & 0x7fffffff) >> 3) * 0x1p112F;
-      };
-      return {widen(pairs << 16), widen(pairs & 0xffff0000)};
-    }
+  static Floats load(const Stored* line, int vector) {
+    Words bits;
+    std::memcpy(&bits, line + (sizeof(Stored) == 2 ? vector & ~1 : vector) * vector_lanes,
+                sizeof bits);
+    if (std::is_same_v<Stored, float>) return Floats(bits);
+    bits = vector % 2 == 0 ? bits << 16 : bits & 0xffff0000;
+    if (std::is_same_v<Stored, examples::Bf16>) return Floats(bits);
+    // Infinities and NaNs come out as large numbers.
+    return Floats((bits & 0x80000000) | (bits & 0x7fffffff) >> 3) * 0x1p112F;
   }
-
-  Floats low, high;
 };
+
+#define UNROLLED _Pragma("GCC unroll 8")
 
 /// sums[row] += the sum of factors[row][i] * lines[i] for i below `count`, for each of `Rows` rows
 /// that are `pitch` apart. Meanwhile it asks memory for as many lines at `ahead`.
 template <int Rows, class Stored>
 void add_lines(float* sums, std::size_t sums_pitch, const float* factors, std::size_t pitch,
                const Stored* lines, int count, const Stored* ahead) {
-  Line partial[2][Rows] = {};  // two of each, since a sum must wait for the one before it
-  const auto add = [&](Line(&to)[Rows], int index) {
-    const Line line = Line::load(lines + index * Line::size);
-#pragma GCC unroll 4
-    for (int row = 0; row < Rows; ++row) {
-      to[row].low += factors[row * pitch + index] * line.low;
-      to[row].high += factors[row * pitch + index] * line.high;
+  using Sums = Floats[Rows][Line::vectors];
+  Sums partial[2] = {};  // two of each, since a sum must wait for the one before it
+  const auto add = [&](Sums& to, int index) {
+    UNROLLED for (int vector = 0; vector < Line::vectors; ++vector) {
+      const Floats values = Line::load(lines + index * Line::size, vector);
+      UNROLLED for (int row = 0; row < Rows; ++row) {
+        to[row][vector] += factors[row * pitch + index] * values;
+      }
     }
   };
   for (int index = 0; index + 1 < count; index += 2) {
@@ -62,13 +64,12 @@ void add_lines(float* sums, std::size_t sums_pitch, const float* factors, std::s
     add(partial[1], index + 1);
   }
   if (count % 2 != 0) add(partial[0], count - 1);
-#pragma GCC unroll 4
-  for (int row = 0; row < Rows; ++row, sums += sums_pitch) {
-    const Line before = Line::load(sums);
-    const Floats low = before.low + (partial[0][row].low + partial[1][row].low);
-    const Floats high = before.high + (partial[0][row].high + partial[1][row].high);
-    std::memcpy(sums, &low, sizeof low);
-    std::memcpy(sums + 8, &high, sizeof high);
+  UNROLLED for (int row = 0; row < Rows; ++row, sums += sums_pitch) {
+    UNROLLED for (int vector = 0; vector < Line::vectors; ++vector) {
+      const Floats total =
+          Line::load(sums, vector) + (partial[0][row][vector] + partial[1][row][vector]);
+      std::memcpy(sums + vector * vector_lanes, &total, sizeof total);
+    }
   }
 }
 
@@ -79,8 +80,7 @@ inline float bounded_exp(float x) {
   const float shifted = x * 1.44269504F + 0x1.8p23F;  // leaves the nearest integer in the low bits
   const float twos = shifted - 0x1.8p23F, rest = x - twos * 0.693359375F + twos * 2.12194440e-4F;
   float series = 1.0F / 720;
-#pragma GCC unroll 8
-  for (const float term : {1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F}) {
+  UNROLLED for (const float term : {1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F}) {
     series = series * rest + term;
   }
   return series * std::bit_cast<float>((std::bit_cast<std::uint32_t>(shifted) + 127) << 23);
@@ -88,7 +88,7 @@ inline float bounded_exp(float x) {
 
 /// Folds value(i), for i below `count`, in an order that depends on nothing else.
 template <class Value, class Fold>
-float reduce(int count, float start, Value value, Fold fold) {
+float folded(int count, float start, Value value, Fold fold) {
   float lanes[Line::size];
   for (float& lane : lanes) lane = start;
   int first = 0;

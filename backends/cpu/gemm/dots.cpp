@@ -3,21 +3,32 @@
 #include "cpu/gemm/packing.hpp"
 
 namespace oarlock::backend::cpu {
+namespace {
+
+constexpr std::int64_t long_column_bytes = 4096;
+
+// Memory is fastest when it serves a few long runs at once. So the columns of a tile may come from
+// different quarters of b, and each go on where that of the last tile ended. That scatters the sums
+// over c, which short columns repay only where memory is the limit: with few rows and a large b.
+bool should_spread(const HostProduct& product) {
+  const std::int64_t column_bytes = product.k * product.b.element_bytes;
+  return column_bytes >= long_column_bytes ||
+         (product.m <= most_tile_rows && column_bytes >= 512 &&
+          product.n * column_bytes >= std::int64_t{256 * base::kib});
+}
+
+}  // namespace
 
 std::int64_t Dots::most_terms(const HostProduct& product) {
   constexpr std::int64_t row_bytes = Scratch::rows_bytes / most_rows - 2 * line_bytes;
   return row_bytes / (product.a.type == DataType::f64 ? 8 : 4) / 256 * 256;
 }
 
-// Memory is fastest when it serves a few long runs at once. So the columns of a tile come from
-// different quarters of b, and each goes on where that of the last tile ended. A small b is in the
-// caches, and very short columns make one run between them: there a tile's columns are neighbours.
 Dots::Dots(const ChosenKernels& kernels, const HostProduct& product, const Scratch& scratch)
     : chosen_(kernels),
       product_(product),
       width_(kernels.b->dot_columns),
-      spread_(product.k * product.b.element_bytes >= 256 &&
-              product.n * product.k * product.b.element_bytes >= std::int64_t{64 * base::kib}),
+      spread_(should_spread(product)),
       tiles_(divide_up(product.n, width_)),
       advance_(spread_ ? 1 : width_),
       apart_(spread_ ? tiles_ : 1),
@@ -38,13 +49,18 @@ Dots::Dots(const ChosenKernels& kernels, const HostProduct& product, const Scrat
   constexpr std::int64_t least_lead = 1024;
   const std::int64_t column_bytes = product.k * product.b.element_bytes;
   const std::int64_t passes = divide_up(product.m, kernels.b->dot_rows);
-  const std::int64_t lead =
-      passes == 1 && column_bytes >= least_lead
-          ? least_lead
-          : divide_up(least_lead, column_bytes) * advance_ * product.b.column_step;
+  const std::int64_t to_later =
+      divide_up(least_lead, column_bytes) * advance_ * product.b.column_step;
+  // The processor's own prefetching keeps up with a single row of long columns.
+  if (passes == 1 && (product.m > 1 || column_bytes < long_column_bytes)) {
+    lead_ = spread_ && column_bytes >= least_lead ? least_lead : to_later;
+  }
+  const auto ahead = [&](std::int64_t j) {
+    return passes > 1 && j < width_ ? to_later + j * apart_ * product.b.column_step : 0;
+  };
   for (std::int64_t pass = 0, left = product.m; pass < passes; left -= passes_[pass++].rows) {
-    passes_[pass] = {next_tile_rows(left, kernels.b->dot_rows), {}};
-    for (std::int64_t j = pass; j < most_dot_columns; j += passes) passes_[pass].leads[j] = lead;
+    passes_[pass] = {next_tile_rows(left, kernels.b->dot_rows),
+                     {ahead(pass), ahead(pass + passes)}};
   }
 }
 
@@ -60,6 +76,7 @@ void Dots::multiply(std::int64_t first, std::int64_t count) const {
   tile.a_pitch = a_pitch_;
   tile.b_pitch = apart_ * product_.b.column_step;
   tile.count = product_.k;
+  tile.lead = lead_;
   const auto multiply_into = [&](std::int64_t index, std::byte* out) {
     const std::int64_t column = index * advance_;
     tile.b = product_.b.at(0, column);
@@ -100,7 +117,7 @@ void Dots::multiply_tile(DotTile& tile, std::byte* out) const {
     tile.a = a_ + row * a_pitch_;
     tile.out = out + row * tile.out_pitch;
     tile.corrections = &corrections_[row];
-    tile.leads = pass->leads.data();
+    std::ranges::copy(pass->ahead, tile.ahead);
     chosen_.b->dots[pass->rows - 1](tile);
   }
 }

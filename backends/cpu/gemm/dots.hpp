@@ -50,10 +50,10 @@ class Dots {
   std::array<std::int32_t, most_rows> corrections_{};
   /// A tile takes one pass over its columns for each few rows.
   struct Pass {
-    std::int64_t rows;
-    std::array<std::int64_t, most_dot_columns> leads;
+    std::int64_t rows, ahead[2];
   };
   std::array<Pass, most_rows> passes_;
+  std::int64_t lead_ = 0;
 };
 
 }  // namespace oarlock::backend::cpu

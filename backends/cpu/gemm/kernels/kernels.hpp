@@ -55,8 +55,10 @@ struct DotTile {
   std::byte* out;
   std::int64_t out_pitch, out_step;  ///< To the next row, and to the next column.
   const std::int32_t* corrections;   ///< To add to each row.
-  /// For each column, the kernel asks for the bytes this far after those that it reads.
-  const std::int64_t* leads;
+  /// Unless 0, the kernel asks for the bytes this far after all that it reads of b.
+  std::int64_t lead;
+  /// Otherwise it asks for a column's worth of bytes from each of these offsets from b.
+  std::int64_t ahead[2];
 };
 
 using TileKernel = void (*)(const Tile& tile);

@@ -164,10 +164,15 @@ class Loops {
       }
     };
     const std::int64_t steps = count / read_elements, end = steps * read_bytes;
-    const std::int64_t* const leads = tile.leads;
+    const std::int64_t lead = tile.lead;
+    const std::uintptr_t start = reinterpret_cast<std::uintptr_t>(tile.b);
+    const std::byte* const ahead[] = {reinterpret_cast<std::byte*>(start + tile.ahead[0]),
+                                      reinterpret_cast<std::byte*>(start + tile.ahead[1])};
     for (std::int64_t at = 0; at != end; at += read_bytes, a += vector_bytes) {
-      if (at % 64 == 0) {
-        OARLOCK_UNROLLED for (int j = 0; j < dot_columns; ++j) prefetch(b[j] + at, leads[j]);
+      if (lead == 0) {
+        OARLOCK_UNROLLED for (const std::byte* column : ahead) prefetch(column, at);
+      } else if (at % 64 == 0) {
+        OARLOCK_UNROLLED for (const std::byte* column : b) prefetch(column + at, lead);
       }
       add([&](int j) __attribute__((always_inline)) { return Format::read(b[j] + at); });
     }

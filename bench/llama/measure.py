@@ -115,10 +115,10 @@ class Bench:
                 for name in names:
                     runs.setdefault((name, requests), []).append(self.peer(name, requests))
         for work, requests, phase, target in ROWS:
-            names = ["ours", *contenders[requests]]
-            rates = {name: [run.rate(phase) for run in runs[name, requests]] for name in names}
+            both = ["ours", *contenders[requests]]
+            rates = {name: [run.rate(phase) for run in runs[name, requests]] for name in both}
             medians = {name: statistics.median(own) for name, own in rates.items()}
-            peer = max(names[1:], key=medians.__getitem__)
+            peer = max(contenders[requests], key=medians.__getitem__)
             ratios = [a / b for a, b in zip(rates["ours"], rates[peer], strict=True)]
             ratio = statistics.median(ratios)
             print(
