@@ -72,17 +72,23 @@ std::int64_t Dots::least_run() const {
 
 void Dots::multiply(std::int64_t first, std::int64_t count) const {
   const std::int64_t end = std::min(first + count, tiles_), sum_bytes = chosen_.b->word_bytes;
+  // A running sum loses more of each term the longer it gets, so it starts afresh after a span.
+  constexpr std::int64_t span_words = 4096;
+  const std::int64_t span = span_words * chosen_.b->group;
   DotTile tile{};
   tile.a_pitch = a_pitch_;
   tile.b_pitch = apart_ * product_.b.column_step;
-  tile.count = product_.k;
   tile.lead = lead_;
   const auto multiply_into = [&](std::int64_t index, std::byte* out) {
     const std::int64_t column = index * advance_;
-    tile.b = product_.b.at(0, column);
     tile.columns = width_;
     while (column + (tile.columns - 1) * apart_ >= product_.n) --tile.columns;
-    multiply_tile(tile, out);
+    for (std::int64_t inner = 0, word = 0; inner < product_.k; inner += span, word += span_words) {
+      tile.b = product_.b.at(inner, column);
+      tile.count = std::min(span, product_.k - inner);
+      tile.adds = inner != 0;
+      multiply_tile(tile, a_ + word * sum_bytes, out);
+    }
   };
   if (direct_) {
     tile.out_pitch = product_.c.row_step;
@@ -111,10 +117,10 @@ void Dots::multiply(std::int64_t first, std::int64_t count) const {
   }
 }
 
-void Dots::multiply_tile(DotTile& tile, std::byte* out) const {
+void Dots::multiply_tile(DotTile& tile, const std::byte* a, std::byte* out) const {
   const Pass* pass = passes_.data();
   for (std::int64_t row = 0; row < product_.m; row += pass++->rows) {
-    tile.a = a_ + row * a_pitch_;
+    tile.a = a + row * a_pitch_;
     tile.out = out + row * tile.out_pitch;
     tile.corrections = &corrections_[row];
     std::ranges::copy(pass->ahead, tile.ahead);

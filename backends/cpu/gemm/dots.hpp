@@ -21,8 +21,7 @@ class Dots {
   static bool suit(const HostProduct& product) {
     return !product.b.rows_are_contiguous() && product.m <= most_rows;
   }
-  /// The most that k may be. The rows of a then fit in the scratch memory, and no lane of a vector
-  /// sums more than 4,096 terms.
+  /// The most that k may be, so that the rows of a fit in the scratch memory.
   static std::int64_t most_terms(const HostProduct& product);
 
   /// May pack a into `scratch`. All three must outlast it.
@@ -36,7 +35,7 @@ class Dots {
  private:
   static constexpr std::int64_t run_to_finish = 32;
 
-  void multiply_tile(DotTile& tile, std::byte* out) const;
+  void multiply_tile(DotTile& tile, const std::byte* a, std::byte* out) const;
 
   const ChosenKernels& chosen_;
   const HostProduct& product_;

@@ -54,7 +54,8 @@ struct DotTile {
   std::int64_t count, columns;  ///< Elements in a column, and columns.
   std::byte* out;
   std::int64_t out_pitch, out_step;  ///< To the next row, and to the next column.
-  const std::int32_t* corrections;   ///< To add to each row.
+  bool adds;                         ///< To what `out` holds.
+  const std::int32_t* corrections;   ///< To add to each row otherwise.
   /// Unless 0, the kernel asks for the bytes this far after all that it reads of b.
   std::int64_t lead;
   /// Otherwise it asks for a column's worth of bytes from each of these offsets from b.

@@ -182,10 +182,16 @@ class Loops {
 
     std::byte* const out = tile.out;
     const std::int64_t out_pitch = tile.out_pitch, out_step = tile.out_step;
-    const bool side_by_side = out_step == sizeof(Sum) && columns == dot_columns;
+    const bool adds = tile.adds, side_by_side = out_step == sizeof(Sum) && columns == dot_columns;
     OARLOCK_UNROLLED for (int i = 0; i < Rows; ++i) {
       auto sum = sum_each(sums[i]);
-      if (Math::b_offset != 0) sum += static_cast<Sum>(tile.corrections[i]);
+      if (adds) {
+        OARLOCK_UNROLLED for (int j = 0; j < dot_columns; ++j) {
+          if (j < columns) sum[j] += load<Sum>(out + i * out_pitch + j * out_step);
+        }
+      } else if (Math::b_offset != 0) {
+        sum += static_cast<Sum>(tile.corrections[i]);
+      }
       if (side_by_side) {
         store(out + i * out_pitch, sum);
         continue;
