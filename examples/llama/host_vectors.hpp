@@ -36,8 +36,8 @@ struct Line {
     if (std::is_same_v<Stored, float>) return Floats(bits);
     bits = vector % 2 == 0 ? bits << 16 : bits & 0xffff0000;
     if (std::is_same_v<Stored, examples::Bf16>) return Floats(bits);
-    // Infinities and NaNs come out as large numbers.
-    return Floats((bits & 0x80000000) | (bits & 0x7fffffff) >> 3) * 0x1p112F;
+    const auto not_finite = Words((bits & 0x7c000000) == 0x7c000000);  // all ones, which is a NaN
+    return Floats((bits & 0x80000000) | (bits & 0x7fffffff) >> 3 | not_finite) * 0x1p112F;
   }
 };
 

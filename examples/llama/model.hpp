@@ -5,6 +5,7 @@
 namespace llama {
 
 using oarlock::Buffer;
+using oarlock::format_bytes;
 using oarlock::Stream;
 using oarlock::View;
 

@@ -75,8 +75,10 @@ def test_a_sentencepiece_tokenizer_is_refused(refusal, folder):
     assert 'pre_tokenizer is "Metaspace"' in refusal()
 
 
-def test_logits_that_are_no_numbers_fail_the_run(llama, folder):
-    folder.tensors["model.layers.0.mlp.up_proj.weight"][3, 3] = np.nan
+@pytest.mark.parametrize("stored_as", ["F32", "F16", "BF16"])
+def test_logits_that_are_no_numbers_fail_the_run(llama, make_folder, stored_as):
+    folder = make_folder(stored_as=stored_as)
+    folder.tensors["model.layers.0.self_attn.k_proj.weight"][3, 3] = np.nan
     folder.save_tensors()
     assert "not numbers" in llama("--model", folder.path, status=1).stderr
 
