@@ -1,12 +1,13 @@
-#include "tokenizer.hpp"
+#include "common/tokenizer.hpp"
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
 #include <algorithm>
+#include <memory>
 #include <set>
 
-namespace gpt2 {
+namespace examples {
 namespace {
 
 class Pattern {
@@ -43,12 +44,29 @@ class Pattern {
 
 // PCRE2's own \s and \w are not quite Unicode's.
 #define SPACE R"(\t-\r\x{85}\p{Z})"
+// Debian 12's PCRE2 knows Unicode 14. Hugging Face splits words by Unicode 16, and digits by 17.
+#define LETTER                                                                                   \
+  R"(\p{L})"                                                                                     \
+  R"(\x{1c89}-\x{1c8a}\x{a7cb}-\x{a7cd}\x{a7da}-\x{a7dc}\x{105c0}-\x{105f3}\x{10d4a}-\x{10d65})" \
+  R"(\x{10d6f}-\x{10d85}\x{10ec2}-\x{10ec4}\x{1123f}-\x{11240}\x{11380}-\x{11389}\x{1138b})"     \
+  R"(\x{1138e}\x{11390}-\x{113b5}\x{113b7}\x{113d1}\x{113d3}\x{11bc0}-\x{11be0}\x{11f02})"       \
+  R"(\x{11f04}-\x{11f10}\x{11f12}-\x{11f33}\x{1342f}\x{13441}-\x{13446}\x{13460}-\x{143fa})"     \
+  R"(\x{16100}-\x{1611d}\x{16d40}-\x{16d6c}\x{18cff}\x{1b132}\x{1b155}\x{1df25}-\x{1df2a})"      \
+  R"(\x{1e030}-\x{1e06d}\x{1e4d0}-\x{1e4eb}\x{1e5d0}-\x{1e5ed}\x{1e5f0}\x{2b739})"               \
+  R"(\x{2ebf0}-\x{2ee5d}\x{31350}-\x{323af})"
+#define NUMBER                                                                      \
+  R"(\p{N})"                                                                        \
+  R"(\x{10d40}-\x{10d49}\x{116d0}-\x{116e3}\x{11bf0}-\x{11bf9}\x{11f50}-\x{11f59})" \
+  R"(\x{16130}-\x{16139}\x{16d70}-\x{16d79}\x{1ccf0}-\x{1ccf9}\x{1d2c0}-\x{1d2d3})" \
+  R"(\x{1e4f0}-\x{1e4f9}\x{1e5f1}-\x{1e5fa})"
+#define DIGIT NUMBER R"(\x{11de0}-\x{11de9}\x{16ff4}-\x{16ff6})"
 struct Patterns {
   /// The words that GPT-2 encodes one at a time.
-  Pattern word{R"('(?:[stmd]|re|ve|ll)| ?\p{L}+| ?\p{N}+| ?[^)" SPACE R"(\p{L}\p{N}]+|[)" SPACE
-               "]+(?![^" SPACE "])|[" SPACE "]+"};
+  Pattern word{"'(?:[stmd]|re|ve|ll)| ?[" LETTER "]+| ?[" NUMBER "]+| ?[^" SPACE LETTER NUMBER
+               "]+|[" SPACE "]+(?![^" SPACE "])|[" SPACE "]+"};
+  Pattern digit{"[" DIGIT "]"}, digits{"[" DIGIT "]+"}, no_digits{"[^" DIGIT "]+"};
   Pattern spaces{"[" SPACE "]+"};
-  Pattern letter{R"([\p{L}\p{M}\p{Nd}\p{Nl}\p{Pc}\x{200c}\x{200d}\x{24b6}-\x{24e9})"
+  Pattern letter{"[" LETTER R"(\p{M}\p{Nd}\p{Nl}\p{Pc}\x{200c}\x{200d}\x{24b6}-\x{24e9})"
                  R"(\x{1f130}-\x{1f149}\x{1f150}-\x{1f169}\x{1f170}-\x{1f189}])"};
 };
 
@@ -93,8 +111,16 @@ Character first_character(std::string_view text) {
 
 }  // namespace
 
-Tokenizer::Tokenizer(Vocabulary vocabulary, const Config& config)
-    : vocabulary_(std::move(vocabulary)), bytes_(config.vocabulary) {
+TokenBytes::TokenBytes(const std::vector<std::string>& by_id) {
+  for (const std::string& token : by_id) {
+    all_ += token;
+    starts_.push_back(all_.size());
+    longest_ = std::max(longest_, token.size());
+  }
+}
+
+Tokenizer::Tokenizer(Vocabulary vocabulary) : vocabulary_(std::move(vocabulary)) {
+  std::vector<std::string> bytes(vocabulary_.size);
   for (std::size_t rank = 0; rank < vocabulary_.merges.size(); ++rank) {
     ranks_[vocabulary_.merges[rank]] = rank;
   }
@@ -105,16 +131,17 @@ Tokenizer::Tokenizer(Vocabulary vocabulary, const Config& config)
       const std::string letter = token.substr(at, first_character(&token[at]).bytes);
       const auto byte = byte_spelled.find(letter);
       if (byte == byte_spelled.end()) {  // a token that is spelled as it reads
-        bytes_[id] = token;
+        bytes[id] = token;
         break;
       }
-      bytes_[id] += byte->second;
+      bytes[id] += byte->second;
       at += letter.size();
     }
   }
   for (const auto& [text, token] : vocabulary_.added) {
-    if (token.id < config.vocabulary && !vocabulary_.ids.contains(text)) bytes_[token.id] = text;
+    if (token.id < vocabulary_.size && !vocabulary_.ids.contains(text)) bytes[token.id] = text;
   }
+  bytes_ = TokenBytes(bytes);
 }
 
 std::vector<int> Tokenizer::encode(std::string_view text) const {
@@ -139,7 +166,7 @@ std::vector<int> Tokenizer::encode(std::string_view text) const {
 
 // NOLINTNEXTLINE(misc-no-recursion): once, for the second class of tokens
 void Tokenizer::encode_added(std::string_view text, bool normalized, std::vector<int>& ids) const {
-  const auto& [word, spaces, letter] = patterns();
+  const Pattern &spaces = patterns().spaces, &letter = patterns().letter;
   for (std::size_t done = 0, at = 0; at <= text.size();) {
     const AddedToken* token =
         at < text.size() ? added_token_at(text.substr(at), vocabulary_, normalized) : nullptr;
@@ -157,13 +184,24 @@ void Tokenizer::encode_added(std::string_view text, bool normalized, std::vector
     }
     if (done < start) {
       const std::string_view between = text.substr(done, start - done);
-      normalized ? encode_plain(between, ids) : encode_added(between, true, ids);
+      normalized ? encode_digits(between, ids) : encode_added(between, true, ids);
     }
     if (token == nullptr) return;
     const std::size_t end = token->strips_right ? spaces.end_from(text, at) : at;
     // A token of spaces vanishes if the one before it has stripped them.
     if (!token->strips_left || done < end) ids.push_back(token->id);
     done = end;
+  }
+}
+
+void Tokenizer::encode_digits(std::string_view text, std::vector<int>& ids) const {
+  using Digits = Vocabulary::Digits;
+  if (vocabulary_.digits == Digits::stay) return encode_plain(text, ids);
+  const Pattern& number =
+      vocabulary_.digits == Digits::in_runs ? patterns().digits : patterns().digit;
+  for (std::size_t start = 0, end = 0; start < text.size(); start = end) {
+    end = std::max(number.end_from(text, start), patterns().no_digits.end_from(text, start));
+    encode_plain(text.substr(start, end - start), ids);
   }
 }
 
@@ -179,7 +217,16 @@ void Tokenizer::encode_plain(std::string_view text, std::vector<int>& ids) const
 void Tokenizer::encode_word(std::string_view word, std::vector<int>& ids) const {
   std::map<std::size_t, std::string> parts;  // by where they start
   std::string whole;
-  for (const char byte : word) whole += parts.emplace(parts.size(), spell(byte)).first->second;
+  bool after_unknown = false;
+  for (const char byte : word) {
+    const std::string letter = spell(byte);
+    const bool known = vocabulary_.ids.contains(letter);
+    if (known || !(vocabulary_.unknown.empty() || (after_unknown && vocabulary_.fuses_unknown))) {
+      parts.emplace(parts.size(), known ? letter : vocabulary_.unknown);
+    }
+    after_unknown = !known;
+    whole += letter;
+  }
   if (vocabulary_.prefers_whole_words && vocabulary_.ids.contains(whole)) parts = {{0, whole}};
 
   using Part = decltype(parts)::iterator;
@@ -211,9 +258,9 @@ void Tokenizer::encode_word(std::string_view word, std::vector<int>& ids) const 
 
 void Tokenizer::check(const std::vector<int>& ids) const {
   for (const int id : ids) {
-    if (id >= 0 && static_cast<std::size_t>(id) < bytes_.size()) continue;
+    if (id >= 0 && id < vocabulary_.size) continue;
     throw BadInput("the prompt has the added token " + std::to_string(id) +
-                   ", but the model's vocab_size is " + std::to_string(bytes_.size()) +
+                   ", but the model's vocab_size is " + std::to_string(vocabulary_.size) +
                    "; resize the model's embeddings, or leave the token out");
   }
   // Training leaves these in the file. Hugging Face's `tokenizers` applies them and its
@@ -238,4 +285,4 @@ std::string take_text(std::string& bytes, bool last) {
   return text;
 }
 
-}  // namespace gpt2
+}  // namespace examples
