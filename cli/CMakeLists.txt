@@ -19,6 +19,7 @@ add_executable(oarlock_cli
   output.cpp
   parser.cpp
   progress.cpp
+  races_command.cpp
   replay_command.cpp
   replay_origin.cpp
   text.cpp)

@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include <oarlock/device.hpp>
 
@@ -13,7 +14,8 @@ namespace oarlock::cli {
 /// that names the option.
 class Arguments {
  public:
-  explicit Arguments(std::map<std::string, std::string> values) : values_(std::move(values)) {}
+  Arguments(std::map<std::string, std::string> values, std::vector<std::string> rest)
+      : values_(std::move(values)), rest_(std::move(rest)) {}
 
   [[nodiscard]] bool has(const std::string& name) const { return values_.contains(name); }
   [[nodiscard]] std::optional<std::string> text(const std::string& name) const;
@@ -21,9 +23,11 @@ class Arguments {
   [[nodiscard]] std::optional<std::uint64_t> bytes(const std::string& name) const;
   /// The one that --device names, else the default device.
   [[nodiscard]] Device device() const;
+  [[nodiscard]] const std::vector<std::string>& rest() const { return rest_; }
 
  private:
   std::map<std::string, std::string> values_;
+  std::vector<std::string> rest_;
 };
 
 }  // namespace oarlock::cli

@@ -31,5 +31,6 @@ Command check_command();
 Command bench_command();
 Command cpu_command();
 Command replay_command();
+Command races_command();
 
 }  // namespace oarlock::cli

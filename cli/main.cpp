@@ -15,8 +15,8 @@ namespace {
 
 std::vector<Command> all_commands() {
   return {
-      info_command(),  demo_command(), check_command(),
-      bench_command(), cpu_command(),  replay_command(),
+      info_command(), demo_command(),   check_command(), bench_command(),
+      cpu_command(),  replay_command(), races_command(),
   };
 }
 
@@ -51,7 +51,7 @@ ExitStatus run_command_line(int count, const char* const* words) {
   const auto chosen = std::ranges::find(usages, line.command, &Usage::name) - usages.begin();
   const ExitStatus on_error = commands[chosen].fails_only_by_verdict ? exit_bad_input : exit_failed;
   try {
-    const Report report = commands[chosen].run(Arguments(line.values));
+    const Report report = commands[chosen].run(Arguments(line.values, line.rest));
     if (report.silent) return exit_done;
     return print(output, line.json ? report.json.text() + "\n" : printable(report.text),
                  report.failed ? exit_failed : exit_done, on_error);

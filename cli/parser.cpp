@@ -35,9 +35,11 @@ std::string help_for(const Usage& usage) {
     (is_positional(option) ? arguments : options) +=
         help_row(option.name + " " + option.value, option.help);
   }
+  if (!usage.rest.empty()) names += " [" + usage.rest + "]";
   return usage.summary + "\nUsage: oarlock " + usage.name + " [OPTIONS]" + names + "\n" +
          (arguments.empty() ? "" : "\nArguments:\n" + arguments) + "\nOptions:\n" +
-         help_row("-h,--help", help_help) + options + help_row("--json", json_help);
+         help_row("-h,--help", help_help) + options +
+         (usage.rest.empty() ? help_row("--json", json_help) : "");
 }
 
 class Parser {
@@ -50,7 +52,9 @@ class Parser {
     bool wants_help = false, wants_version = false, only_positionals = false;
     while (!left_.empty()) {
       const std::string word = take();
-      if (only_positionals || word == "-" || !word.starts_with('-')) {
+      if (usage_ != nullptr && !usage_->rest.empty() && next_positional() == nullptr) {
+        line_.rest.push_back(word);
+      } else if (only_positionals || word == "-" || !word.starts_with('-')) {
         take_positional(word);
       } else if (word == "--") {
         only_positionals = true;
@@ -68,6 +72,8 @@ class Parser {
     if (wants_help) return {.answer = usage_ != nullptr ? help_for(*usage_) : help_for(commands_)};
     if (usage_ == nullptr) note("name a command");
     if (const Option* missing = next_positional()) note(missing->name + " is required");
+    if (line_.json && usage_ != nullptr && !usage_->rest.empty())
+      note(usage_->name + " prints no JSON");
     if (line_.mistake.empty()) line_.command = usage_->name;
     return line_;
   }

@@ -15,11 +15,14 @@ struct Option {
 struct Usage {
   std::string name, summary;
   std::vector<Option> options;
+  /// What the help calls the words after the last positional, which are then passed on unread.
+  std::string rest{};
 };
 
 struct CommandLine {
   std::string command{};  ///< Empty when there is nothing to run.
   std::map<std::string, std::string> values{};
+  std::vector<std::string> rest{};
   bool json = false;
   std::string answer{};   ///< To --help or --version.
   std::string mistake{};  ///< What is wrong with the line, if anything.

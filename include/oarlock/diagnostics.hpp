@@ -1,11 +1,15 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <optional>
+#include <string>
 #include <string_view>
 
 #include <oarlock/export.h>
 #include <oarlock/log.hpp>
+#include <oarlock/types.hpp>
 
 namespace oarlock {
 
@@ -14,6 +18,27 @@ namespace oarlock {
 /// it on from the start.
 OARLOCK_API void set_race_checking(bool on);
 [[nodiscard]] OARLOCK_API bool race_checking();
+
+/// One of the two accesses of a race.
+struct RacingAccess {
+  std::string operation;
+  std::uint64_t stream = 0;  ///< Its Stream::id; 0 for View::host, and in a recording.
+  bool write = false;
+  SourceLine where{};
+};
+
+struct RaceReport {
+  RacingAccess earlier, now;
+  std::size_t access = 0;            ///< Which of those that the call declared, from 0.
+  std::uint64_t begin = 0, end = 0;  ///< The first bytes that both touch, within the buffer.
+  std::string message;               ///< What the Error would have said.
+};
+
+/// While on, the calling thread's work goes ahead despite a race, and next_race gives one report
+/// for each of its accesses that raced. Once 4,096 are waiting, a race throws as usual.
+OARLOCK_API void collect_races(bool on);
+/// Takes the calling thread's oldest report.
+[[nodiscard]] OARLOCK_API std::optional<RaceReport> next_race();
 
 /// Writes every stream's operations, and every pool's use, to a file that Perfetto opens. `%p` in
 /// the name becomes the process id. A trace that is being written is finished first. Throws

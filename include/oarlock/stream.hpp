@@ -131,6 +131,12 @@ class OARLOCK_API Stream : public detail::Handle<detail::Sink> {
   /// memory that the device can reach.
   void submit(Accesses accesses, Function<void(Task&)> work, std::string_view label = {},
               SourceLine where = SourceLine::here()) const;
+  /// As submit, but returns once the work has ended, and throws the stream's failure. The race
+  /// checker does not count this as a wait, so a framework can compute at once what its users'
+  /// programs must take for asynchronous. On cpu, and on sim without a seed, the caller runs `work`
+  /// unless another thread is using the stream.
+  void run(Accesses accesses, Function<void(Task&)> work, std::string_view label = {},
+           SourceLine where = SourceLine::here()) const;
   /// Each argument is reads(view), writes(view) or a plain value. A bare View or pointer does not
   /// compile. `also` declares memory that the kernel reaches indirectly.
   template <detail::LaunchArgument... Arguments>

@@ -6,6 +6,19 @@ namespace {
 void bind_diagnostics(nb::module_& module) {
   module.def("set_race_checking", set_race_checking, unlocked);
   module.def("race_checking", race_checking);
+  module.def("collect_races", collect_races);
+  module.def("next_race", []() -> nb::object {
+    const std::optional<RaceReport> race = next_race();
+    if (!race) return nb::none();
+    const auto bytes = [](std::string_view text) { return nb::bytes(text.data(), text.size()); };
+    const auto fields = [&](const RacingAccess& side) {
+      return nb::make_tuple(bytes(side.operation), side.stream, side.write,
+                            bytes(side.where.file != nullptr ? side.where.file : ""),
+                            side.where.line);
+    };
+    return nb::make_tuple(fields(race->earlier), fields(race->now), race->access, race->begin,
+                          race->end, bytes(race->message));
+  });
   module.def("start_trace", [](nb::handle file) {
     const std::filesystem::path path = nb::cast<nb::bytes>(file).c_str();
     without_lock([&] { start_trace(path); });

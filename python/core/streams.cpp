@@ -100,17 +100,20 @@ void bind_user_code(nb::module_& module, nb::class_<Stream>& type) {
            })
       .def("threads", [](const TaskHandle& handle) { return handle.task().threads(); });
 
-  type.def("submit",
-           [](const Stream& stream, nb::handle work, nb::handle reads, nb::handle writes,
-              std::string_view label) {
-             const auto declared = std::make_shared<const Declared>(reads, writes);
-             Function<void(Task&)> body = [held = Held(work), declared](Task& task) {
-               run_task(held, declared, task);
-             };
-             without_lock([&, where = caller()] {
-               stream.submit(declared->accesses(), std::move(body), label, where);
-             });
-           })
+  const auto as_task = [](auto method) {
+    return [method](const Stream& stream, nb::handle work, nb::handle reads, nb::handle writes,
+                    std::string_view label) {
+      const auto declared = std::make_shared<const Declared>(reads, writes);
+      Function<void(Task&)> body = [held = Held(work), declared](Task& task) {
+        run_task(held, declared, task);
+      };
+      without_lock([&, where = caller()] {
+        (stream.*method)(declared->accesses(), std::move(body), label, where);
+      });
+    };
+  };
+  type.def("submit", as_task(&Stream::submit))
+      .def("run", as_task(&Stream::run))
       .def("call", [](const Stream& stream, nb::handle callback, nb::handle reads,
                       nb::handle writes, std::string_view label) {
         const auto declared = std::make_shared<const Declared>(reads, writes);

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from . import _core
 from ._callbacks import runnable
@@ -34,6 +34,43 @@ def check_races() -> Iterator[None]:
         yield
     finally:
         set_race_checking(before)
+
+
+class RacingAccess(NamedTuple):
+    """One of the two accesses of a race. `stream` is a `Stream.id`, or 0 for the host."""
+
+    operation: str
+    stream: int
+    write: bool
+    file: str
+    line: int
+
+
+class RaceReport(NamedTuple):
+    """`access` counts those of the call, reads first. `begin` and `end` are within the buffer."""
+
+    earlier: RacingAccess
+    now: RacingAccess
+    access: int
+    begin: int
+    end: int
+    message: str
+
+
+def collect_races(on: bool) -> None:
+    """While on, this thread's work goes ahead despite a race, and `next_race` reports it."""
+    _core.collect_races(bool(on))
+
+
+def next_race() -> RaceReport | None:
+    """Takes this thread's oldest report."""
+    if (fields := _core.next_race()) is None:
+        return None
+    earlier, now = (
+        RacingAccess(name.decode(errors="replace"), stream, write, os.fsdecode(file), line)
+        for name, stream, write, file, line in fields[:2]
+    )
+    return RaceReport(earlier, now, *fields[2:5], fields[5].decode(errors="replace"))
 
 
 def start_trace(file: str | os.PathLike[str]) -> None:

@@ -450,6 +450,21 @@ class Stream(Handle[_core.Stream]):
         runnable(work)
         self._handle.submit(lambda task: work(Task(task)), _listed(reads), _listed(writes), label)
 
+    def run(
+        self,
+        work: Callable[[Task], object],
+        *,
+        reads: Iterable[Declared] = (),
+        writes: Iterable[Declared] = (),
+        label: str = "",
+    ) -> None:
+        """As `submit`, but returns once the work has ended, and raises the stream's failure.
+
+        The race checker does not count this as a wait.
+        """
+        runnable(work)
+        self._handle.run(lambda task: work(Task(task)), _listed(reads), _listed(writes), label)
+
     def call(
         self,
         callback: Callable[[], object],

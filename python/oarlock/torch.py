@@ -1,6 +1,6 @@
-"""PyTorch on oarlock's allocator. Experimental: it has not yet run on a GPU."""
+"""PyTorch on oarlock: as a device of its own, or with oarlock's allocator under CUDA."""
 
-# This file imports nothing of the package, so that the GPU bundle can carry it alone.
+# This file imports the package only inside `register`, so that the GPU bundle can carry it alone.
 from __future__ import annotations
 
 import ctypes
@@ -8,7 +8,7 @@ import importlib
 import os
 from typing import Any
 
-__all__ = ["use_allocator"]
+__all__ = ["register", "use_allocator"]
 
 _HOOKS = os.path.join(os.path.dirname(os.path.abspath(__file__)), "liboarlock_torch_hooks.so")
 _installed: list[object] = []
@@ -96,8 +96,21 @@ def _answer_statistics(core: Any, library: ctypes.CDLL) -> None:
             setattr(core, name, answer)
 
 
+def register() -> None:
+    """Gives PyTorch the device "oarlock", and the module `torch.oarlock`.
+
+    Its devices are those that OARLOCK_DEVICES names, which must be sim or cpu, and otherwise the
+    simulator's. The first call for a release of PyTorch compiles an extension.
+    """
+    from ._torch import registration
+
+    registration.register()
+
+
 def use_allocator() -> None:
     """Makes PyTorch take CUDA memory from each device's default pool, from now on.
+
+    Experimental: it has not yet run on a GPU.
 
     Call it before PyTorch first uses CUDA. `Tensor.record_stream`, `torch.cuda.graph`,
     `torch.cuda.empty_cache` and `torch.cuda.set_per_process_memory_fraction` keep working.

@@ -12,6 +12,28 @@ OarlockStatus oarlock_race_checking(int32_t* on) {
   return guarded([&] { *OARLOCK_NEED(on) = race_checking() ? 1 : 0; });
 }
 
+OarlockStatus oarlock_collect_races(int32_t on) {
+  return guarded([&] { collect_races(on != 0); });
+}
+
+OarlockStatus oarlock_next_race(OarlockRaceReport* report, int32_t* found) {
+  return guarded([&] {
+    int32_t& any = *OARLOCK_NEED(found);
+    check_sized(OARLOCK_NEED(report), first_size<OarlockRaceReport>);
+    std::optional<RaceReport> next = next_race();
+    any = next ? 1 : 0;
+    if (!next) return;
+    static thread_local RaceReport kept;
+    kept = std::move(*next);
+    const RacingAccess &earlier = kept.earlier, &now = kept.now;
+    write(report, OarlockRaceReport{sizeof(OarlockRaceReport), earlier.operation.c_str(),
+                                    now.operation.c_str(), earlier.stream, now.stream,
+                                    earlier.write, now.write, earlier.where.file, now.where.file,
+                                    earlier.where.line, now.where.line, kept.access, kept.begin,
+                                    kept.end, kept.message.c_str()});
+  });
+}
+
 OarlockStatus oarlock_start_trace(const char* path) {
   return guarded([&] { start_trace(OARLOCK_NEED(path)); });
 }

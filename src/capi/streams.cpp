@@ -159,6 +159,17 @@ OarlockStatus oarlock_stream_submit_parts(OarlockStream* stream, const OarlockPa
   });
 }
 
+OarlockStatus oarlock_stream_run(OarlockStream* stream, const OarlockPartAccess* accesses,
+                                 size_t access_count, OarlockTaskFunction work, void* data,
+                                 OarlockRelease release, const char* label) {
+  UserData owned(data, release);
+  return guarded([&] {
+    auto run = task_from(work, owned);
+    OARLOCK_OF(stream).run(AccessList(OARLOCK_SPAN(accesses, access_count)), std::move(run),
+                           or_empty(label), callers_line());
+  });
+}
+
 OarlockStatus oarlock_stream_call(OarlockStream* stream, const OarlockAccess* accesses,
                                   size_t access_count, OarlockCallFunction callback, void* data,
                                   OarlockRelease release, const char* label) {

@@ -4,6 +4,7 @@
 
 #include "base/format.hpp"
 #include "base/text.hpp"
+#include "diagnostics/collected_races.hpp"
 #include "order/memory_map.hpp"
 
 namespace oarlock::detail {
@@ -33,6 +34,7 @@ DeviceOrdering& state_of(Session& session) {
 const std::shared_ptr<order::Actor>& actor_of(Sink& stream) {
   if (stream.actor) return stream.actor;
   auto actor = std::make_shared<order::Actor>(stream.describe());
+  actor->stream = stream.id();
   state_of(stream.session()).actors.emplace(actor->id, actor);
   return stream.actor = std::move(actor);
 }
@@ -119,8 +121,17 @@ std::string describe_access(std::string_view who, bool write, SourceLine where,
       where.file != nullptr ? base::format(" ({}:{})", where.file, where.line) : "");
 }
 
-[[noreturn]] void throw_race(const Claim& claim, std::string_view who, std::string_view remedy,
-                             order::Conflict conflict) {
+/// The access that is being judged.
+struct Latecomer {
+  const Claim& claim;
+  std::size_t index;
+  std::string_view operation;
+  std::uint64_t stream;
+  std::string description;
+};
+
+void report_race(const Latecomer& now, std::string_view remedy, order::Conflict conflict) {
+  const Claim& claim = now.claim;
   const order::Use& other = *conflict.use;
   const Touch touch(claim);
   const CheckedBuffer& buffer = touch.buffer;
@@ -134,15 +145,22 @@ std::string describe_access(std::string_view who, bool write, SourceLine where,
       "{} on {}{}", describe_operation(other.operation, other.graph.get(), other.replayed_at),
       other.place.actor->name,
       other.buffer != buffer.id() ? ", through another buffer over the same memory," : "");
-  base::fail(
-      ErrorCode::race,
+  const std::uint64_t begin = conflict.begin - buffer.begin(), end = conflict.end - buffer.begin();
+  std::string message = base::format(
       "race on {}, in the {} bytes from {} to {}:\n  earlier: {}\n  now:     {}\n"
       "Nothing orders the two. {}",
-      claim.describe(), conflict.end - conflict.begin, conflict.begin - buffer.begin(),
-      conflict.end - buffer.begin(),
+      claim.describe(), end - begin, begin, end,
       describe_access(earlier, other.write, other.where, other.blocks, conflict.begin),
-      describe_access(who, claim.access.write, claim.access.where, touch.blocks, conflict.begin),
+      describe_access(now.description, claim.access.write, claim.access.where, touch.blocks,
+                      conflict.begin),
       remedy);
+  collect_or_throw(
+      {{other.operation, other.place.actor->stream, other.write, other.where},
+       {std::string(now.operation), now.stream, claim.access.write, claim.access.where},
+       now.index,
+       begin,
+       end,
+       std::move(message)});
 }
 
 void refuse_races(const order::Moment& moment, std::string_view operation,
@@ -159,8 +177,10 @@ void refuse_races(const order::Moment& moment, std::string_view operation,
         claim.origin != nullptr
             ? describe_operation(claim.origin->operation, claim.origin->graph.get(), replayed_at)
             : base::quoted(operation);
-    throw_race(
-        claim, base::format("{} on {}", who, moment.actor->name),
+    report_race(
+        {claim, static_cast<std::size_t>(&claim - claims.data()),
+         claim.origin != nullptr ? claim.origin->operation : operation, moment.actor->stream,
+         base::format("{} on {}", who, moment.actor->name)},
         base::format("Before this, make {} wait for {}: Stream::wait(other), or wait for an "
                      "event recorded after {}.",
                      moment.actor->name, other.place.actor->name, base::quoted(other.operation)),
@@ -367,10 +387,11 @@ void RaceChecker::check_host_access(const Claim& claim) {
       touch.history.conflict(moment != nullptr ? *moment : order::Moment{}, touch.bytes,
                              claim.access.write, in_stream ? moment : nullptr);
   if (!conflict) return;
-  throw_race(claim, "View::host",
-             base::format("Before this, synchronize {}, or an event recorded after {}.",
-                          conflict->use->place.actor->name, base::quoted(conflict->use->operation)),
-             *conflict);
+  report_race(
+      {claim, 0, "View::host", 0, "View::host"},
+      base::format("Before this, synchronize {}, or an event recorded after {}.",
+                   conflict->use->place.actor->name, base::quoted(conflict->use->operation)),
+      *conflict);
 }
 
 void RaceChecker::retire(Sink& stream) noexcept {

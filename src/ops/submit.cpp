@@ -1,7 +1,9 @@
-// Stream::submit and Stream::call: user code as stream work.
+// Stream::submit, run and call: user code as stream work.
 #include <oarlock/stream.hpp>
 
 #include "ops/user_command.hpp"
+#include "stream/awaited_work.hpp"
+#include "stream/live_stream.hpp"
 
 namespace oarlock {
 namespace detail {
@@ -71,6 +73,19 @@ class CallCommand final : public LabelledCommand {
   mutable Function<void()> body_;
 };
 
+void claim_for_task(Sink& stream, const Accesses& accesses, std::string_view call, Claims& claims) {
+  claims.need = Claims::Need::parts;
+  for (const Access& access : accesses.items()) {
+    check_reachable(stream, claims.add(access, call), Reach::task);
+  }
+}
+
+Failure wait_unseen(LiveStream& stream) {
+  AwaitedWork work(stream, /*holds_handle=*/true);
+  work.hide();
+  return work.wait({});
+}
+
 }  // namespace
 }  // namespace detail
 
@@ -79,13 +94,33 @@ void Stream::submit(Accesses accesses, Function<void(Task&)> work, std::string_v
   detail::Sink& stream = detail::Sink::of(*this);
   if (!work) base::fail(ErrorCode::invalid_argument, "submit: the work is empty");
   detail::Claims claims(stream);
-  claims.need = detail::Claims::Need::parts;
-  for (const Access& access : accesses.items()) {
-    check_reachable(stream, claims.add(access, "submit"), detail::Reach::task);
-  }
+  detail::claim_for_task(stream, accesses, "submit", claims);
   stream.enqueue(stream.make<detail::TaskCommand>(std::move(work), claims, label, where,
                                                   stream.tasks_on_host()),
                  &claims);
+}
+
+void Stream::run(Accesses accesses, Function<void(Task&)> work, std::string_view label,
+                 SourceLine where) const {
+  detail::LiveStream& stream = detail::LiveStream::of(*this, "Stream::run");
+  if (!work) base::fail(ErrorCode::invalid_argument, "run: the work is empty");
+  if (stream.completed() < stream.enqueued()) {
+    if (const detail::Failure failure = detail::wait_unseen(stream)) failure->raise();
+  }
+  {
+    detail::Claims claims(stream);
+    detail::claim_for_task(stream, accesses, "run", claims);
+    // Shared, since a stream that turns out to be busy has used up the first command.
+    const auto body = std::make_shared<Function<void(Task&)>>(std::move(work));
+    const auto command = [&] {
+      return stream.make<detail::TaskCommand>([body](Task& task) { (*body)(task); }, claims, label,
+                                              where, stream.tasks_on_host());
+    };
+    if (!stream.tasks_on_host() || !stream.run_if_idle(command(), claims, nullptr)) {
+      stream.enqueue(command(), &claims);
+    }
+  }
+  if (const detail::Failure failure = detail::wait_unseen(stream)) failure->raise();
 }
 
 void Stream::call(Accesses accesses, Function<void()> callback, std::string_view label,

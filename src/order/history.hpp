@@ -26,7 +26,7 @@ class History {
   /// was enqueued earlier and is `running` now, later uses that wait for it are fine.
   [[nodiscard]] std::optional<Conflict> conflict(const Moment& moment, const Bytes& bytes,
                                                  bool write, const Moment* running = nullptr) const;
-  /// Adds an access that has no conflict. If this throws, cancel the use.
+  /// Adds an access. If this throws, cancel the use.
   void add(const Bytes& bytes, std::shared_ptr<const Use> use);
   /// Once the operation at `moment` has added all of its accesses: drops what one stands for.
   void supersede(const Moment& moment, const Bytes& bytes, bool write) noexcept;

@@ -56,6 +56,7 @@ struct Actor {
   std::uint64_t steps = 0;
   std::uint64_t awaited = 0;  ///< The host has waited for this many.
   std::size_t uses = 0;       ///< How many of its uses the histories hold.
+  std::uint64_t stream = 0;   ///< The id of its live stream, for reports.
   bool retired = false;
   Knowledge knowledge;
   Moment source;  ///< The latest that it has waited for among those that knew much.

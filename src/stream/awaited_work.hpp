@@ -16,6 +16,8 @@ class AwaitedWork {
   AwaitedWork& operator=(const AwaitedWork&) = delete;
   ~AwaitedWork();
 
+  /// Keeps the race checker from counting the wait.
+  void hide() noexcept { moment_ = nullptr; }
   /// Once. Returns the work's failure, and throws whatever else ends the wait.
   Failure wait(base::Deadline deadline);
 

@@ -1,0 +1,1 @@
+"""The PyTorch device behind `oarlock.torch.register` and `oarlock races`."""

@@ -1,0 +1,5 @@
+"""What the compiled `oarlock races` becomes."""
+
+from .races import main
+
+main()

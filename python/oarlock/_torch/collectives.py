@@ -1,0 +1,169 @@
+"""The collectives of `torch.distributed`, as tasks that run the group's backend for the CPU.
+
+They use streams as NCCL's do. A plain call is work of the current stream. An asynchronous one runs
+on a stream of the group's, which the current stream follows only once the script calls `wait`.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from . import streams
+from .naming import real
+from .registration import NAME
+
+Tensor = Any
+_ours = torch.library.Library(NAME, "FRAGMENT")
+_theirs = torch.library.Library("c10d", "IMPL")
+_tickets = itertools.count()
+_bodies: dict[int, Callable[[list[Tensor]], object]] = {}
+
+
+@functools.cache
+def _task(name: str) -> Any:
+    _ours.define(f"{name}(Tensor[] reads, Tensor(a!)[] writes, int ticket) -> ()")
+
+    def on_cpu(reads: list[Tensor], writes: list[Tensor], ticket: int) -> None:
+        _bodies[ticket]([*reads, *writes])
+
+    _ours.impl(name, on_cpu, "CPU")
+    return getattr(torch.ops.oarlock, name)
+
+
+def _run(
+    name: str,
+    reads: Sequence[Tensor],
+    writes: Sequence[Tensor],
+    body: Callable[[list[Tensor]], object],
+) -> None:
+    """`body` gets CPU tensors over the same bytes, those that it reads first."""
+    _bodies[ticket := next(_tickets)] = body
+    try:
+        with torch._C._AutoDispatchBelowADInplaceOrView():
+            _task(name)(reads, writes, ticket)
+    finally:
+        del _bodies[ticket]
+
+
+@functools.cache
+def _stream_of(group_name: str, device: int) -> streams.Stream:
+    return streams.Stream(device, priority=-1)
+
+
+def _fork(group: Any, tensors: Sequence[Tensor]) -> streams.Stream:
+    device = tensors[0].get_device()
+    stream = _stream_of(group.group_name, device)
+    stream.wait_stream(streams.current_stream(device))
+    for tensor in tensors:
+        tensor.record_stream(stream)
+    return stream
+
+
+def _is_written(name: str, given: dict[str, Any], group: Any, operation: str) -> bool:
+    if operation in ("broadcast_", "reduce_"):
+        return bool(given["root_rank"] == group.rank()) == (operation == "reduce_")
+    return name == "tensors" or name.startswith("output")
+
+
+def _collective(operation: str) -> Callable[..., Any]:
+    op = getattr(torch.ops.c10d, operation).default
+    names = [argument.name for argument in op._schema.arguments]
+
+    def kernel(*arguments: Any) -> Any:
+        given = dict(zip(names, arguments, strict=False))
+        group = dist.ProcessGroup.unbox(given["process_group"])
+        reads: list[Tensor] = []
+        writes: list[Tensor] = []
+        for name, value in given.items():
+            found = [item for item in tree_leaves(value) if isinstance(item, torch.Tensor)]
+            (writes if _is_written(name, given, group, operation) else reads).extend(found)
+        tensors = reads + writes
+
+        def on_cpu(mirrors: list[Tensor]) -> None:
+            mirror_of = dict(zip(map(id, tensors), mirrors, strict=True))
+            result = op(*tree_map_only(torch.Tensor, lambda one: mirror_of[id(one)], arguments))
+            dist.Work.unbox(result[-1] if isinstance(result, tuple) else result).wait()
+
+        device = tensors[0].get_device()
+        future = torch.futures.Future(devices=[torch.device(NAME, device)])
+        beside = given.get("async_op", True)
+        with streams.stream(_fork(group, tensors) if beside else streams.current_stream(device)):
+            _run(operation.strip("_"), reads, writes, on_cpu)
+            future.set_result(writes or reads)  # which records the event that `wait` waits for
+        work = torch._C._distributed_c10d._create_work_from_future(future).boxed()
+        return (arguments[0], work) if len(op._schema.returns) == 2 else work
+
+    return kernel
+
+
+class _Transfer:
+    """The work of a send or a receive, which must not block until the script waits for it."""
+
+    def __init__(self, stream: streams.Stream, finish: Callable[[], None] | None = None) -> None:
+        self._stream, self._finish = stream, finish
+
+    def wait(self, timeout: object = None) -> bool:
+        if self._finish is not None:
+            with streams.stream(self._stream):
+                self._finish()
+            self._finish = None
+        streams.current_stream(self._stream.device_index).wait_stream(self._stream)
+        return True
+
+    def is_completed(self) -> bool:
+        self.wait()
+        self._stream.synchronize()
+        return True
+
+
+def _serve_point_to_point() -> None:
+    send, receive = dist.ProcessGroup.send, dist.ProcessGroup.recv
+
+    def is_ours(tensors: Sequence[Tensor]) -> bool:
+        return bool(real(tensors[0].device).type == NAME)
+
+    def send_ours(group: Any, tensors: list[Tensor], *peer: int) -> Any:
+        if not is_ours(tensors):
+            return send(group, tensors, *peer)
+        copies: list[Tensor] = []
+        with streams.stream(stream := _fork(group, tensors)):
+            _run("send", tensors, [], lambda mirrors: copies.extend(map(torch.clone, mirrors)))
+        return _Transfer(stream, send(group, copies, *peer).wait)
+
+    def receive_ours(group: Any, tensors: list[Tensor], *peer: int) -> Any:
+        if not is_ours(tensors):
+            return receive(group, tensors, *peer)
+        copies = [torch.empty_like(tensor, device="cpu") for tensor in tensors]
+        work = receive(group, copies, *peer)
+        with streams.stream(stream := _fork(group, tensors)):
+            _run("recv", [], tensors, lambda mirrors: None)  # from here on they are in use
+
+        def finish() -> None:
+            work.wait()
+            _run("recv", [], tensors, lambda mirrors: torch._foreach_copy_(mirrors, copies))
+
+        return _Transfer(stream, finish)
+
+    dist.ProcessGroup.send, dist.ProcessGroup.recv = send_ours, receive_ours
+
+
+def install() -> None:
+    if not dist.is_available():
+        return
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # that a kernel is replaced
+        for name in torch._C._dispatch_get_all_op_names():
+            space, _, operation = name.partition("::")
+            if space != "c10d" or "." in operation:
+                continue
+            if "work" in str(getattr(torch.ops.c10d, operation).default._schema).lower():
+                _theirs.impl(operation, _collective(operation), "PrivateUse1", allow_override=True)
+    _serve_point_to_point()

@@ -1,0 +1,157 @@
+"""Makes "cuda" mean our device, for the rest of the process.
+
+The extension redirects PyTorch's factories. Here Python's side is made to agree: tensors say that
+they are on CUDA, to the script and to PyTorch's own Python alike, and `torch.cuda` is our module.
+Nothing uses a torch function mode, which other threads and backward passes would not have.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+
+from .._diagnostics import TraceRange
+from . import data_parallel, distributed, module, naming, native, refusals
+from .naming import index_of, real, shown
+from .patching import replace_in_cuda
+from .registration import NAME
+
+_Base = torch._C.TensorBase
+
+
+def _taking_cuda(function: Callable[..., Any]) -> Callable[..., Any]:
+    """PyTorch copies a tensor unless it is on the very device that is named."""
+
+    @functools.wraps(function)
+    def translated(*arguments: Any, **options: Any) -> Any:
+        if "device" in options:
+            options["device"] = real(options["device"])
+        return function(*map(real, arguments), **options)
+
+    return translated
+
+
+def _rename_tensors() -> None:
+    def cuda(self: Any, device: Any = None, non_blocking: bool = False, **options: Any) -> Any:
+        target = torch.device(NAME, index_of(device))
+        return _Base.to(self, target, non_blocking=non_blocking, **options)
+
+    def type(self: Any, dtype: Any = None, non_blocking: bool = False, **options: Any) -> Any:
+        if dtype is None:
+            return _Base.type(self).replace(f".{NAME}.", ".cuda.")
+        name = dtype if isinstance(dtype, str) else getattr(dtype, "__name__", "")
+        if self.is_cuda and (getattr(dtype, "is_cuda", False) or "torch.cuda." in name):
+            return self.to(getattr(torch, name.rpartition(".")[2]).dtype)
+        return _Base.type(self, dtype, non_blocking, **options)
+
+    tensor = torch.Tensor
+    tensor.device = property(lambda self: shown(_Base.device.__get__(self)))
+    tensor.is_cuda = property(lambda self: self.device.type == "cuda")
+    tensor.to, tensor.cuda, tensor.type = _taking_cuda(_Base.to), cuda, type
+    tensor.pin_memory = lambda self, device=None: _Base.pin_memory(self)
+    tensor.is_pinned = lambda self, device=None: _Base.is_pinned(self)
+    tensor._make_wrapper_subclass = staticmethod(_taking_cuda(_Base._make_wrapper_subclass))
+    torch.nn.parameter.UninitializedTensorMixin._allowed_methods += [tensor.to, tensor.cuda]
+    # A default device goes by the original functions, which this call remembers.
+    importlib.import_module("torch.utils._device")._device_constructors()
+    torch.as_tensor, torch.asarray = _taking_cuda(torch.as_tensor), _taking_cuda(torch.asarray)
+
+    storage = torch._C.StorageBase
+    torch.UntypedStorage.__new__ = staticmethod(_taking_cuda(storage.__new__))
+    torch.UntypedStorage.device = property(lambda self: shown(storage.device.__get__(self)))
+
+
+def _class_taking_cuda(original: Any) -> Any:
+    class AnyInstance(type(original)):  # type: ignore[misc]
+        def __instancecheck__(cls, value: object) -> bool:
+            if cls is not Translated:
+                return bool(super().__instancecheck__(value))
+            return isinstance(value, original)
+
+    class Translated(original, metaclass=AnyInstance):
+        __new__ = _taking_cuda(original.__new__)
+        __module__, __qualname__ = "torch", original.__name__
+
+        @property
+        def device(self) -> Any:
+            return shown(super().device)
+
+    Translated.__name__ = original.__name__
+    return Translated
+
+
+def _mirror_autocast() -> None:
+    """PyTorch keeps autocast's state for each type of device, and reads ours."""
+
+    def for_both(setter: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(setter)
+        def set_both(*arguments: Any) -> None:
+            setter(*arguments)
+            if len(arguments) == 1 or arguments[0] == "cuda":
+                setter(NAME, arguments[-1])
+
+        return set_both
+
+    torch.set_autocast_enabled = for_both(torch.set_autocast_enabled)
+    torch.set_autocast_dtype = for_both(torch.set_autocast_dtype)
+
+
+def _trace_nvtx() -> None:
+    local = threading.local()
+
+    def range_start(message: str) -> TraceRange:
+        return TraceRange(str(message)).__enter__()
+
+    def range_push(message: str) -> int:
+        ranges = vars(local).setdefault("ranges", [])
+        ranges.append(range_start(message))
+        return len(ranges) - 1
+
+    def range_pop() -> int:
+        if not (ranges := vars(local).get("ranges")):
+            return -1
+        ranges.pop().__exit__()
+        return len(ranges)
+
+    nvtx = torch.cuda.nvtx
+    nvtx.range_push, nvtx.range_pop, nvtx.range_start = range_push, range_pop, range_start
+    nvtx.range_end = lambda started: started.__exit__()
+    nvtx.mark = lambda message: nvtx.range_end(range_start(message))
+
+    @contextlib.contextmanager
+    def profile() -> Iterator[None]:
+        yield
+
+    # These only tell NVIDIA's profiler, if one is attached, when to look.
+    torch.cuda.profiler.start = torch.cuda.profiler.stop = lambda: None
+    torch.cuda.profiler.profile = profile
+
+
+def install() -> None:
+    native.call("stand_in_for_cuda")
+    naming.shown_type = "cuda"
+    refusals.install()
+    replace_in_cuda({name: getattr(module, name) for name in module.__all__})
+    torch.cuda._exchange_device = torch._C._accelerator_exchangeDevice
+    torch.cuda._maybe_exchange_device = torch._C._accelerator_maybeExchangeDevice
+    torch._C._cuda_getDevice, torch._C._cuda_setDevice = module.current_device, module.set_device
+    torch._C._cuda_getDeviceCount = module.device_count
+    torch._C._cuda_clearCublasWorkspaces = lambda: None
+    torch._C._accelerator_getAccelerator = lambda: torch.device("cuda")
+    torch._C._accelerator_getStream = module.current_stream
+    torch.backends.cuda.is_built = lambda: True
+    torch.backends.cudnn.is_acceptable = lambda tensor: False
+    torch.Generator, torch.Event, torch.Stream = map(
+        _class_taking_cuda, (torch.Generator, torch.Event, torch.Stream)
+    )
+    _rename_tensors()
+    _mirror_autocast()
+    _trace_nvtx()
+    data_parallel.install()
+    distributed.install()

@@ -1,0 +1,100 @@
+// Exactly which bytes a strided array touches.
+#pragma once
+
+#include <algorithm>
+#include <limits>
+#include <numeric>
+
+#include <c10/util/ArrayRef.h>
+#include <c10/util/SmallVector.h>
+
+#include <oarlock/parts.hpp>
+
+namespace oarlock::pytorch {
+
+class Footprint {
+ public:
+  /// Strides are in units of `stride_bytes`, and none is negative.
+  Footprint(c10::IntArrayRef sizes, c10::IntArrayRef strides, std::size_t element_bytes,
+            std::size_t stride_bytes)
+      : run_(element_bytes) {
+    c10::SmallVector<Level, 6> all;
+    for (std::size_t axis = 0; axis < sizes.size(); ++axis) {
+      if (sizes[axis] == 0) run_ = 0;
+      if (sizes[axis] > 1 && strides[axis] > 0) {
+        all.push_back({static_cast<std::size_t>(sizes[axis]), strides[axis] * stride_bytes});
+      }
+    }
+    if (run_ == 0) return;
+    std::sort(all.begin(), all.end(), [](Level a, Level b) { return a.pitch < b.pitch; });
+    for (const Level& level : all) add(level);
+  }
+
+  /// From its first byte to its last.
+  [[nodiscard]] std::size_t extent() const {
+    std::size_t bytes = run_;
+    for (const Level& level : levels_) bytes += (level.count - 1) * level.pitch;
+    return bytes;
+  }
+  [[nodiscard]] std::size_t run_bytes() const { return run_; }
+
+  /// Calls visit(offset) for each run, until that returns false.
+  template <class Visit>
+  void for_each_run(Visit visit) const {
+    if (run_ != 0) walk(levels_.size(), 0, visit);
+  }
+
+  [[nodiscard]] Part part() const {
+    if (levels_.empty()) return {};
+    if (levels_.size() == 1) return Strided{levels_[0].count, run_, levels_[0].pitch};
+    std::size_t pitch = 0;
+    for (const Level& level : levels_) pitch = std::gcd(pitch, level.pitch);
+    if (pitch < run_) pitch = std::gcd(pitch, run_);  // a run is then several blocks
+    const std::size_t bytes = std::min(run_, pitch);
+    TORCH_CHECK(extent() / pitch < std::numeric_limits<std::int32_t>::max(),
+                "oarlock cannot declare a view that is scattered over ", extent(),
+                " bytes in steps of ", pitch, "; use smaller views");
+    std::vector<std::int32_t> indices;
+    for_each_run([&](std::size_t offset) {
+      for (std::size_t at = offset; at < offset + run_; at += bytes) {
+        indices.push_back(static_cast<std::int32_t>(at / pitch));
+      }
+      return true;
+    });
+    return Blocks(bytes, indices, pitch);
+  }
+
+ private:
+  struct Level {
+    std::size_t count, pitch;
+  };
+
+  // An axis that leaves no gap, or that overlaps as unfold's does, only lengthens the one inside
+  // it.
+  void add(Level outer) {
+    if (levels_.empty() && outer.pitch <= run_) {
+      run_ += (outer.count - 1) * outer.pitch;
+    } else if (Level* inner = levels_.empty() ? nullptr : &levels_.back();
+               inner != nullptr && outer.pitch % inner->pitch == 0 &&
+               outer.pitch / inner->pitch <= inner->count) {
+      inner->count += (outer.count - 1) * (outer.pitch / inner->pitch);
+    } else {
+      levels_.push_back(outer);
+    }
+  }
+
+  template <class Visit>
+  bool walk(std::size_t depth, std::size_t offset, Visit& visit) const {
+    if (depth == 0) return visit(offset);
+    const Level& level = levels_[depth - 1];
+    for (std::size_t index = 0; index < level.count; ++index) {
+      if (!walk(depth - 1, offset + index * level.pitch, visit)) return false;
+    }
+    return true;
+  }
+
+  std::size_t run_;
+  c10::SmallVector<Level, 4> levels_;  // innermost first
+};
+
+}  // namespace oarlock::pytorch
