@@ -8,6 +8,7 @@ Nothing uses a torch function mode, which other threads and backward passes woul
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import functools
 import importlib
 import threading
@@ -17,9 +18,9 @@ from typing import Any
 import torch
 
 from .._diagnostics import TraceRange
-from . import data_parallel, distributed, module, naming, native, refusals
+from . import data_parallel, distributed, module, naming, native, refusals, tensor_types
 from .naming import index_of, real, shown
-from .patching import replace_in_cuda
+from .patching import distinct, replace_in_cuda
 from .registration import NAME
 
 _Base = torch._C.TensorBase
@@ -42,18 +43,10 @@ def _rename_tensors() -> None:
         target = torch.device(NAME, index_of(device))
         return _Base.to(self, target, non_blocking=non_blocking, **options)
 
-    def type(self: Any, dtype: Any = None, non_blocking: bool = False, **options: Any) -> Any:
-        if dtype is None:
-            return _Base.type(self).replace(f".{NAME}.", ".cuda.")
-        name = dtype if isinstance(dtype, str) else getattr(dtype, "__name__", "")
-        if self.is_cuda and (getattr(dtype, "is_cuda", False) or "torch.cuda." in name):
-            return self.to(getattr(torch, name.rpartition(".")[2]).dtype)
-        return _Base.type(self, dtype, non_blocking, **options)
-
     tensor = torch.Tensor
     tensor.device = property(lambda self: shown(_Base.device.__get__(self)))
     tensor.is_cuda = property(lambda self: self.device.type == "cuda")
-    tensor.to, tensor.cuda, tensor.type = _taking_cuda(_Base.to), cuda, type
+    tensor.to, tensor.cuda = _taking_cuda(_Base.to), cuda
     tensor.pin_memory = lambda self, device=None: _Base.pin_memory(self)
     tensor.is_pinned = lambda self, device=None: _Base.is_pinned(self)
     tensor._make_wrapper_subclass = staticmethod(_taking_cuda(_Base._make_wrapper_subclass))
@@ -75,8 +68,12 @@ def _class_taking_cuda(original: Any) -> Any:
             return isinstance(value, original)
 
     class Translated(original, metaclass=AnyInstance):
-        __new__ = _taking_cuda(original.__new__)
         __module__, __qualname__ = "torch", original.__name__
+
+        def __new__(cls, *arguments: Any, **options: Any) -> Any:
+            # An Event times only against one of the very class.
+            exact = cls is Translated and original is torch._C.Event
+            return _taking_cuda(original.__new__)(original if exact else cls, *arguments, **options)
 
         @property
         def device(self) -> Any:
@@ -129,22 +126,31 @@ def _trace_nvtx() -> None:
         yield
 
     # These only tell NVIDIA's profiler, if one is attached, when to look.
-    torch.cuda.profiler.start = torch.cuda.profiler.stop = lambda: None
+    torch.cuda.profiler.start, torch.cuda.profiler.stop = (lambda: None), (lambda: None)
     torch.cuda.profiler.profile = profile
 
 
 def install() -> None:
-    native.call("stand_in_for_cuda")
+    def revise_device(made: Any, arguments: tuple[Any, ...]) -> Any:
+        return made if arguments and isinstance(arguments[0], str | torch.device) else shown(made)
+
+    native.call("stand_in_for_cuda", *map(ctypes.py_object, (torch.device, revise_device)))
     naming.shown_type = "cuda"
     refusals.install()
     replace_in_cuda({name: getattr(module, name) for name in module.__all__})
-    torch.cuda._exchange_device = torch._C._accelerator_exchangeDevice
-    torch.cuda._maybe_exchange_device = torch._C._accelerator_maybeExchangeDevice
-    torch._C._cuda_getDevice, torch._C._cuda_setDevice = module.current_device, module.set_device
-    torch._C._cuda_getDeviceCount = module.device_count
-    torch._C._cuda_clearCublasWorkspaces = lambda: None
-    torch._C._accelerator_getAccelerator = lambda: torch.device("cuda")
-    torch._C._accelerator_getStream = module.current_stream
+    core = torch._C
+    replace_in_cuda(
+        dict.fromkeys(
+            ("_exchange_device", "_maybe_exchange_device"), core._accelerator_exchangeDevice
+        )
+    )
+    core._cuda_getDevice = distinct(module.current_device)
+    core._cuda_setDevice = distinct(module.set_device)
+    core._cuda_getDeviceCount = distinct(module.device_count)
+    core._cuda_clearCublasWorkspaces = lambda: None
+    core._get_accelerator = lambda check=False: torch.device("cuda")
+    core._accelerator_getAccelerator = lambda: torch.device("cuda")
+    core._accelerator_getStream = distinct(module.current_stream)
     torch.backends.cuda.is_built = lambda: True
     torch.backends.cudnn.is_acceptable = lambda tensor: False
     torch.Generator, torch.Event, torch.Stream = map(
@@ -153,5 +159,6 @@ def install() -> None:
     _rename_tensors()
     _mirror_autocast()
     _trace_nvtx()
+    tensor_types.install()
     data_parallel.install()
     distributed.install()

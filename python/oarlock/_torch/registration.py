@@ -78,6 +78,7 @@ def register() -> None:
 
         torch._register_device_module(NAME, module)
         torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
+        torch.empty(0, device=NAME)  # until it has seen this, PyTorch skips synchronize
         torch.backends.mha.set_fastpath_enabled(False)  # it makes nested tensors
         kernels.install()
         pinned.install()

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import ctypes
 from typing import Any
 
 import torch
 
 from .._errors import UnsupportedError
+from . import native
 from .naming import index_of, shown
 from .registration import NAME
 
@@ -53,6 +55,8 @@ class Stream(torch._C.Stream):
 class Event(torch._C.Event):
     """A point on a stream."""
 
+    _is_timed: bool
+
     def __new__(
         cls,
         enable_timing: bool = False,
@@ -63,6 +67,7 @@ class Event(torch._C.Event):
         if interprocess:
             raise UnsupportedError("oarlock's PyTorch device shares no events between processes")
         event: Event = super().__new__(cls, NAME, enable_timing=bool(enable_timing))
+        event._is_timed = enable_timing
         return event
 
     @property
@@ -76,8 +81,15 @@ class Event(torch._C.Event):
         super().wait(current_stream() if stream is None else stream)
 
     def elapsed_time(self, end_event: Any) -> float:
-        self.query()  # the first answer may be false, and scripts wait only for the end
-        return float(super().elapsed_time(end_event))
+        if not (self._is_timed and getattr(end_event, "_is_timed", True)):
+            raise ValueError("Both events must be created with argument 'enable_timing=True'.")
+        if not (self.event_id and end_event.event_id):
+            raise ValueError("Both events must be recorded before calculating elapsed time.")
+        if not end_event.query():
+            raise RuntimeError("Both events must be completed before calculating elapsed time.")
+        marks = ctypes.c_void_p(self.event_id), ctypes.c_void_p(end_event.event_id)
+        native.call("elapsed_time", *marks, ctypes.byref(milliseconds := ctypes.c_double()))
+        return milliseconds.value
 
 
 def current_stream(device: Any = None) -> Stream:

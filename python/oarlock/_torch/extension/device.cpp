@@ -7,6 +7,7 @@
 
 #include "allocators.hpp"
 #include "copy.hpp"
+#include "device_constructor.hpp"
 #include "fallback.hpp"
 #include "guard.hpp"
 #include "install.hpp"
@@ -72,6 +73,9 @@ void install_operators() {
   aten.impl("set_.source_Storage_storage_offset", set_storage);
   aten.impl("_copy_from", copy_from);
   aten.impl("record_stream", record_stream);
+  aten.impl("_has_compatible_shallow_copy_type", can_swap_data);
+  library("aten", DispatchKey::AutogradPrivateUse1)
+      .impl("_has_compatible_shallow_copy_type", can_swap_data);
   // These have kernels for every device, which fail or which round otherwise than the CPU's.
   for (const char* name : {"convolution", "convolution_backward", "_convolution",
                            "native_layer_norm", "native_group_norm", "addr", "addr.out"}) {
@@ -193,7 +197,17 @@ const char* oarlock_torch_install(const char* const* devices, const char* const*
   });
 }
 
-const char* oarlock_torch_stand_in_for_cuda() { return guarded(stand_in_for_cuda); }
+const char* oarlock_torch_stand_in_for_cuda(void* device_class, void* revise_device) {
+  return guarded([&] {
+    stand_in_for_cuda();
+    revise_constructor(device_class, revise_device);
+  });
+}
+
+/// PyTorch's own takes no subclass of its Event.
+const char* oarlock_torch_elapsed_time(void* start, void* end, double* milliseconds) {
+  return guarded([&] { *milliseconds = Guard(device_type).elapsedTime(start, end, -1); });
+}
 
 const char* oarlock_torch_print_races(const char* main_file, const char* tally_file, int is_first) {
   return guarded([&] {

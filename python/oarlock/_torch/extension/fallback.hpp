@@ -36,6 +36,7 @@ class OperatorCall {
 
   torch::jit::Stack run() {
     declare_arguments();
+    if (rule_.waits_first(schema_, given())) queue_.synchronize();
     torch::jit::Stack values;
     computing_.run([&] {
       std::size_t next = 0;
@@ -44,7 +45,7 @@ class OperatorCall {
       }
       op_.callBoxed(&values);
     });
-    if (rule_.waits(schema_, given())) queue_.synchronize();
+    if (rule_.waits_for_kernel) queue_.synchronize();
     for (const Written& written : written_) follow_resize(written);
     for (std::size_t index = 0; index < values.size(); ++index) {
       const bool is_argument = schema_.returns()[index].alias_info() != nullptr;
@@ -67,7 +68,7 @@ class OperatorCall {
     at::Tensor source;
   };
 
-  [[nodiscard]] Values given() const { return {arguments_.data(), arguments_.size()}; }
+  [[nodiscard]] Values given() const { return arguments_; }
 
   [[nodiscard]] c10::DeviceIndex common_device() const {
     std::optional<c10::Device> common, stray;

@@ -32,8 +32,12 @@ class DeviceGenerator final : public c10::GeneratorImpl {
   void set_current_seed(std::uint64_t seed) override { on_cpu.set_current_seed(seed); }
   std::uint64_t current_seed() const override { return on_cpu.current_seed(); }
   std::uint64_t seed() override { return on_cpu.seed(); }
-  void set_offset(std::uint64_t offset) override { on_cpu.set_offset(offset); }
-  std::uint64_t get_offset() const override { return on_cpu.get_offset(); }
+  // Pickling asks for these two. The state says it all.
+  void set_offset(std::uint64_t offset) override {
+    TORCH_CHECK(offset == 0,
+                "oarlock's generators are the CPU's, and have no offset; use set_state");
+  }
+  std::uint64_t get_offset() const override { return 0; }
   void set_state(const c10::TensorImpl& state) override {
     on_cpu.unsafeGetGeneratorImpl()->set_state(state);
   }

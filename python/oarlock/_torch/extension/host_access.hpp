@@ -69,7 +69,8 @@ inline std::unique_ptr<at::ObserverContext> observe_operator(const at::RecordFun
   const Rule& rule = Rule::of(*found);
   if (!rule.touches_on_cpu(*found) || (names_device && rule.name == "copy_")) return nullptr;
   for (std::size_t index = 0; index < call.inputs().size(); ++index) {
-    const bool write = Rule::writes(found->schema(), index, call.inputs());
+    const bool write =
+        Rule::writes(found->schema(), index, Values(call.inputs().data(), call.inputs().size()));
     for_each_tensor(call.inputs()[index], [&](const at::Tensor& tensor) {
       // Beside tensors on a device, only a scalar is read by the host. An index is copied there.
       if (!names_device || tensor.dim() == 0) touch_on_host(tensor, write, rule.name);

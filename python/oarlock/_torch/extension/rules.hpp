@@ -7,7 +7,7 @@
 
 namespace oarlock::pytorch {
 
-using Values = c10::ArrayRef<const c10::IValue>;
+using Values = std::span<const c10::IValue>;
 
 template <class Visit>
 void for_each_tensor(const c10::IValue& value, const Visit& visit) {
@@ -32,12 +32,12 @@ class Rule {
                  ? qualified.substr(qualified.find(':') + 2)
                  : qualified),
         takes_cpu_tensors(is({"index", "_index_put_impl_", "_ctc_loss", "_ctc_loss_backward"})),
-        only_describes_(is({"set_", "is_set_to", "resize_", "empty", "empty_strided"})),
-        always_waits_(
+        waits_for_kernel(
             is({"_local_scalar_dense", "equal", "nonzero", "masked_select", "bincount", "_unique",
                 "_unique2", "unique_dim", "unique_consecutive", "unique_dim_consecutive",
                 "_ctc_loss", "_ctc_loss_backward", "_linalg_eigh", "_linalg_svd", "_linalg_eigvals",
-                "linalg_eig", "linalg_eigvals", "linalg_matrix_exp"})) {}
+                "linalg_eig", "linalg_eigvals", "linalg_matrix_exp"})),
+        only_describes_(is({"set_", "is_set_to", "resize_", "empty", "empty_strided"})) {}
 
   /// Views and the like, whose CPU kernels work on any device.
   [[nodiscard]] bool touches_no_data(const c10::FunctionSchema& schema) const {
@@ -67,9 +67,8 @@ class Rule {
     return argument.alias_info() != nullptr && argument.alias_info()->isWrite();
   }
 
-  /// Whether under CUDA the host waits for the current stream, mostly to learn a size or a value.
-  [[nodiscard]] bool waits(const c10::FunctionSchema& schema, Values values) const {
-    if (always_waits_) return true;
+  /// Whether under CUDA the host waits for the current stream before the kernel is launched.
+  [[nodiscard]] bool waits_first(const c10::FunctionSchema& schema, Values values) const {
     if (name == "repeat_interleave") return find(schema, values, "output_size")->isNone();
     if (name == "histc") {
       return find(schema, values, "min")->toScalar().toDouble() ==
@@ -84,6 +83,7 @@ class Rule {
 
   const std::string name;
   const bool takes_cpu_tensors;  ///< Other operators take only scalars from the CPU.
+  const bool waits_for_kernel;   ///< Under CUDA the host does, to learn a size or a value.
 
  private:
   [[nodiscard]] bool is(std::initializer_list<std::string_view> names) const {
@@ -111,7 +111,7 @@ class Rule {
     return from_cpu > 0 || (masks > 0 && !fills);
   }
 
-  const bool only_describes_, always_waits_;
+  const bool only_describes_;
 };
 
 }  // namespace oarlock::pytorch

@@ -107,6 +107,15 @@ inline at::Tensor& set_empty(at::Tensor& tensor) {
   return set_storage(tensor, none.storage(), 0, {0}, {});
 }
 
+/// Otherwise Module.to would make new parameters, which unties weights and strands optimizers.
+inline bool can_swap_data(const at::Tensor& tensor, const at::Tensor& from) {
+  const auto is_plain = [](const at::Tensor& one) {
+    return (one.is_cpu() || on_device(one)) && one.key_set().has(c10::DispatchKey::Dense);
+  };
+  return (is_plain(tensor) && is_plain(from)) ||
+         tensor.unsafeGetTensorImpl()->has_compatible_shallow_copy_type(from.key_set());
+}
+
 inline void record_stream(at::Tensor& tensor, c10::Stream stream) {
   blocks.record_stream(tensor.storage().data(), stream);
 }
