@@ -28,6 +28,34 @@ TEST_F(CApi, DeclaresPartsThatTheCheckerTellsApart) {
   ASSERT_OK(oarlock_set_race_checking(0));
 }
 
+TEST_F(CApi, RunsWorkAtOnceAndCollectsItsRaces) {
+  ASSERT_OK(oarlock_set_race_checking(1));
+  ASSERT_OK(oarlock_collect_races(1));
+  CStream other;
+  ASSERT_OK(oarlock_stream_create(device, nullptr, other.out()));
+  const OarlockPartAccess access{OARLOCK_WRITES(view), nullptr, nullptr};
+  const OarlockTaskFunction count = [](OarlockTask*, void* runs) -> OarlockStatus {
+    ++*static_cast<int*>(runs);
+    return OARLOCK_OK;
+  };
+  int runs = 0;
+  EXPECT_EQ(oarlock_stream_run(stream, &access, 1, count, &runs, nullptr, "first"), OARLOCK_OK);
+  EXPECT_EQ(oarlock_stream_run(other, &access, 1, count, &runs, nullptr, "second"), OARLOCK_OK);
+  EXPECT_EQ(runs, 2);
+  ASSERT_OK(oarlock_collect_races(0));
+  ASSERT_OK(oarlock_set_race_checking(0));
+
+  auto report = tagged<OarlockRaceReport>();
+  int32_t found = 0;
+  ASSERT_OK(oarlock_next_race(&report, &found));
+  ASSERT_EQ(found, 1);
+  EXPECT_STREQ(report.earlier_operation, "first");
+  EXPECT_STREQ(report.operation, "second");
+  EXPECT_EQ(report.end, sizeof(Floats));
+  ASSERT_OK(oarlock_next_race(&report, &found));
+  EXPECT_EQ(found, 0);
+}
+
 TEST_F(CApi, CopiesPiecesFromMemoryThatItPinned) {
   Floats values{1, 2, 3, 4};
   auto options = tagged<OarlockAdoptOptions>();

@@ -38,6 +38,15 @@ TEST(Usage, AMistakeIsNamedAndExitsWithTwo) {
   }
 }
 
+TEST(Usage, RacesLeavesTheScriptItsArgumentsAndNeedsPython) {
+  EXPECT_THAT(run_oarlock({"--help"}).out, HasSubstr("races"));
+  EXPECT_THAT(run_oarlock({"races", "--help"}).out, HasSubstr("SCRIPT [ARGUMENTS]"));
+  expect_bad_input({"races"}, "SCRIPT");
+  expect_bad_input({"races", "train.py", "--help"}, "pip package");
+  EXPECT_EQ(run_oarlock({"races", "train.py", "--json", "-x"}, {"_OARLOCK_PYTHON=/bin/echo"}).out,
+            "-m oarlock._torch train.py --json -x\n");
+}
+
 TEST(Usage, EveryCommandRefusesABadDevice) {
   for (const char* command : {"demo", "check", "bench"}) {
     expect_bad_input({command, "--device", "cpu:x"}, "cpu:x");

@@ -21,6 +21,4 @@ list(APPEND environment OARLOCK_CUBLAS_LIBRARY=${OARLOCK_FAKES_DIR}/cuda/libcubl
 set_tests_properties(python_cuda PROPERTIES TIMEOUT 300
   ENVIRONMENT "${environment};CATCHING=$<TARGET_FILE:python_catching>")
 
-add_test(NAME python_pytorch COMMAND ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/cuda/real_pytorch.py)
-set_tests_properties(python_pytorch PROPERTIES TIMEOUT 300 SKIP_RETURN_CODE 5
-  ENVIRONMENT "${environment};LD_PRELOAD=$<TARGET_FILE:python_cuda_runtime>")
+# cuda/real_pytorch.py needs PyTorch, so scripts/frameworks/torch.bash runs it.

@@ -93,11 +93,12 @@ def _collective(operation: str) -> Callable[..., Any]:
             dist.Work.unbox(result[-1] if isinstance(result, tuple) else result).wait()
 
         device = tensors[0].get_device()
-        future = torch.futures.Future(devices=[torch.device(NAME, device)])
         beside = given.get("async_op", True)
+        # With a device, it records an event for `wait`, which also records the waiter's stream.
+        future = torch.futures.Future(devices=[torch.device(NAME, device)] if beside else None)
         with streams.stream(_fork(group, tensors) if beside else streams.current_stream(device)):
             _run(operation.strip("_"), reads, writes, on_cpu)
-            future.set_result(writes or reads)  # which records the event that `wait` waits for
+            future.set_result(writes or reads)
         work = torch._C._distributed_c10d._create_work_from_future(future).boxed()
         return (arguments[0], work) if len(op._schema.returns) == 2 else work
 

@@ -1,12 +1,10 @@
 """A CUDA build of PyTorch on our allocator and the fake driver, with cuda_runtime.c preloaded."""
 
 import pytest
+import torch
 
 import oarlock
 
-torch = pytest.importorskip("torch")
-if not torch.backends.cuda.is_built():
-    pytest.skip("this PyTorch has no CUDA", allow_module_level=True)
 oarlock.torch.use_allocator()
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # of the fake's compute capability

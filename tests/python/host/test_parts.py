@@ -26,6 +26,19 @@ def test_the_checker_tells_parts_apart(stream, indices):
     other.synchronize()
 
 
+def test_run_orders_nothing_and_its_races_can_be_collected(stream):
+    other, data, ran = oarlock.Stream(stream.device), stream.allocate(64), []
+    with oarlock.check_races():
+        stream.run(lambda task: ran.append(1), writes=[data], label="produce")
+        oarlock.collect_races(True)
+        other.run(lambda task: ran.append(2), reads=[(data, Strided(1, 16))])
+        oarlock.collect_races(False)
+    race = oarlock.next_race()
+    assert ran == [1, 2] and oarlock.next_race() is None
+    assert race.earlier[:4] == ("produce", stream.id, True, __file__)
+    assert (race.now.stream, race.now.line - race.earlier.line, race.end) == (other.id, 2, 16)
+
+
 def test_bad_parts_are_clear_errors(cpu):
     cache = cpu.allocate(64)
     for index in (4, -1):

@@ -13,7 +13,9 @@ inline void free_block(void* address) { blocks.remove(address); }
 
 inline Buffer allocate_or_raise(c10::function_ref<Buffer()> allocate) {
   try {
-    return allocate();
+    Buffer buffer;
+    without_python_lock([&] { buffer = allocate(); });
+    return buffer;
   } catch (const Error& error) {
     TORCH_CHECK_WITH(OutOfMemoryError, error.code() != ErrorCode::out_of_memory,
                      setup.type_name == "cuda" ? "CUDA" : "oarlock", " out of memory. ",
@@ -53,7 +55,7 @@ class DeviceAllocator final : public c10::DeviceAllocator {
 
   bool initialized() override { return true; }
   void emptyCache(c10::MempoolId_t /*pool*/) override {
-    for (const Device& device : setup.devices) device.pool().trim();
+    for (const Device& device : setup.devices) without_python_lock([&] { device.pool().trim(); });
     const Lock lock(state_mutex);
     reuse_model.empty();
   }

@@ -6,6 +6,7 @@
 #include <ATen/detail/PrivateUse1HooksInterface.h>
 
 #include "allocators.hpp"
+#include "attention.hpp"
 #include "copy.hpp"
 #include "device_constructor.hpp"
 #include "fallback.hpp"
@@ -99,6 +100,7 @@ void install_device() {
   at::RegisterPrivateUse1HooksInterface(new Hooks);
   at::globalContext().lazyInitDevice(device_type);
   install_operators();
+  install_attention();
   install_autocast();
   // An operator is the one way to give Python a generator without PyTorch's Python headers.
   auto* ours =

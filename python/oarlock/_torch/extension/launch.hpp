@@ -75,7 +75,7 @@ class Launch {
     };
     const Collecting collecting;
     try {
-      queue_.stream.run(accesses_, work, operation_, where_);
+      without_python_lock([&] { queue_.stream.run(accesses_, work, operation_, where_); });
     } catch (...) {
       const Lock lock(progress->mutex);
       progress->abandoned = true;

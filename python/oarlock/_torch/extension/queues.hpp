@@ -97,7 +97,7 @@ struct Mark {
 
   void synchronize() const {
     const Mark now = copy();
-    now.event.synchronize();
+    without_python_lock([&] { now.event.synchronize(); });
     const Lock lock(state_mutex);
     host_clock.join(now.clock);
   }
@@ -143,7 +143,7 @@ struct Queue {
   }
   void synchronize() const {
     const Clock awaited = now();
-    stream.synchronize();
+    without_python_lock([&] { stream.synchronize(); });
     const Lock lock(state_mutex);
     host_clock.join(awaited);
   }
@@ -213,7 +213,7 @@ class Queues {
         if (queue.device == device) awaited.join(queue.clock);
       }
     }
-    setup.devices[device].synchronize();
+    without_python_lock([&] { setup.devices[device].synchronize(); });
     const Lock lock(state_mutex);
     host_clock.join(awaited);
   }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <algorithm>
-#include <mutex>
+#include <exception>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -14,6 +14,9 @@ extern "C" {
 int Py_IsInitialized();
 int PyGILState_Ensure();
 void PyGILState_Release(int state);
+int PyGILState_Check();
+void* PyEval_SaveThread();
+void PyEval_RestoreThread(void* thread);
 void* PyEval_GetFrame();
 void* PyFrame_GetBack(void* frame);
 void* PyFrame_GetCode(void* frame);
@@ -29,6 +32,22 @@ void Py_DecRef(void* object);
 }
 
 namespace oarlock::pytorch {
+
+/// For a wait. Another thread's task may be ahead in the stream, with a kernel that is Python.
+template <class Body>
+void without_python_lock(Body body) {
+  if (Py_IsInitialized() == 0 || PyGILState_Check() == 0) return body();
+  void* thread = PyEval_SaveThread();
+  std::exception_ptr failure;
+  try {
+    body();
+  } catch (const std::exception&) {
+    failure = std::current_exception();
+  }
+  PyEval_RestoreThread(
+      thread);  // not in a destructor: at exit it ends a daemon thread by unwinding
+  if (failure) std::rethrow_exception(failure);
+}
 
 class Script {
  public:

@@ -1,8 +1,10 @@
 """FSDP2 on a fake process group: `fsdp.py [WAIT...]` leaves out each WAIT, as FILE:LINE.
 
-It prints the waits that FSDP reached.
+It prints as JSON the waits that FSDP reached, each with its code.
 """
 
+import json
+import linecache
 import os
 import sys
 
@@ -13,7 +15,7 @@ from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 from torch.testing._internal.distributed.fake_pg import FakeStore
 
-reached = set()
+reached = {}
 
 
 def leave_out(method, unwanted):
@@ -22,7 +24,7 @@ def leave_out(method, unwanted):
     def maybe_wait(stream, other):
         caller = sys._getframe(1)
         site = f"{os.path.basename(caller.f_code.co_filename)}:{caller.f_lineno}"
-        reached.add(site)
+        reached[site] = linecache.getline(caller.f_code.co_filename, caller.f_lineno).strip()
         if site not in unwanted:
             wait(stream, other)
 
@@ -41,8 +43,8 @@ def main():
     for _ in range(3):
         model(torch.randn(4, 16, device="cuda")).sum().backward()
         optimizer.step()
-        optimizer.zero_grad()
-    print(*sorted(reached))
+        optimizer.zero_grad(set_to_none=False)  # so that later steps add to the gradients
+    print(json.dumps(reached))
 
 
 if __name__ == "__main__":

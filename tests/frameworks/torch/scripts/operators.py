@@ -53,7 +53,9 @@ def main(step, first=0):
     oarlock.set_race_checking(True)
     warnings.simplefilter("ignore")
     outcomes = {}
-    for op in [op for op in op_db if torch.float32 in op.supported_dtypes("cpu")][first::step]:
+    ops = [op for op in op_db if torch.float32 in op.supported_dtypes("cpu")]
+    # These claim the CPU, but run only on a GPU.
+    for op in [op for op in ops if not op.name.startswith("jiterator")][first::step]:
         outcomes[op.full_name] = None
         torch.manual_seed(0)
         try:
