@@ -14,12 +14,13 @@ namespace {
 
 Report run_races(const Arguments& arguments) {
   const char* python = std::getenv("_OARLOCK_PYTHON");
-  if (python == nullptr) {
+  const char* runner = std::getenv("_OARLOCK_RACES");
+  if (python == nullptr || runner == nullptr) {
     throw Error(ErrorCode::not_found,
                 "races runs the script in Python, so it needs oarlock's pip package; install that "
                 "beside PyTorch, and run `python -m oarlock races SCRIPT`");
   }
-  std::vector<std::string> words{python, "-m", "oarlock._torch", *arguments.text("SCRIPT")};
+  std::vector<std::string> words{python, runner, *arguments.text("SCRIPT")};
   words.insert(words.end(), arguments.rest().begin(), arguments.rest().end());
   std::vector<char*> pointers;
   pointers.reserve(words.size() + 1);

@@ -17,6 +17,7 @@ def main() -> None:
     package = os.path.dirname(__file__)
     os.environ["_OARLOCK_PYTHON"] = sys.executable
     os.environ["_OARLOCK_SNAPSHOT_READER"] = os.path.join(package, "_snapshot.py")
+    os.environ["_OARLOCK_RACES"] = os.path.join(package, "_torch", "__main__.py")
     os.execv(os.path.join(package, "bin", "oarlock"), ["oarlock", *sys.argv[1:]])
 
 

@@ -16,7 +16,7 @@ test_device() {
   local python=$1
   shift
   need_modules "$python" pytest expecttest
-  "$python" -c 'import oarlock; oarlock.torch.register()'
+  "$python" -c 'import torch, oarlock; oarlock.torch.register()'
   OMP_NUM_THREADS=1 "$python" -m pytest -q tests/frameworks/torch "$@"
 }
 

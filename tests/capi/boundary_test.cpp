@@ -15,8 +15,9 @@ OarlockStatus call_with_zeros(OarlockStatus (*function)(Args...)) {
 
 TEST_F(CApi, EveryFunctionRefusesNullArguments) {
   const std::set<std::string> need_nothing{
-      "oarlock_fail",       "oarlock_shutdown",        "oarlock_set_race_checking",
-      "oarlock_stop_trace", "oarlock_set_log_handler", "oarlock_prepare_exit"};
+      "oarlock_fail",          "oarlock_shutdown",   "oarlock_set_race_checking",
+      "oarlock_collect_races", "oarlock_stop_trace", "oarlock_set_log_handler",
+      "oarlock_prepare_exit"};
   int count = 0;
   const auto check = [&](const std::string& name, auto function) {
     if (need_nothing.contains(name)) return;

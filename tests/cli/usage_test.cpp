@@ -43,8 +43,10 @@ TEST(Usage, RacesLeavesTheScriptItsArgumentsAndNeedsPython) {
   EXPECT_THAT(run_oarlock({"races", "--help"}).out, HasSubstr("SCRIPT [ARGUMENTS]"));
   expect_bad_input({"races"}, "SCRIPT");
   expect_bad_input({"races", "train.py", "--help"}, "pip package");
-  EXPECT_EQ(run_oarlock({"races", "train.py", "--json", "-x"}, {"_OARLOCK_PYTHON=/bin/echo"}).out,
-            "-m oarlock._torch train.py --json -x\n");
+  EXPECT_EQ(run_oarlock({"races", "train.py", "--json", "-x"},
+                        {"_OARLOCK_PYTHON=/bin/echo", "_OARLOCK_RACES=runner.py"})
+                .out,
+            "runner.py train.py --json -x\n");
 }
 
 TEST(Usage, EveryCommandRefusesABadDevice) {

@@ -1,5 +1,12 @@
-"""What the compiled `oarlock races` becomes."""
+"""The file that the compiled `oarlock races` has Python run."""
 
-from .races import main
+import contextlib
+import importlib
+import sys
 
-main()
+if not getattr(sys.flags, "safe_path", sys.flags.isolated):
+    del sys.path[0]  # this folder
+# Before oarlock, since Conda's PyTorch needs a newer C++ library than the system's.
+with contextlib.suppress(ImportError):
+    importlib.import_module("torch")
+importlib.import_module("oarlock._torch.races").main()

@@ -146,7 +146,8 @@ def install() -> None:
     )
     core._cuda_getDevice = distinct(module.current_device)
     core._cuda_setDevice = distinct(module.set_device)
-    core._cuda_getDeviceCount = distinct(module.device_count)
+    if hasattr(core, "_cuda_getDeviceCount"):  # by which PyTorch knows that it has CUDA's code
+        core._cuda_getDeviceCount = distinct(module.device_count)
     core._cuda_clearCublasWorkspaces = lambda: None
     core._get_accelerator = lambda check=False: torch.device("cuda")
     core._accelerator_getAccelerator = lambda: torch.device("cuda")

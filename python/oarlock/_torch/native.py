@@ -7,6 +7,7 @@ import functools
 import importlib
 import os
 import re
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -39,6 +40,8 @@ def library() -> ctypes.PyDLL:
     """The extension, whose functions are called with Python's lock."""
     torch = import_torch()
     home = Path(torch.__file__).parent
+    # Conda keeps PyTorch's headers and libraries with all the others.
+    elsewhere = [] if (home / "include" / "ATen").exists() else [f"-idirafter{sys.prefix}/include"]
     path = _extensions.build(
         "PyTorch",
         str(torch.__version__),
@@ -46,10 +49,10 @@ def library() -> ctypes.PyDLL:
         identity=[torch.version.git_version],
         includes=[str(home / "include")],
         flags=[
-            *("-O1", "-DNDEBUG", "-fvisibility=hidden"),
+            *("-O1", "-DNDEBUG", "-fvisibility=hidden", *elsewhere),
             f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}",
         ],
-        link=[f"-L{home / 'lib'}", "-lc10", "-ltorch_cpu"],
+        link=[f"-L{home / 'lib'}", f"-L{sys.prefix}/lib", "-lc10", "-ltorch_cpu"],
     )
     try:
         return ctypes.PyDLL(str(path))

@@ -8,8 +8,9 @@ import importlib.machinery
 import multiprocessing.spawn
 import os
 import sys
+import tempfile
 import types
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 from .._diagnostics import set_race_checking
@@ -30,14 +31,14 @@ def _variable(name: str, value: str) -> Iterator[None]:
             os.environ[name] = before
 
 
-class _Session:
-    """Starts when it is unpickled, which is the first thing that a spawned child does."""
+class _ChildCall:
+    """Is made as it is unpickled, which is the first thing that a spawned child does."""
 
-    def __init__(self, script: str, tally: str) -> None:
-        self._arguments = script, tally
+    def __init__(self, function: Callable[..., object], *arguments: str) -> None:
+        self._call = function, arguments
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _start, self._arguments
+        return self._call
 
 
 def _start(script: str, tally: str, is_first: bool = False) -> None:
@@ -65,7 +66,7 @@ def _start(script: str, tally: str, is_first: bool = False) -> None:
     os._exit = exit_at_once
     multiprocessing.spawn.get_preparation_data = lambda name: {
         **prepare(name),
-        "oarlock": _Session(script, tally),
+        "oarlock": (_ChildCall(exec, "import torch"), _ChildCall(_start, script, tally)),
     }
 
 
@@ -96,15 +97,13 @@ def _run(script: str, source: bytes) -> None:
 def main() -> None:
     del sys.argv[0]
     script = os.path.join(os.getcwd(), sys.argv[0])
-    searches_beside = not getattr(sys.flags, "safe_path", sys.flags.isolated)
-    if searches_beside:
-        del sys.path[0]
     try:
         source = _read(sys.argv[0])
-        _start(script, f"/proc/{os.getpid()}/fd/{os.memfd_create('races')}", is_first=True)
+        with tempfile.TemporaryFile() as tally:
+            _start(script, f"/proc/{os.getpid()}/fd/{os.dup(tally.fileno())}", is_first=True)
     except Error as error:
         print(f"oarlock: {error}", file=sys.stderr)
         sys.exit(2)
-    if searches_beside:
+    if not getattr(sys.flags, "safe_path", sys.flags.isolated):
         sys.path.insert(0, os.path.dirname(os.path.realpath(script)))
     _run(script, source)

@@ -1,5 +1,7 @@
 // Autocast, with the lists of operators that the user's PyTorch has for CUDA. One boxed kernel for
 // each list compiles in a fraction of the time of PyTorch's template for each operator.
+#include <span>
+
 #include <ATen/autocast_mode.h>
 
 #include "install.hpp"
