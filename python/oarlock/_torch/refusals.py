@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -32,7 +33,7 @@ _IN_CUDA = {
     },
 }
 # These only read or set a flag, and PyTorch's own Python calls them.
-_HARMLESS = ("Flags", "Sync", "sync", "Version", "isInBadFork", "isHistoryEnabled")
+_HARMLESS = ("Flags", "Sync", "sync", "Version", "cudnn", "isInBadFork", "isHistoryEnabled")
 
 
 def refusal(what: str, remedy: str) -> Callable[..., NoReturn]:
@@ -68,6 +69,18 @@ def _compile_nothing() -> None:
     torch.compile = compile
 
 
+def _profile_the_cpu() -> None:
+    """That is where the kernels run, and the profiler would ask the driver about each."""
+    start = torch.autograd.profiler.profile.__init__
+
+    @functools.wraps(start)
+    def start_on_cpu(profile: Any, *arguments: Any, **options: Any) -> None:
+        options.pop("use_cuda", None)
+        start(profile, *arguments, **{**options, "use_device": None, "use_cpu": True})
+
+    torch.autograd.profiler.profile.__init__ = start_on_cpu
+
+
 def _no_array_interface(tensor: object) -> NoReturn:
     raise AttributeError("under `oarlock races` no tensor is on a GPU, where CUDA could reach it")
 
@@ -88,4 +101,7 @@ def install() -> None:
     )
     torch.Tensor.__cuda_array_interface__ = property(_no_array_interface)
     after_import("triton.runtime.jit", _refuse_triton)
+    # Or Transformers would download CUDA kernels to replace the layers of a model on "cuda".
+    os.environ.setdefault("USE_HUB_KERNELS", "NO")
+    _profile_the_cpu()
     _compile_nothing()

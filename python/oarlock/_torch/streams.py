@@ -74,6 +74,11 @@ class Event(torch._C.Event):
     def device(self) -> Any:
         return shown(super().device)
 
+    @property
+    def cuda_event(self) -> int:
+        """Tells recorded events apart. No driver knows it."""
+        return int(self.event_id)
+
     def record(self, stream: Any = None) -> None:
         super().record(current_stream() if stream is None else stream)
 

@@ -416,6 +416,8 @@ def settings_and_profilers():
     with torch.profiler.profile(activities=activities) as profile, torch.cuda.nvtx.range("step"):
         torch.ones(2, device="cuda").cumsum(0)
     assert "cumsum" in profile.key_averages().table()
+    with torch.backends.cudnn.flags(), torch.autograd.profiler.profile(use_device="cuda"):
+        torch.ones(2, device="cuda")
     with tempfile.NamedTemporaryFile() as file:
         profile.export_chrome_trace(file.name)
 
