@@ -89,7 +89,7 @@ def install() -> None:
     for name, (what, remedy) in _IN_CUDA.items():
         refuse, theirs = refusal(what, remedy), getattr(torch.cuda, name, None)
         if isinstance(theirs, type):  # which annotations and subclasses still need
-            theirs.__new__ = staticmethod(refuse)  # type: ignore[assignment, method-assign]
+            theirs.__new__ = staticmethod(refuse)  # type: ignore[method-assign]
         elif theirs is not None:
             replace_in_cuda({name: refuse})
     for name, value in list(vars(torch._C).items()):

@@ -6,6 +6,7 @@
 
 #include "generator.hpp"
 #include "rules.hpp"
+#include "selection.hpp"
 #include "storage.hpp"
 
 namespace oarlock::pytorch {
@@ -35,8 +36,8 @@ class OperatorCall {
         storing_(queue_, rule.name, where_) {}
 
   torch::jit::Stack run() {
-    declare_arguments();
     if (rule_.waits_first(schema_, given())) queue_.synchronize();
+    declare_arguments();
     torch::jit::Stack values;
     computing_.run([&] {
       std::size_t next = 0;
@@ -96,11 +97,14 @@ class OperatorCall {
   }
 
   void declare_arguments() {
+    const std::optional<Selection> selection = selection_of(rule_, given(), queue_, where_);
     for (std::size_t index = 0; index < arguments_.size(); ++index) {
       for_each_tensor(arguments_[index], [&](const at::Tensor& tensor) {
         if (!on_device(tensor)) return;
         const bool write = Rule::writes(schema_, index, given());
-        const std::size_t operand = computing_.add(tensor, write);
+        const bool selected =
+            selection && (index == 0 || (write && tensor.is_same(arguments_[0].toTensor())));
+        const std::size_t operand = computing_.add(tensor, write, selected ? &*selection : nullptr);
         if (write || schema_.arguments()[index].alias_info() != nullptr) {
           written_.push_back({tensor, operand});
         }

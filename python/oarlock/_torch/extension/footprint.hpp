@@ -47,20 +47,30 @@ class Footprint {
   [[nodiscard]] Part part() const {
     if (levels_.empty()) return {};
     if (levels_.size() == 1) return Strided{levels_[0].count, run_, levels_[0].pitch};
-    std::size_t pitch = 0;
+    return repeated({0}, 0);
+  }
+
+  /// It is touched at each of these multiples of `step` bytes.
+  [[nodiscard]] Part repeated(const std::vector<std::int64_t>& positions, std::size_t step) const {
+    if (positions.empty()) return Strided{1, 0, 0};
+    std::size_t pitch = step;
     for (const Level& level : levels_) pitch = std::gcd(pitch, level.pitch);
     if (pitch < run_) pitch = std::gcd(pitch, run_);  // a run is then several blocks
     const std::size_t bytes = std::min(run_, pitch);
-    TORCH_CHECK(extent() / pitch < std::numeric_limits<std::int32_t>::max(),
-                "oarlock cannot declare a view that is scattered over ", extent(),
+    const std::size_t span =
+        *std::max_element(positions.begin(), positions.end()) * step + extent();
+    TORCH_CHECK(span / pitch < std::numeric_limits<std::int32_t>::max(),
+                "oarlock cannot declare a view that is scattered over ", span,
                 " bytes in steps of ", pitch, "; use smaller views");
     std::vector<std::int32_t> indices;
-    for_each_run([&](std::size_t offset) {
-      for (std::size_t at = offset; at < offset + run_; at += bytes) {
-        indices.push_back(static_cast<std::int32_t>(at / pitch));
-      }
-      return true;
-    });
+    for (const std::int64_t position : positions) {
+      for_each_run([&](std::size_t offset) {
+        for (std::size_t at = offset; at < offset + run_; at += bytes) {
+          indices.push_back(static_cast<std::int32_t>((position * step + at) / pitch));
+        }
+        return true;
+      });
+    }
     return Blocks(bytes, indices, pitch);
   }
 

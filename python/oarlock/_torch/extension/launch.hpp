@@ -23,6 +23,19 @@ inline Footprint footprint_of(const at::Tensor& tensor) {
   return {tensor.sizes(), tensor.strides(), tensor.itemsize(), tensor.itemsize()};
 }
 
+/// Some slices of a tensor along one axis.
+struct Selection {
+  std::size_t axis;
+  std::vector<std::int64_t> positions;
+
+  [[nodiscard]] Part part_of(const at::Tensor& tensor) const {
+    c10::DimVector slice(tensor.sizes());
+    slice[axis] = 1;
+    return Footprint(slice, tensor.strides(), tensor.itemsize(), tensor.itemsize())
+        .repeated(positions, tensor.strides()[axis] * tensor.itemsize());
+  }
+};
+
 class Launch {
  public:
   /// `operation` must last for ever.
@@ -30,7 +43,7 @@ class Launch {
       : queue_(queue), operation_(operation), where_(where) {}
 
   /// For a tensor on a device or in pinned memory. Returns its number for mirror().
-  std::size_t add(const at::Tensor& tensor, bool write) {
+  std::size_t add(const at::Tensor& tensor, bool write, const Selection* only = nullptr) {
     const c10::Storage& storage = tensor.storage();
     const void* start = write ? storage.mutable_data() : storage.data();
     const Footprint footprint = footprint_of(tensor);
@@ -48,7 +61,8 @@ class Launch {
     operand.storage = operand.block->buffer.slice(
         begin, std::min(storage.nbytes(), operand.block->buffer.size() - begin));
     if (extent != 0) {
-      declare({operand.storage.slice(offset, extent), write, where_, footprint.part()});
+      declare({operand.storage.slice(offset, extent), write, where_,
+               only != nullptr ? only->part_of(tensor) : footprint.part()});
     }
     // This touches nothing, but lets the task ask where the whole storage is.
     if (extent != storage.nbytes()) declare({operand.storage, false, where_, Strided{1, 0, 0}});

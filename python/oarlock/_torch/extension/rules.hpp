@@ -20,6 +20,9 @@ void for_each_tensor(const c10::IValue& value, const Visit& visit) {
 
 class Rule {
  public:
+  /// How its second and third arguments select parts of its first.
+  enum class Indexing { none, by_axis, by_list };
+
   static const Rule& of(const c10::OperatorHandle& op) {
     static auto& rules = *new std::unordered_map<std::string, Rule>;
     const std::string& name = op.operator_name().name;
@@ -31,6 +34,10 @@ class Rule {
       : name(qualified.starts_with("aten::") || qualified.starts_with("oarlock::")
                  ? qualified.substr(qualified.find(':') + 2)
                  : qualified),
+        indexing(is({"index", "_index_put_impl_"}) ? Indexing::by_list
+                 : is({"index_select", "index_copy", "index_add", "index_fill_"})
+                     ? Indexing::by_axis
+                     : Indexing::none),
         takes_cpu_tensors(is({"index", "_index_put_impl_", "_ctc_loss", "_ctc_loss_backward"})),
         waits_for_kernel(
             is({"_local_scalar_dense", "equal", "nonzero", "masked_select", "bincount", "_unique",
@@ -82,6 +89,7 @@ class Rule {
   }
 
   const std::string name;
+  const Indexing indexing;
   const bool takes_cpu_tensors;  ///< Other operators take only scalars from the CPU.
   const bool waits_for_kernel;   ///< Under CUDA the host does, to learn a size or a value.
 

@@ -226,6 +226,18 @@ def disjoint_parts():
     assert x.sum() == 3 * x.numel() + 48
 
 
+def disjoint_indices():
+    x, indices = torch.zeros(4, 4).cuda(), torch.tensor([[0, 2], [3, 1]]).cuda()
+    for table in (x, x.T):
+        for index in indices:
+            with torch.cuda.stream(Stream()):
+                table.index_fill_(0, index, 1)
+                table[index] += F.embedding(index, table)
+                table.index_add_(0, index, table.index_select(0, index))
+        torch.cuda.synchronize()
+    assert x.unique().tolist() == [4]
+
+
 def two_devices():
     x = torch.arange(4.0, device="cuda:0", requires_grad=True)
     ((x * 2).to("cuda:1", non_blocking=True) * 3).sum().backward()

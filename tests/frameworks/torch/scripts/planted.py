@@ -85,6 +85,15 @@ def overlapping_columns(fixed):
     x[:, 1:, 3:].fill_(2)  # now
 
 
+def overlapping_indices(fixed):
+    """[2, 6, 3]; index_copy"""
+    cache, side = torch.zeros(2, 6, 3).cuda(), torch.cuda.Stream()
+    new, old = torch.tensor([4, 1]).cuda(), torch.tensor([0, -1 if fixed else -2]).cuda()
+    with torch.cuda.stream(side):
+        cache.index_copy_(1, new, torch.ones(2, 2, 3, device="cuda"))  # earlier
+    cache[:, old]  # now
+
+
 def in_every_turn_of_a_loop(fixed):
     """[7]"""
     x, side = torch.zeros(7).cuda(), torch.cuda.Stream()
