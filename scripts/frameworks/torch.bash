@@ -20,7 +20,7 @@ test_device() {
   OMP_NUM_THREADS=1 "$python" -m pytest -q tests/frameworks/torch "$@"
 }
 
-# A CUDA build of PyTorch on the fake driver. The libraries of its own wheels would win over the fakes.
+# A CUDA build of PyTorch on the fake driver, whose libraries must win over those of its wheels.
 test_allocator() {
   LD_LIBRARY_PATH=$FAKES_DIR/cuda OARLOCK_FAKE=strict=1 \
     OARLOCK_CUBLAS_LIBRARY=$FAKES_DIR/cuda/libcublas.so.13 \
@@ -39,11 +39,6 @@ need_distilgpt2
 test_device "$torch_python"
 test_allocator
 
-need_packages lint
-headers=$("$torch_python" -c 'import torch; print(torch.__path__[0])')/include
-printf '%s\0' "$root"/python/oarlock/_torch/extension/*.cpp |
-  xargs -0 -P "$jobs" -I {} clang-tidy --quiet {} -- -std=c++20 -I include -isystem "$headers"
-
 old_python=${OARLOCK_OLD_TORCH_PYTHON:-$root/build/torch-2.11-venv/bin/python}
 if ! "$old_python" -c 'import torch' 2>/dev/null; then
   python3 -m venv "$root/build/torch-2.11-venv"
@@ -52,3 +47,9 @@ if ! "$old_python" -c 'import torch' 2>/dev/null; then
 fi
 need_modules "$old_python" transformers
 test_device "$old_python"
+
+# With the headers of 2.11, since Clang 14 cannot parse the newest.
+need_packages lint
+headers=$("$old_python" -c 'import torch; print(torch.__path__[0])')/include
+printf '%s\0' "$root"/python/oarlock/_torch/extension/*.cpp |
+  xargs -0 -P "$jobs" -I {} clang-tidy --quiet {} -- -std=c++20 -I include -isystem "$headers"

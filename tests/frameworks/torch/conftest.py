@@ -27,7 +27,7 @@ def _become_the_command(arguments, folder, environment):
 def races(tmp_path):
     """`oarlock races` on one of our scripts, in a fork that has already imported PyTorch."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["torch", "pytest"])
+    context.set_forkserver_preload(["torch", "torch._dynamo", "torch.distributed.fsdp", "pytest"])
 
     def run(script, *arguments, **environment):
         words = [str(SCRIPTS / script), *map(str, arguments)]

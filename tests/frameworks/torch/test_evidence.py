@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 
 import pytest
 from conftest import SCRIPTS, expect_clean
@@ -9,8 +10,9 @@ from conftest import SCRIPTS, expect_clean
 SPARSE = {"sparse.mm.reduce", "sparse.sampled_addmm", "to_sparse"}
 # Another wait implies each of these. The all-gather stream follows its copy-in stream before each
 # use, and the current stream has already waited for what comes after the last reduce-scatter.
-IMPLIED = ("all_gather_stream.wait_stream(current_stream)", "all_gather_stream.wait_event(event)")
-IMPLIED += ("wait_event(rs_state.event)",)
+IMPLIED = (
+    r"all_gather_stream.wait_(stream.current|event)|_fsdp_state.*(rs|reduce_scatter)_state.event"
+)
 
 
 def test_operators_match_the_cpu(python, request):
@@ -34,7 +36,7 @@ def test_distilgpt2_trains_with_the_cpus_losses(races):
 def test_fsdp_needs_each_wait_that_no_other_implies(races):
     expect_clean(ended := races("fsdp.py"))
     waits = json.loads(ended.stdout)
-    needed = [site for site, code in waits.items() if not code.endswith(IMPLIED)]
+    needed = [site for site, code in waits.items() if not re.search(IMPLIED, site + code)]
     assert len(needed) >= 6
     for site in waits:
         ended = races("fsdp.py", site)

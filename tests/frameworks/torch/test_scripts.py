@@ -42,6 +42,11 @@ def test_a_correct_program_works_and_gets_no_report(races, case):
     expect_clean(races("idioms.py", case.name))
 
 
+@pytest.mark.parametrize("name", ["what_needs_a_gpu_says_so", "mixed_precision"])
+def test_it_also_works_when_the_script_is_first_to_import_triton_and_dynamo(python, name):
+    expect_clean(python("-m", "oarlock", "races", SCRIPTS / "idioms.py", name))
+
+
 @pytest.mark.parametrize("setting", [{"OARLOCK_DEVICES": "cpu"}, {"OARLOCK_SIM": "seed=7"}])
 def test_the_verdict_is_the_same_on_cpu_and_with_a_seed(races, setting):
     for name in ("missing_wait_for_an_input", "download_read_early", "missing_record_stream"):

@@ -24,7 +24,8 @@ def leave_out(method, unwanted):
     def maybe_wait(stream, other):
         caller = sys._getframe(1)
         site = f"{os.path.basename(caller.f_code.co_filename)}:{caller.f_lineno}"
-        reached[site] = linecache.getline(caller.f_code.co_filename, caller.f_lineno).strip()
+        line, after = linecache.getlines(caller.f_code.co_filename)[caller.f_lineno - 1 :][:2]
+        reached[site] = line.strip() + (after.strip() if line.endswith("(\n") else "")
         if site not in unwanted:
             wait(stream, other)
 
