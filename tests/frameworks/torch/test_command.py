@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import signal
+from pathlib import Path
 
 import pytest
 from conftest import expect_clean
@@ -105,3 +107,9 @@ def test_register_refuses_other_backends(python, script):
     fakes = {"LD_LIBRARY_PATH": os.environ["FAKES_DIR"] + "/cuda", "OARLOCK_DEVICES": "cuda"}
     ended = python(script("import oarlock\noarlock.torch.register()"), **fakes)
     assert "UnsupportedError" in ended.stderr and "needs sim or cpu" in ended.stderr
+
+
+def test_the_manuals_example_runs(python):
+    page = (Path(__file__).parents[3] / "docs" / "pytorch.md").read_text()
+    (example,) = re.findall(r"^```python\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
+    assert python("-c", example, OARLOCK_CHECK="1").stdout == "4.0\n"
