@@ -39,7 +39,7 @@ TEST_F(Framework, RunEndsItsWorkButOrdersNothing) {
 TEST_F(Framework, RunUsesTheCallersThread) {
   for (const Device& device : {Device("cpu"), sim::add_device()}) {
     const Stream stream(device);
-    const Buffer data = stream.allocate(1 << 20);
+    const Buffer data = stream.allocate(64);  // so small that no worker is sent for
     std::thread::id runner;
     stream.zero(data);
     stream.run({}, [&](Task&) { runner = std::this_thread::get_id(); });
