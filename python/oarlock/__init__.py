@@ -163,10 +163,11 @@ for _module in (_sys.modules[__name__], cpu, sim):
 
 if _TYPE_CHECKING:
     from . import cupy as cupy
+    from . import paddle as paddle
     from . import torch as torch
 else:
 
     def __getattr__(name: str) -> _ModuleType:
-        if name not in ("cupy", "torch"):
+        if name not in ("cupy", "paddle", "torch"):
             raise AttributeError(f"module 'oarlock' has no attribute {name!r}")
         return _importlib.import_module(f".{name}", __name__)

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstddef>
+
+#include <paddle/phi/backends/device_ext.h>
+
+#include <oarlock/device.hpp>
+#include <oarlock/stream.hpp>
+
+namespace oarlock::plugin {
+
+inline constexpr const char* device_type = "oarlock";
+
+/// Paddle's device `index` is that one of selected_devices().
+[[nodiscard]] Device device_at(int index);
+/// The calling thread's.
+[[nodiscard]] int current_index();
+/// The plugin's own stream, for allocations and for copies that name no stream.
+[[nodiscard]] Stream own_stream(int index);
+/// What Paddle's handle stands for, or own_stream(index) for a null one.
+[[nodiscard]] Stream stream_of(C_Stream stream, int index);
+
+/// Each fills in its part of Paddle's table.
+void add_devices(C_DeviceInterface& table);
+void add_memory(C_DeviceInterface& table);
+void add_collectives(C_DeviceInterface& table, int launched_ranks);
+
+}  // namespace oarlock::plugin

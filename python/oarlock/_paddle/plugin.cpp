@@ -1,0 +1,166 @@
+// What oarlock.paddle loads: it gives Paddle the device and its kernels.
+
+#include <algorithm>
+#include <deque>
+#include <initializer_list>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include <paddle/phi/backends/device_manager.h>
+
+#include "devices.hpp"
+#include "errors.hpp"
+#include "kernels.hpp"
+
+namespace oarlock::plugin {
+namespace {
+
+bool is_among(std::string_view name, std::initializer_list<std::string_view> names) {
+  return std::find(names.begin(), names.end(), name) != names.end();
+}
+
+bool reaches_whole_allocations(std::string_view name) {
+  return name.starts_with("index_elementwise_") || is_among(name, {"set", "strided_copy"});
+}
+
+bool has_master_weights(std::string_view name) {
+  return is_among(name, {"adadelta", "adagrad", "adam", "adamax", "adamw", "asgd", "fused_adam",
+                         "lamb", "lars_momentum", "merged_adam", "merged_momentum", "momentum",
+                         "nadam", "radam", "rmsprop", "rprop", "sgd"});
+}
+
+// Not where the result depends on the type's own bits, or shares memory with an input.
+bool can_widen(std::string_view name, const phi::KernelArgsDef& parameters) {
+  const auto dense = [](const auto& list) {
+    return std::all_of(list.begin(), list.end(), [](const phi::TensorArgDef& parameter) {
+      return std::string_view(parameter.type_index.name()).find("DenseTensor") != std::string::npos;
+    });
+  };
+  return dense(parameters.input_defs()) && dense(parameters.output_defs()) &&
+         !reaches_whole_allocations(name) && !name.starts_with("save") &&
+         !name.starts_with("load") &&
+         !is_among(name, {"check_memory_continue", "coalesce_tensor", "depend", "nextafter",
+                          "share_data"});
+}
+
+phi::Kernel make_kernel(HostKernel host, const phi::KernelKey& key) {
+  static auto* const kept = new std::deque<HostKernel>;
+  const HostKernel& kernel = kept->emplace_back(std::move(host));
+  phi::Kernel made(
+      [&kernel](phi::KernelContext* context) {
+        run_staged(kernel, read_call(kernel.cpu.args_def(), *context));
+      },
+      make_entry(kernel));
+  made.get_kerneltype_forvar_fn_ = kernel.cpu.get_kerneltype_forvar_fn_;
+  phi::KernelArgsDef& parameters = *made.mutable_args_def() = kernel.cpu.args_def();
+  for (phi::TensorArgDef& input : parameters.input_defs())
+    input.backend = phi::Backend::ALL_BACKEND;
+  for (phi::TensorArgDef& output : parameters.output_defs()) {
+    output.backend = key.backend();
+    if (kernel.widened && output.dtype == phi::DataType::FLOAT32) output.dtype = key.dtype();
+  }
+  return made;
+}
+
+void add_kernels_named(const std::string& name, phi::KernelKeyMap& kernels, phi::Backend backend) {
+  const auto has = [&](phi::Backend where, phi::DataLayout layout, phi::DataType type) {
+    return kernels.find({where, layout, type}) != kernels.end();
+  };
+  const auto add = [&](const phi::Kernel& cpu, phi::DataLayout layout, phi::DataType type,
+                       bool widened) {
+    // Paddle has some kernels for every plugin, such as its views, and a vendor's may be there too.
+    if (has(phi::Backend::CUSTOM, layout, type) || has(backend, layout, type)) return;
+    const phi::KernelKey key(backend, layout, type);
+    kernels[key] =
+        make_kernel({cpu, reaches_whole_allocations(name), widened, has_master_weights(name)}, key);
+  };
+
+  std::vector<std::pair<phi::KernelKey, phi::Kernel>> on_cpu;
+  for (const auto& [key, kernel] : kernels) {
+    if (key.backend() == phi::Backend::CPU && key.layout() != phi::DataLayout::STRIDED &&
+        kernel.GetKernelRegisteredType() == phi::KernelRegisteredType::FUNCTION &&
+        can_read_calls(kernel.args_def())) {
+      on_cpu.emplace_back(key, kernel);
+    }
+  }
+  for (const auto& [key, kernel] : on_cpu) {
+    if (key.dtype() != phi::DataType::FLOAT32 || !can_widen(name, kernel.args_def())) continue;
+    for (const phi::DataType half : {phi::DataType::FLOAT16, phi::DataType::BFLOAT16}) {
+      if (has_master_weights(name) || !has(phi::Backend::CPU, key.layout(), half)) {
+        add(kernel, key.layout(), half, true);
+      }
+    }
+  }
+  for (const auto& [key, kernel] : on_cpu) add(kernel, key.layout(), key.dtype(), false);
+}
+
+void add_kernels() {
+  const phi::Backend backend = paddle::experimental::StringToBackend(device_type);
+  for (auto& [name, kernels] : phi::KernelFactory::Instance().kernels()) {
+    add_kernels_named(name, kernels, backend);
+  }
+}
+
+C_Status get_properties(C_Device device, void* properties) {
+  return throwing([&] {
+    const DeviceInfo& info = device_at(device->id).info();
+    const Version capability = info.compute_capability.value_or(Version{});
+    *static_cast<phi::DeviceProp*>(properties) = {info.name,
+                                                  capability.major,
+                                                  capability.minor,
+                                                  info.memory_bytes,
+                                                  info.compute_units.value_or(0),
+                                                  false,
+                                                  false};
+  });
+}
+
+// The device has nothing of its own to add to a profile; OARLOCK_TRACE shows its work.
+void add_profiler(C_DeviceInterface& table) {
+  const auto nothing = [](auto...) { return C_SUCCESS; };
+  table.profiler_initialize = nothing;
+  table.profiler_finalize = nothing;
+  table.profiler_prepare_tracing = nothing;
+  table.profiler_start_tracing = nothing;
+  table.profiler_stop_tracing = nothing;
+  table.profiler_collect_trace_data = nothing;
+}
+
+void add_device_type(int launched_ranks) {
+  auto table = std::make_unique<C_DeviceInterface>();
+  table->size = sizeof(C_DeviceInterface);
+  table->get_device_properties = get_properties;
+  add_devices(*table);
+  add_memory(*table);
+  add_collectives(*table, launched_ranks);
+  add_profiler(*table);
+
+  std::string type = device_type, variant;
+  CustomRuntimeParams parameters{};
+  parameters.size = sizeof parameters;
+  parameters.interface = table.get();
+  parameters.version = {PADDLE_CUSTOM_RUNTIME_MAJOR_VERSION, PADDLE_CUSTOM_RUNTIME_MINOR_VERSION,
+                        PADDLE_CUSTOM_RUNTIME_PATCH_VERSION};
+  parameters.device_type = type.data();
+  parameters.sub_device_type = variant.data();
+  // Given no handle, Paddle does not unload the library at exit.
+  phi::LoadCustomRuntimeLib(parameters, std::move(table), type, nullptr);
+}
+
+}  // namespace
+
+/// Called once, just before Paddle lists its devices. Returns null, or what went wrong.
+extern "C" [[gnu::visibility("default")]] const char* oarlock_paddle_load(int launched_ranks) {
+  static std::string problem;
+  try {
+    add_device_type(launched_ranks);
+    add_kernels();
+    return nullptr;
+  } catch (const std::exception& error) {
+    problem = error.what();
+    return problem.c_str();
+  }
+}
+
+}  // namespace oarlock::plugin

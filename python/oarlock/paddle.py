@@ -1,0 +1,153 @@
+"""PaddlePaddle on oarlock's devices. Its operators run on the CPU: this is not a fast path."""
+
+from __future__ import annotations
+
+import ctypes
+import importlib.abc
+import importlib.machinery
+import importlib.util
+import os
+import re
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from . import _extensions, _paddle_ranks
+from ._device import selected_devices
+from ._errors import InvalidArgumentError, NotFoundError, UnsupportedError
+
+__all__ = ["register"]
+
+_SOURCES = Path(os.path.abspath(__file__)).with_name("_paddle")
+_RELEASES = ("3.3",)
+_REMEDY = "pip install 'paddlepaddle==3.3.*'"
+_FLAGS = ("-O1", "-DNDEBUG", "-fvisibility=hidden", "-DPADDLE_WITH_CUSTOM_DEVICE")
+_registered = False
+
+
+def _find_paddle() -> Path:
+    spec = importlib.util.find_spec("paddle")
+    if spec is None or spec.origin is None:
+        raise NotFoundError(f"oarlock.paddle needs PaddlePaddle, which is not installed; {_REMEDY}")
+    return Path(spec.origin).parent
+
+
+def _read_release(folder: Path) -> dict[str, str]:
+    """What `paddle.version` would say, without importing Paddle."""
+    try:
+        text = (folder / "version" / "__init__.py").read_text(encoding="utf-8", errors="replace")
+    except OSError:
+        text = ""
+    release = dict(re.findall(r"""^(\w+) *= *['"](.*)['"]""", text, re.MULTILINE))
+    version = release.get("full_version", "of an unknown version")
+    if ".".join(version.split(".")[:2]) not in _RELEASES:
+        raise UnsupportedError(
+            f"oarlock works with Paddle {' and '.join(_RELEASES)}, but {folder} is Paddle "
+            f"{version}; {_REMEDY}"
+        )
+    vendors = "cuda_version", "hip_version", "xpu_xre_version"
+    if any(release.get(name, "") not in ("", "False", "None") for name in vendors):
+        raise UnsupportedError(
+            f"oarlock needs Paddle's CPU wheel, but {folder} is built for an accelerator; "
+            f"uninstall it, then {_REMEDY}"
+        )
+    if (machine := os.uname().machine) != "x86_64":
+        raise UnsupportedError(f"oarlock's plugin for Paddle needs x86_64, but this is {machine}")
+    return release
+
+
+def _build(folder: Path) -> Path:
+    release = _read_release(folder)
+    return _extensions.build(
+        "Paddle",
+        release["full_version"],
+        _SOURCES,
+        identity=[release.get("commit", ""), release.get("with_mkl", "")],
+        includes=[str(folder / "include")],
+        flags=_FLAGS,
+        link=[f"-L{folder / 'libs'}", "-lphi_core", "-lcommon"],
+    )
+
+
+class _AfterImport(importlib.abc.MetaPathFinder):
+    """Hands one module to `action` as soon as it has been imported."""
+
+    def __init__(self, name: str, action: Callable[[Any], None]) -> None:
+        self.name, self.action = name, action
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> importlib.machinery.ModuleSpec | None:
+        if name != self.name:
+            return None
+        spec = importlib.machinery.PathFinder.find_spec(name, path)
+        loader: Any = spec and spec.loader
+        if loader is not None:
+            execute = loader.exec_module
+
+            def exec_module(module: ModuleType) -> None:
+                execute(module)
+                sys.meta_path.remove(self)
+                self.action(module)
+
+            loader.exec_module = exec_module
+        return spec
+
+
+def _load(library: Path) -> None:
+    try:
+        load = ctypes.CDLL(str(library)).oarlock_paddle_load
+    except OSError as error:
+        raise UnsupportedError(
+            f"cannot load oarlock's plugin for Paddle: {error}; delete {library.parent} to build "
+            "it again"
+        ) from error
+    load.restype = ctypes.c_char_p
+    if problem := load(_paddle_ranks.launched().size):
+        raise UnsupportedError(f"oarlock's plugin for Paddle: {problem.decode(errors='replace')}")
+
+
+def _attach(core: Any, library: Path) -> None:
+    init_devices, generator_of = core.init_devices, core.default_custom_device_generator
+
+    def init_devices_with_ours() -> None:
+        core.init_devices = init_devices
+        _load(library)
+        _paddle_ranks.describe_to_paddle(core)
+        # Paddle lists plugins' devices only if this names a folder, from which it loads more.
+        root = os.environ.get("CUSTOM_DEVICE_ROOT", "")
+        os.environ["CUSTOM_DEVICE_ROOT"] = root or str(_SOURCES)
+        try:
+            init_devices()
+        finally:
+            os.environ["CUSTOM_DEVICE_ROOT"] = root
+
+    # The kernels draw from the CPU's generator, so that is the state to seed, save and restore.
+    def default_custom_device_generator(place: Any) -> Any:
+        ours = place.get_device_type() == "oarlock"
+        return core.default_cpu_generator() if ours else generator_of(place)
+
+    core.init_devices = init_devices_with_ours
+    core.default_custom_device_generator = default_custom_device_generator
+
+
+def register() -> None:
+    """Gives Paddle the device "oarlock", whose indices are those of `selected_devices()`.
+
+    Call it before `import paddle`; later calls do nothing. The first use of each release of Paddle
+    builds a plugin against it, which needs a C++ compiler.
+    """
+    global _registered
+    if _registered:
+        return
+    if "paddle.base.core" in sys.modules:
+        raise InvalidArgumentError(
+            "Paddle looks for devices only while it is imported, and it has been; call "
+            "oarlock.paddle.register() before `import paddle`, and before what imports it"
+        )
+    selected_devices()  # so that a bad selection is an error here, and not inside the import
+    library = _build(_find_paddle())
+    sys.meta_path.insert(0, _AfterImport("paddle.base.core", lambda core: _attach(core, library)))
+    _registered = True
