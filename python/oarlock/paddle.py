@@ -14,7 +14,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from . import _extensions, _paddle_ranks
+from . import _extensions, _paddle_mends, _paddle_ranks
 from ._device import selected_devices
 from ._errors import InvalidArgumentError, NotFoundError, UnsupportedError
 
@@ -82,7 +82,8 @@ class _AfterImport(importlib.abc.MetaPathFinder):
     ) -> importlib.machinery.ModuleSpec | None:
         if name != self.name:
             return None
-        spec = importlib.machinery.PathFinder.find_spec(name, path)
+        others = (finder for finder in sys.meta_path if finder is not self)
+        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
         loader: Any = spec and spec.loader
         if loader is not None:
             execute = loader.exec_module
@@ -96,25 +97,26 @@ class _AfterImport(importlib.abc.MetaPathFinder):
         return spec
 
 
-def _load(library: Path) -> None:
+def _load(library: Path) -> ctypes.CDLL:
     try:
-        load = ctypes.CDLL(str(library)).oarlock_paddle_load
+        plugin = ctypes.CDLL(str(library))
     except OSError as error:
         raise UnsupportedError(
             f"cannot load oarlock's plugin for Paddle: {error}; delete {library.parent} to build "
             "it again"
         ) from error
-    load.restype = ctypes.c_char_p
-    if problem := load(_paddle_ranks.launched().size):
+    plugin.oarlock_paddle_load.restype = ctypes.c_char_p
+    if problem := plugin.oarlock_paddle_load(_paddle_ranks.launched().size):
         raise UnsupportedError(f"oarlock's plugin for Paddle: {problem.decode(errors='replace')}")
+    return plugin
 
 
 def _attach(core: Any, library: Path) -> None:
-    init_devices, generator_of = core.init_devices, core.default_custom_device_generator
+    init_devices = core.init_devices
 
     def init_devices_with_ours() -> None:
         core.init_devices = init_devices
-        _load(library)
+        _paddle_mends.mend_core(core, _load(library))
         _paddle_ranks.describe_to_paddle(core)
         # Paddle lists plugins' devices only if this names a folder, from which it loads more.
         root = os.environ.get("CUSTOM_DEVICE_ROOT", "")
@@ -124,13 +126,7 @@ def _attach(core: Any, library: Path) -> None:
         finally:
             os.environ["CUSTOM_DEVICE_ROOT"] = root
 
-    # The kernels draw from the CPU's generator, so that is the state to seed, save and restore.
-    def default_custom_device_generator(place: Any) -> Any:
-        ours = place.get_device_type() == "oarlock"
-        return core.default_cpu_generator() if ours else generator_of(place)
-
     core.init_devices = init_devices_with_ours
-    core.default_custom_device_generator = default_custom_device_generator
 
 
 def register() -> None:
@@ -149,5 +145,8 @@ def register() -> None:
         )
     selected_devices()  # so that a bad selection is an error here, and not inside the import
     library = _build(_find_paddle())
-    sys.meta_path.insert(0, _AfterImport("paddle.base.core", lambda core: _attach(core, library)))
+    sys.meta_path[:0] = [
+        _AfterImport("paddle.base.core", lambda core: _attach(core, library)),
+        _AfterImport("paddle", _paddle_mends.mend_operators),
+    ]
     _registered = True

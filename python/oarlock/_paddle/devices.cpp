@@ -150,7 +150,7 @@ void add_events(C_DeviceInterface& table) {
   table.destroy_event = [](C_Device, C_Event event) { return printing([&] { delete event; }); };
   table.record_event = [](C_Device device, C_Stream stream, C_Event event) {
     return throwing([&] {
-      Event recorded = stream_of(stream, device->id).record();
+      Event recorded = stream_of(stream, device->id).record({.timing = true});
       const std::lock_guard lock(devices().mutex);
       std::swap(event->latest, recorded);
     });
@@ -167,6 +167,11 @@ void add_events(C_DeviceInterface& table) {
 }
 
 }  // namespace
+
+std::chrono::nanoseconds time_between(C_Event start, C_Event end) {
+  refuse_if_forked();
+  return event_of(end).since(event_of(start));
+}
 
 Device device_at(int index) {
   if (index < 0 || static_cast<std::size_t>(index) >= device_count()) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cstddef>
+#include <chrono>
 
 #include <paddle/phi/backends/device_ext.h>
 
@@ -19,6 +19,9 @@ inline constexpr const char* device_type = "oarlock";
 [[nodiscard]] Stream own_stream(int index);
 /// What Paddle's handle stands for, or own_stream(index) for a null one.
 [[nodiscard]] Stream stream_of(C_Stream stream, int index);
+
+/// Waits for both.
+[[nodiscard]] std::chrono::nanoseconds time_between(C_Event start, C_Event end);
 
 /// Each fills in its part of Paddle's table.
 void add_devices(C_DeviceInterface& table);

@@ -16,6 +16,8 @@ struct HostKernel {
   phi::Kernel cpu;
   /// Its attributes say where it reads and writes, which may be anywhere in a tensor's allocation.
   bool reaches_whole_allocations = false;
+  /// Nearly all take their tensors for dense instead.
+  bool follows_strides = false;
   /// `cpu` is for float32, and stands in for float16 or bfloat16.
   bool widened = false;
   /// An optimizer: its last output, if there, is the float32 original of its first.
@@ -25,9 +27,9 @@ struct HostKernel {
 /// A kernel's arguments. Each input and output is a list, and an absent one is a single null.
 struct Call {
   const phi::DeviceContext* context = nullptr;
-  std::vector<std::vector<const phi::TensorBase*>> inputs;
-  std::vector<phi::Attribute> attributes;
-  std::vector<std::vector<phi::TensorBase*>> outputs;
+  std::vector<std::vector<const phi::TensorBase*>> inputs{};
+  std::vector<phi::Attribute> attributes{};
+  std::vector<std::vector<phi::TensorBase*>> outputs{};
 };
 
 /// Whether both of the following can read a call of this kernel.
@@ -41,7 +43,8 @@ struct Call {
 /// Copies the device's tensors to the host, runs the kernel, and copies back what it wrote. Tensors
 /// keep their allocations, so a write shows through every view.
 void run_staged(const HostKernel& kernel, Call call);
-/// These two take tensors on the host.
+/// These take tensors on the host. Each adapts the call in one way, and hands it to the next.
+void run_dense(const HostKernel& kernel, Call call);
 void run_widened(const HostKernel& kernel, Call call);
 void run_on_cpu(const phi::Kernel& kernel, const Call& call);
 

@@ -12,6 +12,7 @@
 #include "devices.hpp"
 #include "errors.hpp"
 #include "kernels.hpp"
+#include "memory.hpp"
 
 namespace oarlock::plugin {
 namespace {
@@ -22,6 +23,10 @@ bool is_among(std::string_view name, std::initializer_list<std::string_view> nam
 
 bool reaches_whole_allocations(std::string_view name) {
   return name.starts_with("index_elementwise_") || is_among(name, {"set", "strided_copy"});
+}
+
+bool follows_strides(std::string_view name) {
+  return reaches_whole_allocations(name) || is_among(name, {"contiguous", "depend", "share_data"});
 }
 
 bool has_master_weights(std::string_view name) {
@@ -38,10 +43,8 @@ bool can_widen(std::string_view name, const phi::KernelArgsDef& parameters) {
     });
   };
   return dense(parameters.input_defs()) && dense(parameters.output_defs()) &&
-         !reaches_whole_allocations(name) && !name.starts_with("save") &&
-         !name.starts_with("load") &&
-         !is_among(name, {"check_memory_continue", "coalesce_tensor", "depend", "nextafter",
-                          "share_data"});
+         !follows_strides(name) && !name.starts_with("save") && !name.starts_with("load") &&
+         !is_among(name, {"check_memory_continue", "coalesce_tensor", "nextafter"});
 }
 
 phi::Kernel make_kernel(HostKernel host, const phi::KernelKey& key) {
@@ -72,8 +75,9 @@ void add_kernels_named(const std::string& name, phi::KernelKeyMap& kernels, phi:
     // Paddle has some kernels for every plugin, such as its views, and a vendor's may be there too.
     if (has(phi::Backend::CUSTOM, layout, type) || has(backend, layout, type)) return;
     const phi::KernelKey key(backend, layout, type);
-    kernels[key] =
-        make_kernel({cpu, reaches_whole_allocations(name), widened, has_master_weights(name)}, key);
+    kernels[key] = make_kernel({cpu, reaches_whole_allocations(name), follows_strides(name),
+                                widened, has_master_weights(name)},
+                               key);
   };
 
   std::vector<std::pair<phi::KernelKey, phi::Kernel>> on_cpu;
@@ -127,10 +131,51 @@ void add_profiler(C_DeviceInterface& table) {
   table.profiler_collect_trace_data = nothing;
 }
 
+template <class T>
+void combine(const Stream& stream, const Range& x, float alpha, const Range& y, float beta) {
+  std::vector<T> from(x.view.size() / sizeof(T)), to(from.size());
+  download(stream, from.data(), x);
+  download(stream, to.data(), y);
+  for (std::size_t i = 0; i < to.size(); ++i) {
+    to[i] =
+        static_cast<T>(alpha * static_cast<double>(from[i]) + beta * static_cast<double>(to[i]));
+  }
+  upload(stream, y, to.data());
+}
+
+// y = alpha x + beta y, with which Paddle adds up the gradients of sparse tensors.
+C_Status axpby(C_Device device, C_Stream handle, C_DataType type, std::size_t count, float alpha,
+               void* x, float beta, void* y) {
+  const auto as = [&]<class T>(T, std::size_t parts) {
+    const std::size_t bytes = count * parts * sizeof(T);
+    combine<T>(stream_of(handle, device->id), find_range(device->id, x, bytes), alpha,
+               find_range(device->id, y, bytes), beta);
+  };
+  return throwing([&] {
+    switch (type) {
+      case FLOAT16:
+        return as(phi::dtype::float16{}, 1);
+      case BFLOAT16:
+        return as(phi::dtype::bfloat16{}, 1);
+      case FLOAT32:
+        return as(float{}, 1);
+      case FLOAT64:
+        return as(double{}, 1);
+      case COMPLEX64:
+        return as(float{}, 2);
+      case COMPLEX128:
+        return as(double{}, 2);
+      default:
+        throw Error(ErrorCode::unsupported, "gradients of integers cannot be added up");
+    }
+  });
+}
+
 void add_device_type(int launched_ranks) {
   auto table = std::make_unique<C_DeviceInterface>();
   table->size = sizeof(C_DeviceInterface);
   table->get_device_properties = get_properties;
+  table->blas_axpby = axpby;
   add_devices(*table);
   add_memory(*table);
   add_collectives(*table, launched_ranks);
@@ -148,19 +193,35 @@ void add_device_type(int launched_ranks) {
   phi::LoadCustomRuntimeLib(parameters, std::move(table), type, nullptr);
 }
 
-}  // namespace
-
-/// Called once, just before Paddle lists its devices. Returns null, or what went wrong.
-extern "C" [[gnu::visibility("default")]] const char* oarlock_paddle_load(int launched_ranks) {
-  static std::string problem;
+// Returns null, or what went wrong.
+template <class Work>
+const char* problem_of(const Work& work) {
+  thread_local std::string problem;
   try {
-    add_device_type(launched_ranks);
-    add_kernels();
+    work();
     return nullptr;
   } catch (const std::exception& error) {
     problem = error.what();
     return problem.c_str();
   }
+}
+
+}  // namespace
+
+/// Called once, just before Paddle lists its devices.
+extern "C" [[gnu::visibility("default")]] const char* oarlock_paddle_load(int launched_ranks) {
+  return problem_of([&] {
+    add_device_type(launched_ranks);
+    add_kernels();
+  });
+}
+
+/// Paddle's table has no entry for this.
+extern "C" [[gnu::visibility("default")]] const char* oarlock_paddle_time_between(
+    C_Event start, C_Event end, double* milliseconds) {
+  return problem_of([&] {
+    *milliseconds = std::chrono::duration<double, std::milli>(time_between(start, end)).count();
+  });
 }
 
 }  // namespace oarlock::plugin

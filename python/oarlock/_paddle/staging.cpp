@@ -255,7 +255,9 @@ class Stage {
   void move_to_host(phi::DenseTensor& tensor, bool whole_allocation) {
     const Holder holder = tensor.Holder();
     if (by_host_.contains(holder.get())) return;
-    if (holder->place() == phi::CPUPlace()) {
+    // A parameter that awaits its initializer has an allocation of no place.
+    if (holder->place() == phi::CPUPlace() ||
+        holder->place().GetType() == phi::AllocationType::UNDEFINED) {
       staying_.emplace(holder.get(), holder);
       return;
     }
@@ -292,7 +294,7 @@ void run_staged(const HostKernel& kernel, Call call) {
     Stage stage(call);  // outlives the lock: freeing a NumPy array's memory takes Python's
     const std::lock_guard lock(*one_at_a_time);
     stage.fetch(call, kernel.reaches_whole_allocations);
-    kernel.widened ? run_widened(kernel, call) : run_on_cpu(kernel.cpu, call);
+    run_dense(kernel, std::move(call));
     stage.store();
   });
 }

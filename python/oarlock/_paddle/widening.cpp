@@ -65,6 +65,7 @@ void narrow(phi::DenseTensor& half, const phi::DenseTensor& wide) {
 }  // namespace
 
 void run_widened(const HostKernel& kernel, Call call) {
+  if (!kernel.widened) return run_on_cpu(kernel.cpu, call);
   std::deque<phi::DenseTensor> made;
   std::map<const phi::TensorBase*, phi::DenseTensor*> wide;
   const auto widened = [&](const phi::DenseTensor& half) {

@@ -1,0 +1,135 @@
+"""Replaces the few parts of Paddle that go wrong on a plugin's device, whatever its kernels.
+
+Each replacement does what the original did unless the device is oarlock.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+from ._errors import InvalidArgumentError, UnsupportedError
+
+_Function = Callable[..., Any]
+
+
+def _replaces(name: str, *owners: Any) -> Callable[[_Function], None]:
+    """The replacement gets the original as its first argument."""
+
+    def replace(replacement: _Function) -> None:
+        original = getattr(owners[0], name)
+
+        @functools.wraps(original)
+        def replaced(*arguments: Any, **options: Any) -> Any:
+            return replacement(original, *arguments, **options)
+
+        for owner in owners:
+            setattr(owner, name, replaced)
+
+    return replace
+
+
+def mend_core(core: Any, plugin: ctypes.CDLL) -> None:
+    # The kernels draw from the CPU's generator, so that is the state to seed, save and restore.
+    @_replaces("default_custom_device_generator", core)
+    def _(original: _Function, place: Any) -> Any:
+        ours = place.get_device_type() == "oarlock"
+        return core.default_cpu_generator() if ours else original(place)
+
+    def elapsed_time(start: Any, end: Any) -> float:
+        if {event.place.get_device_type() for event in (start, end)} != {"oarlock"}:
+            raise UnsupportedError("elapsed_time needs two events of the device oarlock")
+        handles = (ctypes.c_void_p(event.raw_event) for event in (start, end))
+        milliseconds = ctypes.c_double()
+        if problem := plugin.oarlock_paddle_time_between(*handles, ctypes.byref(milliseconds)):
+            raise InvalidArgumentError(f"elapsed_time: {problem.decode(errors='replace')}")
+        return milliseconds.value
+
+    plugin.oarlock_paddle_time_between.restype = ctypes.c_char_p
+    core.CustomDeviceEvent.elapsed_time = elapsed_time
+
+
+def mend_operators(paddle: Any) -> None:
+    def is_ours(tensor: Any = None) -> bool:
+        """Of the current device where the tensor is absent, or is a graph's."""
+        if not isinstance(tensor, paddle.Tensor):
+            return bool(paddle.get_device().startswith("oarlock:"))
+        place = tensor.place
+        return bool(place.is_custom_place() and place.custom_device_type() == "oarlock")
+
+    _mend_optimizers(paddle._C_ops, is_ours)
+    _mend_attention(paddle, is_ours)
+    _mend_linear_algebra(paddle, is_ours)
+
+    # Paddle asks a plugin for these only if it knows the plugin's name.
+    if paddle.device.get_all_custom_device_type() == ["oarlock"]:
+        asking = importlib.import_module("paddle.device.gpgpu_backend").get_device_properties
+        paddle.device.get_device_properties.__globals__["_get_device_properties"] = asking
+
+
+def _mend_optimizers(operators: Any, is_ours: _Function) -> None:
+    made_dense: set[str] = set()
+
+    # Paddle adds up sparse gradients with CPU code, on the device's addresses.
+    @_replaces("embedding", operators)
+    def _(original: _Function, x: Any, weight: Any, padding: int, sparse: bool) -> Any:
+        if sparse and is_ours(weight):
+            made_dense.add(weight.name)
+            sparse = False
+        return original(x, weight, padding, sparse)
+
+    def refuse_lazy_mode(weight: Any, lazy: bool) -> None:
+        if lazy and weight.name in made_dense and is_ours(weight):
+            raise UnsupportedError(
+                f"on the device oarlock the embedding {weight.name} has a dense gradient, so Adam "
+                "cannot skip the rows that a batch did not use; pass lazy_mode=False"
+            )
+
+    @_replaces("adam_", operators)
+    def _(original: _Function, *arguments: Any) -> Any:
+        refuse_lazy_mode(arguments[0], lazy=arguments[13])
+        return original(*arguments)
+
+    # The CPU's kernel applies lr_ratio to the weight decay alone.
+    @_replaces("adamw_", operators)
+    def _(original: _Function, *given: Any) -> Any:
+        arguments, rate, ratio = list(given), 2, 13
+        refuse_lazy_mode(arguments[0], lazy=arguments[16])
+        if arguments[ratio] != 1 and is_ours(arguments[0]):
+            arguments[rate], arguments[ratio] = arguments[rate] * arguments[ratio], 1.0
+        return original(*arguments)
+
+
+def _mend_attention(paddle: Any, is_ours: _Function) -> None:
+    """Paddle takes it that a plugin has fused kernels, which the CPU lacks."""
+    choices = importlib.import_module("paddle.nn.functional.sdpa")
+    for name in "can_use_flash_attention", "can_use_mem_efficient_attention":
+        _replaces(name, choices)(lambda original, *given: not is_ours() and original(*given))
+
+    @_replaces("softmax_mask_fuse_upper_triangle", paddle.incubate)
+    def _(original: _Function, x: Any) -> Any:
+        if not is_ours(x):
+            return original(x)
+        return paddle.nn.functional.softmax(x + paddle.full_like(x, -float("inf")).triu(1))
+
+
+def _mend_linear_algebra(paddle: Any, is_ours: _Function) -> None:
+    owners = paddle.linalg, paddle.tensor, paddle.Tensor
+
+    # It refuses any current device but the CPU and CUDA's. The tensors still decide where it runs.
+    @_replaces("lstsq", *owners)
+    def _(original: _Function, *arguments: Any, **options: Any) -> Any:
+        if not is_ours():
+            return original(*arguments, **options)
+        with paddle.base.framework._dygraph_place_guard(paddle.CPUPlace()):
+            return original(*arguments, **options)
+
+    # Paddle cannot take the real part of its complex gradient on a plugin's device.
+    @_replaces("eig", paddle._C_ops)
+    def _(original: _Function, x: Any) -> Any:
+        if not paddle.in_dynamic_mode() or not is_ours(x) or x.stop_gradient or x.is_complex():
+            return original(x)
+        return tuple(result.to(x.place) for result in original(x.to("cpu")))
