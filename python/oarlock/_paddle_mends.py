@@ -60,6 +60,8 @@ def mend_operators(paddle: Any) -> None:
         place = tensor.place
         return bool(place.is_custom_place() and place.custom_device_type() == "oarlock")
 
+    _mend_indexing(paddle, is_ours)
+    _mend_settings(paddle, is_ours)
     _mend_optimizers(paddle._C_ops, is_ours)
     _mend_attention(paddle, is_ours)
     _mend_linear_algebra(paddle, is_ours)
@@ -68,6 +70,52 @@ def mend_operators(paddle: Any) -> None:
     if paddle.device.get_all_custom_device_type() == ["oarlock"]:
         asking = importlib.import_module("paddle.device.gpgpu_backend").get_device_properties
         paddle.device.get_device_properties.__globals__["_get_device_properties"] = asking
+
+
+def _mend_indexing(paddle: Any, is_ours: _Function) -> None:
+    """Given a list or a mask, Paddle applies a view's strides to a dense copy, and overruns it."""
+
+    def overruns(tensor: Any, index: Any) -> bool:
+        if tensor.is_contiguous() or not is_ours(tensor):
+            return False
+        return any(
+            isinstance(part, (list, tuple, range, bool))
+            or getattr(part, "ndim", 0) > 0
+            or "bool" in str(getattr(part, "dtype", ""))
+            for part in (index if isinstance(index, tuple) else [index])
+        )
+
+    @_replaces("__getitem__", paddle.Tensor)
+    def _(original: _Function, tensor: Any, index: Any) -> Any:
+        return original(tensor.clone() if overruns(tensor, index) else tensor, index)
+
+    @_replaces("__setitem__", paddle.Tensor)
+    def _(original: _Function, tensor: Any, index: Any, value: Any) -> Any:
+        if not overruns(tensor, index):
+            return original(tensor, index, value)
+        dense = tensor.clone()
+        original(dense, index, value)
+        return original(tensor, slice(None), dense)
+
+
+def _mend_settings(paddle: Any, is_ours: _Function) -> None:
+    def refuse_nan_checks(flags: Any) -> None:
+        if isinstance(flags, dict) and flags.get("FLAGS_check_nan_inf"):
+            raise UnsupportedError(
+                "FLAGS_check_nan_inf makes Paddle read the memory of the device oarlock from the "
+                "host; use paddle.amp.debugging.check_numerics, or run without oarlock"
+            )
+
+    refuse_nan_checks(paddle.get_flags("FLAGS_check_nan_inf"))
+
+    @_replaces("set_flags", paddle, paddle.base, paddle.base.framework)
+    def _(original: _Function, flags: Any) -> Any:
+        refuse_nan_checks(flags)
+        return original(flags)
+
+    # Paddle knows by name which plugins have bfloat16.
+    casting = importlib.import_module("paddle.amp.auto_cast")
+    _replaces("_is_custom_device_bfloat16_supported", casting)(lambda known: is_ours() or known())
 
 
 def _mend_optimizers(operators: Any, is_ours: _Function) -> None:
@@ -127,9 +175,22 @@ def _mend_linear_algebra(paddle: Any, is_ours: _Function) -> None:
         with paddle.base.framework._dygraph_place_guard(paddle.CPUPlace()):
             return original(*arguments, **options)
 
+    class Move(paddle.autograd.PyLayer):  # type: ignore[misc]
+        @staticmethod
+        def forward(context: Any, x: Any, place: Any) -> Any:
+            context.origin = x.place
+            return x._copy_to(place, True)
+
+        @staticmethod
+        def backward(context: Any, gradient: Any) -> Any:
+            return gradient._copy_to(context.origin, True)
+
     # Paddle cannot take the real part of its complex gradient on a plugin's device.
     @_replaces("eig", paddle._C_ops)
     def _(original: _Function, x: Any) -> Any:
         if not paddle.in_dynamic_mode() or not is_ours(x) or x.stop_gradient or x.is_complex():
             return original(x)
-        return tuple(result.to(x.place) for result in original(x.to("cpu")))
+        place = x.place
+        with paddle.base.framework._dygraph_place_guard(paddle.CPUPlace()):
+            results = original(Move.apply(x, paddle.CPUPlace()))
+        return tuple(Move.apply(result, place) for result in results)

@@ -12,6 +12,12 @@ import oarlock
 assert Path(oarlock.__file__).is_relative_to(sys.prefix), oarlock.__file__
 assert oarlock.__version__ == importlib.metadata.version("oarlock")
 assert all((importlib.resources.files(oarlock) / n).is_file() for n in ("py.typed", "_core.pyi"))
+# The frameworks' extensions are built on the user's machine, from these.
+assert (Path(oarlock.get_include()) / "oarlock/oarlock.hpp").is_file()
+assert Path(oarlock.get_library()).is_file()
+for folder in "_paddle", "_torch":
+    suffixes = {file.suffix for file in Path(oarlock.__file__).with_name(folder).rglob("*")}
+    assert {".cpp", ".hpp"} <= suffixes, folder
 assert ctypes.CDLL(oarlock.torch._HOOKS).oarlock_torch_allocate
 assert "libdnnl" not in Path("/proc/self/maps").read_text()
 

@@ -1,4 +1,4 @@
-"""Fails unless each row of docs/paddle.md names tests, and each of them exists."""
+"""Fails unless each row of docs/coming-from-paddle.md names tests, and each of them exists."""
 
 import re
 import sys
@@ -25,6 +25,6 @@ def problems(page: str, declared: set[str]) -> list[str]:
 
 if __name__ == "__main__":
     root = Path(sys.argv[1])
-    page = (root / "docs/paddle.md").read_text(encoding="utf-8")
+    page = (root / "docs/coming-from-paddle.md").read_text(encoding="utf-8")
     declared = declared_tests(root / "tests") | declared_tests(root / "conformance")
     sys.exit("\n".join(problems(page, declared)) or None)

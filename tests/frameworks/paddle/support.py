@@ -53,7 +53,7 @@ def assert_as_on_cpu(program, *arguments, tolerance=1e-6):
     assert_same(on("oarlock", program, *arguments), on("cpu", program, *arguments), tolerance)
 
 
-def run(source, *, launcher=(), status=0, **environment):
+def run(source, *, launcher=(), status=0, seconds=120, **environment):
     """Runs a program in a process of its own, and returns all that it printed."""
     path = os.pathsep.join([*environment.pop("path", []), str(HERE), os.environ["PYTHONPATH"]])
     done = subprocess.run(
@@ -62,7 +62,7 @@ def run(source, *, launcher=(), status=0, **environment):
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
-        timeout=300,
+        timeout=seconds,
     )
     assert done.returncode == status, done.stdout
     return done.stdout

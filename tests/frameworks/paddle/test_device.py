@@ -159,21 +159,27 @@ def test_a_lost_device_is_an_error_with_our_message():
     assert "RuntimeError: (Unavailable) oarlock: sim:0" in output
 
 
-def test_a_forked_worker_is_refused_the_parents_tensors():
-    x = paddle.ones([4, 2])
-    loader = paddle.io.DataLoader(paddle.io.TensorDataset([x]), num_workers=1)
-    with pytest.raises(Exception):  # noqa: B017
-        list(loader)
+def test_a_forked_child_is_refused_the_device():
+    run(
+        """
+        import os, pytest
+        from support import paddle
+        x = paddle.ones([4, 2])
+        if os.fork() == 0:
+            with pytest.raises(RuntimeError, match="oarlock: a forked process"):
+                x.numpy()
+            del x
+            os._exit(0)
+        assert os.wait()[1] == 0 and x.sum().item() == 8
+        """
+    )
 
 
-def test_checking_for_nan_reads_the_device():
-    paddle.set_flags({"FLAGS_check_nan_inf": True})
-    try:
-        x = paddle.ones([3]) - 1
-        with pytest.raises(RuntimeError, match=r"(?i)nan"):
-            x / x
-    finally:
-        paddle.set_flags({"FLAGS_check_nan_inf": False})
+def test_the_check_for_nan_that_would_read_the_device_is_refused():
+    with pytest.raises(oarlock.UnsupportedError, match="check_numerics"):
+        paddle.set_flags({"FLAGS_check_nan_inf": True})
+    with pytest.raises(RuntimeError, match="NAN"):
+        paddle.amp.debugging.check_numerics(paddle.zeros([3]) / 0, "divide", "x")
 
 
 def test_the_profiler_runs():

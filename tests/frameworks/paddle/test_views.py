@@ -70,19 +70,36 @@ def any_view(draw, x):
     )()
 
 
+def needs_a_copy(x):
+    """On the CPU itself, indexing a view with a list or a mask overruns memory."""
+    return x.place.is_cpu_place() and not x.is_contiguous()
+
+
+def take(x, index):
+    return (x.clone() if needs_a_copy(x) else x)[index]
+
+
+def put(x, index, value):
+    target = x.clone() if needs_a_copy(x) else x
+    target[index] = value
+    if target is not x:
+        x[:] = target
+    return x
+
+
 def any_write(draw, x):
     other = values(draw, x.shape, x.dtype)
     if x.ndim == 0:
         return x.add_(other)
     index = any_index(draw, x)
-    like = values(draw, x[index].shape, x.dtype)
+    like = values(draw, take(x, index).shape, x.dtype)
     return draw.choice(
         [
-            lambda: x.__setitem__(index, draw.randint(1, 9)),
-            lambda: x.__setitem__(index, like),
-            lambda: x.__setitem__(index, like.numpy()),
-            lambda: x.__setitem__(index, values(draw, [], x.dtype)),
-            lambda: x.__setitem__(index, x[index] + like),
+            lambda: put(x, index, draw.randint(1, 9)),
+            lambda: put(x, index, like),
+            lambda: put(x, index, like.numpy()),
+            lambda: put(x, index, values(draw, [], x.dtype)),
+            lambda: put(x, index, take(x, index) + like),
             lambda: x.add_(other),
             lambda: x.subtract_(other[-1]),
             lambda: x.multiply_(x),
@@ -128,7 +145,7 @@ def differentiate_views(seed):
         if changed.ndim:
             index = any_basic_index(draw, changed)
             changed[index] = changed[index] * 3
-            views.append(changed[any_index(draw, changed)])
+            views.append(take(changed, any_index(draw, changed)))
         sum((x * values(draw, x.shape)).sum() for x in views[draw.randrange(1, 4) :]).backward()
     return leaf.grad
 
