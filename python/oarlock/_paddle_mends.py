@@ -63,6 +63,7 @@ def mend_operators(paddle: Any) -> None:
     _mend_indexing(paddle, is_ours)
     _mend_settings(paddle, is_ours)
     _mend_optimizers(paddle._C_ops, is_ours)
+    _mend_averages(paddle)
     _mend_attention(paddle, is_ours)
     _mend_linear_algebra(paddle, is_ours)
 
@@ -72,30 +73,60 @@ def mend_operators(paddle: Any) -> None:
         paddle.device.get_device_properties.__globals__["_get_device_properties"] = asking
 
 
-def _mend_indexing(paddle: Any, is_ours: _Function) -> None:
-    """Given a list or a mask, Paddle applies a view's strides to a dense copy, and overruns it."""
+def _is_mask(part: Any) -> bool:
+    if isinstance(part, (list, tuple)):
+        return bool(part) and _is_mask(part[0])
+    return isinstance(part, bool) or "bool" in str(getattr(part, "dtype", ""))
 
-    def overruns(tensor: Any, index: Any) -> bool:
-        if tensor.is_contiguous() or not is_ours(tensor):
-            return False
-        return any(
-            isinstance(part, (list, tuple, range, bool))
-            or getattr(part, "ndim", 0) > 0
-            or "bool" in str(getattr(part, "dtype", ""))
-            for part in (index if isinstance(index, tuple) else [index])
-        )
+
+def _rank_of(part: Any) -> int:
+    if isinstance(part, (list, tuple, range)):
+        return 1 + (_rank_of(part[0]) if part else 0)
+    return int(getattr(part, "ndim", 0))
+
+
+def _split(index: tuple[Any, ...]) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+    """Two indices to apply in turn. The first has the backward slices, and is empty without any."""
+    first: list[Any] = []
+    rest = list(index)
+    for position, part in enumerate(index):
+        if isinstance(part, slice) and part.step is not None and part.step < 0:
+            first.append(part)
+            rest[position] = slice(None)
+        elif part is Ellipsis:
+            first.append(part)
+        elif part is not None:
+            first += [slice(None)] * (_rank_of(part) if _is_mask(part) else 1)
+    unchanged = all(new is old for new, old in zip(rest, index, strict=True))
+    return () if unchanged else tuple(first), tuple(rest)
+
+
+def _mend_indexing(paddle: Any, is_ours: _Function) -> None:
+    """With a list or a mask, Paddle's CPU kernels overrun a view, or a slice that goes backward."""
+
+    def dense_copy(tensor: Any, index: Any) -> tuple[Any, Any, Any] | None:
+        """A copy of `tensor[first]`, then `first` and the rest; None where Paddle needs none."""
+        parts = index if isinstance(index, tuple) else (index,)
+        if not any(_rank_of(part) or _is_mask(part) for part in parts) or not is_ours(tensor):
+            return None
+        first, rest = _split(parts)
+        if first:
+            return tensor[first].clone(), first, rest
+        return None if tensor.is_contiguous() else (tensor.clone(), slice(None), index)
 
     @_replaces("__getitem__", paddle.Tensor)
     def _(original: _Function, tensor: Any, index: Any) -> Any:
-        return original(tensor.clone() if overruns(tensor, index) else tensor, index)
+        if found := dense_copy(tensor, index):
+            tensor, _, index = found
+        return original(tensor, index)
 
     @_replaces("__setitem__", paddle.Tensor)
     def _(original: _Function, tensor: Any, index: Any, value: Any) -> Any:
-        if not overruns(tensor, index):
-            return original(tensor, index, value)
-        dense = tensor.clone()
-        original(dense, index, value)
-        return original(tensor, slice(None), dense)
+        if found := dense_copy(tensor, index):
+            dense, index, rest = found
+            original(dense, rest, value)
+            value = dense
+        return original(tensor, index, value)
 
 
 def _mend_settings(paddle: Any, is_ours: _Function) -> None:
@@ -149,6 +180,29 @@ def _mend_optimizers(operators: Any, is_ours: _Function) -> None:
         if arguments[ratio] != 1 and is_ours(arguments[0]):
             arguments[rate], arguments[ratio] = arguments[rate] * arguments[ratio], 1.0
         return original(*arguments)
+
+
+def _mend_averages(paddle: Any) -> None:
+    """Paddle hands a plugin no average, so it is a sum and a division."""
+    core = paddle.base.core
+    core.nccl_version = lambda: 21000  # it asks before an average, even in a wheel without NCCL
+
+    def average(name: str, original: _Function, group: Any, *given: Any, **options: Any) -> Any:
+        summing = [
+            core.ReduceOp.SUM if isinstance(item, core.ReduceOp) and item == item.AVG else item
+            for item in given
+        ]
+        if all(new is old for new, old in zip(summing, given, strict=True)):
+            return original(group, *given, **options)
+        task, result = original(group, *summing, **options), given[0]
+        if name != "reduce" or given[1] == group.rank():
+            with paddle.no_grad():
+                paddle.assign((result / group.size()).astype(result.dtype), result)
+        return task
+
+    for name in "all_reduce", "reduce", "reduce_scatter", "reduce_scatter_tensor":
+        for method in name, f"{name}_on_calc_stream":
+            _replaces(method, core.ProcessGroupCustom)(functools.partial(average, name))
 
 
 def _mend_attention(paddle: Any, is_ours: _Function) -> None:

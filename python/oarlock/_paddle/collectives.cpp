@@ -1,12 +1,8 @@
 #include <algorithm>
 #include <cstring>
-#include <span>
 #include <string>
 #include <utility>
 #include <vector>
-
-#include <paddle/phi/common/bfloat16.h>
-#include <paddle/phi/common/float16.h>
 
 #include <oarlock/communicator.hpp>
 
@@ -59,15 +55,15 @@ Range range_of(C_CCLComm group, const void* address, std::size_t count, C_DataTy
 struct Combination {
   DataType type;
   Reduction reduction;
-  bool average;
 };
 
 Combination combination_of(C_DataType type, C_CCLReduceOp op) {
+  if (op == AVG) throw Error(ErrorCode::unsupported, "this collective cannot average; sum instead");
   const Reduction reduction = op == MAX       ? Reduction::max
                               : op == MIN     ? Reduction::min
                               : op == PRODUCT ? Reduction::product
                                               : Reduction::sum;
-  const auto as = [&](DataType ours) { return Combination{ours, reduction, op == AVG}; };
+  const auto as = [&](DataType ours) { return Combination{ours, reduction}; };
   const bool adds = reduction == Reduction::sum;
   switch (type) {
     case FLOAT32:
@@ -87,8 +83,7 @@ Combination combination_of(C_DataType type, C_CCLReduceOp op) {
     case INT64:
       return as(DataType::i64);
     case BOOL:
-      if (op != AVG) return {DataType::u8, adds ? Reduction::max : reduction, false};
-      break;
+      return {DataType::u8, adds ? Reduction::max : reduction};
     case COMPLEX64:
     case COMPLEX128:
       if (adds) return as(type == COMPLEX64 ? DataType::f32 : DataType::f64);
@@ -97,39 +92,8 @@ Combination combination_of(C_DataType type, C_CCLReduceOp op) {
       break;
   }
   throw Error(ErrorCode::unsupported,
-              "collectives cannot reduce int16 or the wider unsigned dtypes, average bool, or do "
-              "more than sum and average complex numbers; cast the tensor first");
-}
-
-template <class T, class Wide = T>
-void divide_as(const Stream& stream, View sums, int ranks) {
-  std::vector<std::byte> bytes(sums.size());
-  stream.download(bytes, sums);
-  for (T& value : std::span(reinterpret_cast<T*>(bytes.data()), bytes.size() / sizeof(T))) {
-    value = static_cast<T>(static_cast<Wide>(value) / static_cast<Wide>(ranks));
-  }
-  stream.upload(sums, bytes);
-}
-
-void divide(const Stream& stream, View sums, DataType type, int ranks) {
-  switch (type) {
-    case DataType::f32:
-      return divide_as<float>(stream, sums, ranks);
-    case DataType::f64:
-      return divide_as<double>(stream, sums, ranks);
-    case DataType::f16:
-      return divide_as<phi::dtype::float16, float>(stream, sums, ranks);
-    case DataType::bf16:
-      return divide_as<phi::dtype::bfloat16, float>(stream, sums, ranks);
-    case DataType::i8:
-      return divide_as<std::int8_t, int>(stream, sums, ranks);
-    case DataType::u8:
-      return divide_as<std::uint8_t, int>(stream, sums, ranks);
-    case DataType::i32:
-      return divide_as<std::int32_t>(stream, sums, ranks);
-    case DataType::i64:
-      return divide_as<std::int64_t>(stream, sums, ranks);
-  }
+              "collectives cannot reduce int16 or the wider unsigned dtypes, or do more than sum "
+              "complex numbers; cast the tensor first");
 }
 
 int rank_in(C_CCLComm group, std::size_t rank) {
@@ -173,7 +137,6 @@ C_Status all_reduce(void* from, void* to, std::size_t count, C_DataType type, C_
     const Range result = range_of(group, to, count, type);
     in_order(stream, {result}, {source}, [&] {
       group->communicator.all_reduce(stream, result.view, source.view, how.type, how.reduction);
-      if (how.average) divide(stream, result.view, how.type, group->communicator.size());
     });
   });
 }
@@ -207,7 +170,6 @@ C_Status reduce_scatter(void* from, void* to, std::size_t count, C_DataType type
     const Range result = range_of(group, to, count, type);
     in_order(stream, {result}, {source}, [&] {
       ranks.reduce_scatter(stream, result.view, source.view, how.type, how.reduction);
-      if (how.average) divide(stream, result.view, how.type, ranks.size());
     });
   });
 }

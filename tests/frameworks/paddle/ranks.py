@@ -42,6 +42,10 @@ def reductions():
     expect(x, everyone.sum(0) if rank == 1 else everyone[rank])
     dist.reduce_scatter(x := paddle.zeros([2]), list(mine()))
     expect(x, everyone.sum(0)[rank])
+    dist.stream.reduce(x := mine(), dst=1, op=Op.AVG)
+    expect(x, everyone.mean(0) if rank == 1 else everyone[rank])
+    dist.reduce_scatter(x := paddle.zeros([2]), list(mine()), Op.AVG)
+    expect(x, everyone.mean(0)[rank])
     dist.all_reduce(x := mine(), sync_op=False)  # used with no wait
     expect(x * 2, everyone.sum(0) * 2)
 

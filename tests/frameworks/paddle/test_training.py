@@ -204,10 +204,7 @@ def halve_until_small(x):
 
 def test_to_static_branches_on_the_devices_values():
     function = paddle.jit.to_static(halve_until_small, full_graph=True)
-    assert_same(
-        on("oarlock", lambda: function(paddle.full([3], 4.0))),
-        on("cpu", lambda: halve_until_small(paddle.full([3], 4.0))),
-    )
+    assert_as_on_cpu(lambda: function(paddle.full([3], 4.0)))
 
 
 def test_a_saved_graph_loads_and_predicts():
@@ -287,9 +284,10 @@ def test_hooks_layers_of_python_and_second_derivatives_work():
 
 def test_a_sparse_tensors_gradient_accumulates():
     def program():
-        x = paddle.sparse.sparse_coo_tensor([[0, 1], [1, 0]], [2.0, 3], stop_gradient=False)
+        x = paddle.sparse.sparse_coo_tensor([[0, 1], [1, 0]], [2.0, 3]).detach()
+        x.stop_gradient = False
         for _ in range(2):
-            paddle.sparse.square(x).to_dense().sum().backward(retain_graph=True)
+            paddle.sparse.square(x).to_dense().sum().backward()
         return x.grad.to_dense()
 
     assert_as_on_cpu(program)
@@ -312,8 +310,8 @@ class Pictures(paddle.io.Dataset):
         return 12
 
     def __getitem__(self, index):
-        picture = np.arange(64, dtype="uint8").reshape(8, 8, 1) * (index % 4)
-        return paddle.vision.transforms.to_tensor(picture), np.array([index % 3])
+        picture = paddle.linspace(0, index, 64).reshape([1, 8, 8])
+        return picture.numpy(), np.array([index % 3])
 
 
 @pytest.mark.parametrize("workers", [0, 2])

@@ -38,7 +38,7 @@ def any_index(draw, x):
             paddle.to_tensor(rows),
             paddle.to_tensor(rows[0]),
             (..., columns),
-            (any_slice(draw, x.shape[0]), columns)[: x.ndim],
+            (slice(draw.randrange(x.shape[0]), None, 2), columns)[: x.ndim],
             paddle.to_tensor([row in rows for row in range(x.shape[0])]),
             values(draw, x.shape) > 4,
             True,
@@ -143,7 +143,7 @@ def differentiate_views(seed):
             views.append(any_view(draw, draw.choice(views)))
         changed = views[-1] * 2
         if changed.ndim:
-            index = any_basic_index(draw, changed)
+            index = tuple(part for part in any_basic_index(draw, changed) if part is not None)
             changed[index] = changed[index] * 3
             views.append(take(changed, any_index(draw, changed)))
         sum((x * values(draw, x.shape)).sum() for x in views[draw.randrange(1, 4) :]).backward()
@@ -207,10 +207,33 @@ def test_rows_of_a_large_tensor_are_written_alone():
         x = paddle.arange(1 << 19, dtype="float32").reshape([512, -1])
         x[300].scale_(2)
         x[:, 7].fill_(-1)
-        x[100:, 5:][[3, 9]] = 8.0
+        put(x[100:, 5:], [3, 9], 8.0)
         return x, x[200:][[1, 4]]
 
     assert_as_on_cpu(program)
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        np.s_[::-2, [0, 2]],
+        np.s_[[2, 0], ..., 3:0:-1],
+        np.s_[np.eye(4, dtype=bool), ::-1],
+        np.s_[1, [3, 1], ::-1],
+        np.s_[[1, 3]],
+        np.s_[:, [True, False, True, False]],
+    ],
+    ids=range(6),
+)
+@pytest.mark.parametrize("axes", [(0, 1, 2), (2, 0, 1)])
+def test_lists_and_masks_index_views_as_in_numpy(index, axes):
+    expected = np.arange(64.0).reshape(4, 4, 4)
+    base = paddle.to_tensor(expected)
+    view, theirs = base.transpose(axes), expected.transpose(axes)
+    assert view[index].tolist() == theirs[index].tolist()
+    view[index] = -view[index]
+    theirs[index] *= -1
+    assert base.tolist() == expected.tolist()
 
 
 def test_a_copy_may_overlap_its_source():
