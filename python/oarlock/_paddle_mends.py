@@ -39,6 +39,15 @@ def mend_core(core: Any, plugin: ctypes.CDLL) -> None:
         ours = place.get_device_type() == "oarlock"
         return core.default_cpu_generator() if ours else original(place)
 
+    # Paddle does not tell a plugin that sends and receives are a batch.
+    def mark_batch(opening: bool) -> None:
+        if problem := plugin.oarlock_paddle_mark_batch(opening):
+            raise InvalidArgumentError(f"batch_isend_irecv: {problem.decode(errors='replace')}")
+
+    plugin.oarlock_paddle_mark_batch.restype = ctypes.c_char_p
+    core.ProcessGroupCustom._start_coalescing = lambda group: mark_batch(True)
+    core.ProcessGroupCustom._end_coalescing = lambda group, tasks=None: mark_batch(False)
+
     def elapsed_time(start: Any, end: Any) -> float:
         if {event.place.get_device_type() for event in (start, end)} != {"oarlock"}:
             raise UnsupportedError("elapsed_time needs two events of the device oarlock")
@@ -86,13 +95,18 @@ def _rank_of(part: Any) -> int:
 
 
 def _split(index: tuple[Any, ...]) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
-    """Two indices to apply in turn. The first has the backward slices, and is empty without any."""
+    """Two indices to apply in turn: one that narrows, or is empty, and one that gathers."""
     first: list[Any] = []
     rest = list(index)
     for position, part in enumerate(index):
-        if isinstance(part, slice) and part.step is not None and part.step < 0:
+        if isinstance(part, slice) and any(
+            x is not None for x in (part.start, part.stop, part.step)
+        ):
             first.append(part)
             rest[position] = slice(None)
+        elif hasattr(part, "__index__") and not _rank_of(part) and not _is_mask(part):
+            first.append(slice(int(part), int(part) + 1 or None))
+            rest[position] = 0
         elif part is Ellipsis:
             first.append(part)
         elif part is not None:
@@ -102,7 +116,7 @@ def _split(index: tuple[Any, ...]) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
 
 
 def _mend_indexing(paddle: Any, is_ours: _Function) -> None:
-    """With a list or a mask, Paddle's CPU kernels overrun a view, or a slice that goes backward."""
+    """With a list or a mask, Paddle's CPU kernels overrun a view, or a slice of their own."""
 
     def dense_copy(tensor: Any, index: Any) -> tuple[Any, Any, Any] | None:
         """A copy of `tensor[first]`, then `first` and the rest; None where Paddle needs none."""

@@ -311,15 +311,16 @@ void add_collectives(C_DeviceInterface& table, int ranks) {
   table.xccl_send = transfer<true>;
   table.xccl_recv = transfer<false>;
   table.xccl_all_to_all = all_to_all;
-  table.xccl_group_start = [] {
+  table.xccl_group_start = [] { return throwing([] { mark_batch(true); }); };
+  table.xccl_group_end = [] { return throwing([] { mark_batch(false); }); };
+}
+
+void mark_batch(bool opening) {
+  if (opening) {
     ++open_batches;
-    return C_SUCCESS;
-  };
-  table.xccl_group_end = [] {
-    return throwing([] {
-      if (open_batches > 0 && --open_batches == 0) run_batch(std::exchange(batched, {}));
-    });
-  };
+  } else if (open_batches > 0 && --open_batches == 0) {
+    run_batch(std::exchange(batched, {}));
+  }
 }
 
 }  // namespace oarlock::plugin

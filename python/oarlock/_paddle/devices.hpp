@@ -23,6 +23,9 @@ inline constexpr const char* device_type = "oarlock";
 /// Waits for both.
 [[nodiscard]] std::chrono::nanoseconds time_between(C_Event start, C_Event end);
 
+/// This thread's sends and receives are held from the opening, and enqueued together at the close.
+void mark_batch(bool opening);
+
 /// Each fills in its part of Paddle's table.
 void add_devices(C_DeviceInterface& table);
 void add_memory(C_DeviceInterface& table);

@@ -216,6 +216,10 @@ extern "C" [[gnu::visibility("default")]] const char* oarlock_paddle_load(int la
   });
 }
 
+extern "C" [[gnu::visibility("default")]] const char* oarlock_paddle_mark_batch(int opening) {
+  return problem_of([&] { mark_batch(opening != 0); });
+}
+
 /// Paddle's table has no entry for this.
 extern "C" [[gnu::visibility("default")]] const char* oarlock_paddle_time_between(
     C_Event start, C_Event end, double* milliseconds) {

@@ -30,9 +30,12 @@ UNSUITABLE = re.compile(
     r"REQUIRES|download|http|datasets|pretrained|distributed|DataLoader|hub|set_device|CUDA|gpu"
     r"|vision\.models|set_flags|os\.environ|_prim|disable_signal|set_printoptions|set_default_"
     r"|set_global_init|empty|set_code_level|set_verbosity|enable_to_static|enable_compat|_proxy"
-    r"|auto_cast"  # which the CPU ignores
+    r"|auto_cast|float16\(\)"  # which the CPU ignores
+    r"|sparse=True"  # which is dense here
+    r"|224"  # pictures of this size take long
 )
 MAKERS = "to_tensor", "rand", "randn", "uniform", "ones", "full", "arange"
+HANG_SECONDS = 60
 FORMS = "plain", "gradients", "views"
 
 
@@ -159,7 +162,7 @@ def work(cases, first, pipe):
     for stream in 1, 2:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
     for index, (_, source, form) in list(enumerate(cases))[first:]:
-        signal.alarm(120)
+        signal.alarm(HANG_SECONDS)
         judge(source, form, lambda state, detail="", index=index: pipe.send((index, state, detail)))
     os._exit(0)
 
@@ -178,6 +181,9 @@ def main(path, step):
             while True:
                 index, *states[index] = ours.recv()
         worker.join()
+        if worker.exitcode:
+            name, _, form = cases[len(states) - 1]
+            print(name, form, states[len(states) - 1][0], f"({worker.exitcode})", flush=True)
     with open(path, "w") as file:
         json.dump({f"{case[0]} {case[2]}": states[i] for i, case in enumerate(cases)}, file)
 

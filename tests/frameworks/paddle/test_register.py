@@ -57,11 +57,11 @@ def test_another_paddle_is_refused(tmp_path, release, words):
 
 
 def test_the_users_own_plugin_is_loaded_too(tmp_path):
-    source = '#include <cstddef>\n#include "paddle/phi/backends/custom/fake_cpu_device.h"\n'
+    headers = "cstdlib", "string", "vector", "paddle/phi/backends/custom/fake_cpu_device.h"
+    source = "".join(f"#include <{header}>\n" for header in headers)
     source += "void InitPlugin(CustomRuntimeParams* given) { InitFakeCPUDevice(given); }"
     include = Path(paddle.__file__).with_name("include")
-    headers = ["-include", "cstdlib", "-include", "cstdio", "-include", "iostream"]
-    command = ["c++", "-shared", "-fPIC", f"-I{include}", *headers, "-xc++", "-", "-o", "theirs.so"]
+    command = ["c++", "-shared", "-fPIC", f"-I{include}", "-xc++", "-", "-o", "theirs.so"]
     subprocess.run(command, input=source, text=True, check=True)
     run(
         f"""

@@ -70,7 +70,7 @@ def on_device():
 @pytest.mark.parametrize("name", ["SGD", "Adam"])
 def test_a_sparse_embedding_accumulates_its_gradient(name):
     def program():
-        words = nn.Embedding(9, 3, sparse=True)
+        words = nn.Embedding(9, 3, sparse=on_device())
         optimizer = getattr(optimizers, name)(0.1, parameters=words.parameters())
         for first in range(3):
             for _ in range(2):

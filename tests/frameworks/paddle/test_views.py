@@ -38,7 +38,6 @@ def any_index(draw, x):
             paddle.to_tensor(rows),
             paddle.to_tensor(rows[0]),
             (..., columns),
-            (slice(draw.randrange(x.shape[0]), None, 2), columns)[: x.ndim],
             paddle.to_tensor([row in rows for row in range(x.shape[0])]),
             values(draw, x.shape) > 4,
             True,
@@ -221,9 +220,13 @@ def test_rows_of_a_large_tensor_are_written_alone():
         np.s_[np.eye(4, dtype=bool), ::-1],
         np.s_[1, [3, 1], ::-1],
         np.s_[[1, 3]],
+        np.s_[1:, [3]],
+        np.s_[2:, -1, [0, 3]],
+        np.s_[[0, 2], 1:3, -2],
+        np.s_[1::5, :, [2]],
         np.s_[:, [True, False, True, False]],
     ],
-    ids=range(6),
+    ids=range(10),
 )
 @pytest.mark.parametrize("axes", [(0, 1, 2), (2, 0, 1)])
 def test_lists_and_masks_index_views_as_in_numpy(index, axes):
@@ -231,6 +234,10 @@ def test_lists_and_masks_index_views_as_in_numpy(index, axes):
     base = paddle.to_tensor(expected)
     view, theirs = base.transpose(axes), expected.transpose(axes)
     assert view[index].tolist() == theirs[index].tolist()
+    leaf, chosen = paddle.to_tensor(expected, stop_gradient=False), np.zeros_like(expected)
+    leaf.transpose(axes)[index].sum().backward()
+    chosen.transpose(axes)[index] = 1
+    assert leaf.grad.tolist() == chosen.tolist()
     view[index] = -view[index]
     theirs[index] *= -1
     assert base.tolist() == expected.tolist()
