@@ -136,11 +136,22 @@ def _mend_indexing(paddle: Any, is_ours: _Function) -> None:
 
     @_replaces("__setitem__", paddle.Tensor)
     def _(original: _Function, tensor: Any, index: Any, value: Any) -> Any:
+        is_constant = isinstance(value, paddle.Tensor) and value.stop_gradient
+        if is_constant and is_ours(tensor) and not value.place._equals(tensor.place):
+            value = value._copy_to(tensor.place, True)
         if found := dense_copy(tensor, index):
             dense, index, rest = found
             original(dense, rest, value)
             value = dense
         return original(tensor, index, value)
+
+    # Paddle writes to a view with the kernel of the source's device.
+    @_replaces("copy_", paddle.Tensor)
+    def _(original: _Function, tensor: Any, other: Any, *rest: Any, **options: Any) -> Any:
+        is_view = tensor._is_initialized() and is_ours(tensor) and not tensor.is_contiguous()
+        if is_view and isinstance(other, paddle.Tensor) and not is_ours(other):
+            other = other._copy_to(tensor.place, True)
+        return original(tensor, other, *rest, **options)
 
 
 def _mend_settings(paddle: Any, is_ours: _Function) -> None:

@@ -22,6 +22,7 @@ struct HostKernel {
   bool widened = false;
   /// An optimizer: its last output, if there, is the float32 original of its first.
   bool has_master_weights = false;
+  bool is_gradient = false;
 };
 
 /// A kernel's arguments. Each input and output is a list, and an absent one is a single null.

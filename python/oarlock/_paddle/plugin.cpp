@@ -76,7 +76,7 @@ void add_kernels_named(const std::string& name, phi::KernelKeyMap& kernels, phi:
     if (has(phi::Backend::CUSTOM, layout, type) || has(backend, layout, type)) return;
     const phi::KernelKey key(backend, layout, type);
     kernels[key] = make_kernel({cpu, reaches_whole_allocations(name), follows_strides(name),
-                                widened, has_master_weights(name)},
+                                widened, has_master_weights(name), name.ends_with("_grad")},
                                key);
   };
 

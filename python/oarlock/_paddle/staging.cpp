@@ -227,6 +227,23 @@ class Stage {
     for (auto& [host, mirror] : by_host_) mirror.fetch();
   }
 
+  // Paddle would add a CPU tensor's next gradient to one on the device with CPU code. A kernel's
+  // gradients come in the order of the inputs that they belong to.
+  void keep_gradients_of_cpu_tensors(const Call& call) {
+    for (std::size_t i = 0; i < std::min(call.inputs.size(), call.outputs.size()); ++i) {
+      for (std::size_t j = 0; j < std::min(call.inputs[i].size(), call.outputs[i].size()); ++j) {
+        const auto* input = dynamic_cast<const phi::DenseTensor*>(call.inputs[i][j]);
+        const auto* gradient = dynamic_cast<const phi::DenseTensor*>(call.outputs[i][j]);
+        if (input == nullptr || gradient == nullptr || !gradient->Holder()) continue;
+        if (staying_.contains(input->Holder().get()) && input->place() == phi::CPUPlace() &&
+            input->dims() == gradient->dims() && input->dtype() == gradient->dtype() &&
+            !by_host_.contains(gradient->Holder().get())) {
+          staying_.emplace(gradient->Holder().get(), gradient->Holder());
+        }
+      }
+    }
+  }
+
   void store() {
     for_each_output([&](const phi::DenseTensor& tensor) {
       const Holder& host = tensor.Holder();
@@ -294,7 +311,8 @@ void run_staged(const HostKernel& kernel, Call call) {
     Stage stage(call);  // outlives the lock: freeing a NumPy array's memory takes Python's
     const std::lock_guard lock(*one_at_a_time);
     stage.fetch(call, kernel.reaches_whole_allocations);
-    run_dense(kernel, std::move(call));
+    run_dense(kernel, call);
+    if (kernel.is_gradient) stage.keep_gradients_of_cpu_tensors(call);
     stage.store();
   });
 }

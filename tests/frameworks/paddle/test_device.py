@@ -28,6 +28,14 @@ def test_a_result_is_on_its_operands_device():
     assert x.grad.to("oarlock:0").tolist() == [0, 2, 2, 2]
 
 
+def test_a_cpu_tensors_gradient_stays_on_the_cpu():
+    x, y = paddle.to_tensor([1.0, 2], place="cpu", stop_gradient=False), paddle.full([2], 3.0)
+    for result in x * y, x * x, y + x, paddle.concat([y, x]), x * x:
+        result.sum().backward()
+    assert x.grad.tolist() == [9, 13]
+    assert x.grad.place.is_cpu_place()
+
+
 def test_a_model_trains_on_the_second_device_alone():
     first = oarlock.Device("sim:0").pool().stats().allocations
     paddle.set_device("oarlock:1")

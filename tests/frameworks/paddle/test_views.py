@@ -243,6 +243,15 @@ def test_lists_and_masks_index_views_as_in_numpy(index, axes):
     assert base.tolist() == expected.tolist()
 
 
+def test_a_view_takes_values_from_the_cpu():
+    x, ones = paddle.zeros([3, 4]), paddle.ones([3]).cpu()
+    x[:, 0].copy_(ones, True)
+    x[:, 1] = ones * 2
+    x[:, 2].set_value((ones * 3).cpu())
+    paddle.assign((ones * 4).cpu(), x[:, 3])
+    assert x.tolist() == [[1, 2, 3, 4]] * 3
+
+
 def test_a_copy_may_overlap_its_source():
     x = paddle.arange(6)
     x[1:].copy_(x[:-1], False)
