@@ -201,7 +201,7 @@ Reader<phi::Attribute> attribute_reader(const phi::AttributeArgDef& parameter) {
   }
 }
 
-Call read_call(const phi::KernelArgsDef& parameters, Arguments next) {
+Call read_direct_call(const phi::KernelArgsDef& parameters, Arguments next) {
   Call call;
   call.context = &next.object<phi::DeviceContext>();
   for (const auto& input : parameters.input_defs()) {
@@ -221,7 +221,7 @@ Call read_call(const phi::KernelArgsDef& parameters, Arguments next) {
 extern "C" [[gnu::used, gnu::visibility("hidden")]] void oarlock_paddle_enter(
     unsigned entry, const std::uint64_t* registers, const std::uint64_t* stack) {
   const HostKernel& kernel = *entered_kernels[entry];
-  run_staged(kernel, read_call(kernel.cpu.args_def(), Arguments(registers, stack)));
+  run_staged(kernel, read_direct_call(kernel.cpu.args_def(), Arguments(registers, stack)));
 }
 
 bool can_read_calls(const phi::KernelArgsDef& parameters) {

@@ -248,7 +248,7 @@ def test_a_view_takes_values_from_the_cpu():
     x[:, 0].copy_(ones, True)
     x[:, 1] = ones * 2
     x[:, 2].set_value((ones * 3).cpu())
-    paddle.assign((ones * 4).cpu(), x[:, 3])
+    x[:, 3].add_((ones * 4).cpu())
     assert x.tolist() == [[1, 2, 3, 4]] * 3
 
 
