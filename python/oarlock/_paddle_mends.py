@@ -70,6 +70,7 @@ def mend_operators(paddle: Any) -> None:
         return bool(place.is_custom_place() and place.custom_device_type() == "oarlock")
 
     _mend_indexing(paddle, is_ours)
+    _mend_copies(paddle, is_ours)
     _mend_settings(paddle, is_ours)
     _mend_optimizers(paddle._C_ops, is_ours)
     _mend_averages(paddle)
@@ -145,11 +146,27 @@ def _mend_indexing(paddle: Any, is_ours: _Function) -> None:
             value = dense
         return original(tensor, index, value)
 
+
+def _mend_copies(paddle: Any, is_ours: _Function) -> None:
+    def is_strided(tensor: Any) -> bool:
+        has_values = tensor.is_dense() and tensor._is_initialized()
+        return bool(has_values and is_ours(tensor) and not tensor.is_contiguous())
+
+    # Paddle would write an array's elements side by side, over the view's neighbours.
+    @_replaces("set_value", paddle.Tensor)
+    def _(original: _Function, tensor: Any, value: Any) -> Any:
+        if not is_strided(tensor):
+            return original(tensor, value)
+        view = tensor.detach()
+        dense = view.clone()
+        original(dense, value)
+        view[:] = dense
+        return None
+
     # Paddle writes to a view with the kernel of the source's device.
     @_replaces("copy_", paddle.Tensor)
     def _(original: _Function, tensor: Any, other: Any, *rest: Any, **options: Any) -> Any:
-        is_view = tensor._is_initialized() and is_ours(tensor) and not tensor.is_contiguous()
-        if is_view and isinstance(other, paddle.Tensor) and not is_ours(other):
+        if is_strided(tensor) and isinstance(other, paddle.Tensor) and not is_ours(other):
             other = other._copy_to(tensor.place, True)
         return original(tensor, other, *rest, **options)
 

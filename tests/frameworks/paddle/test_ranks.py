@@ -1,4 +1,5 @@
 import os
+import socket
 
 import pytest
 from support import QUICK, run
@@ -29,3 +30,34 @@ def test_ranks_that_disagree_get_our_error():
         status=1,
     )
     assert "ValueError: (InvalidArgument) oarlock: " in output
+
+
+@pytest.mark.skipif(QUICK, reason="each takes two more processes")
+@pytest.mark.parametrize("through_mpirun", [True, False])
+def test_the_users_own_variables_serve_only_under_mpirun(through_mpirun):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    output = run(
+        f"""
+        import os
+        rank, endpoints = os.environ["OMPI_COMM_WORLD_RANK"], ["127.0.0.1:{port}", "127.0.0.1:1"]
+        os.environ.update(
+            PADDLE_TRAINER_ID=rank,
+            PADDLE_TRAINERS_NUM="2",
+            PADDLE_TRAINER_ENDPOINTS=",".join(endpoints),
+            PADDLE_CURRENT_ENDPOINT=endpoints[int(rank)],
+            FLAGS_selected_oarlocks="0",
+        )
+        if not {through_mpirun}:
+            del os.environ["OMPI_COMM_WORLD_RANK"]
+        from support import paddle
+        from paddle.distributed import fleet
+        fleet.init(is_collective=True)
+        paddle.distributed.all_reduce(x := paddle.ones([1]))
+        print("the sum is", x.item())
+        """,
+        launcher=mpirun(2),
+        status=0 if through_mpirun else 1,
+    )
+    assert ("the sum is 2" if through_mpirun else "start the program with mpirun -n 2") in output

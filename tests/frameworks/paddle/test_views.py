@@ -247,9 +247,12 @@ def test_a_view_takes_values_from_the_cpu():
     x, ones = paddle.zeros([3, 4]), paddle.ones([3]).cpu()
     x[:, 0].copy_(ones, True)
     x[:, 1] = ones * 2
-    x[:, 2].set_value((ones * 3).cpu())
+    x[:, 2].set_value(np.full(3, 3, "float32"))
     x[:, 3].add_((ones * 4).cpu())
     assert x.tolist() == [[1, 2, 3, 4]] * 3
+    x[1].set_value(np.zeros(4, "float32"))
+    x[2, ::3].set_value(paddle.to_tensor([5.0, 6], place="cpu"))
+    assert x.tolist() == [[1, 2, 3, 4], [0, 0, 0, 0], [5, 2, 3, 6]]
 
 
 def test_a_copy_may_overlap_its_source():
