@@ -165,10 +165,15 @@ def _mend_copies(paddle: Any, is_ours: _Function) -> None:
 
     # Paddle writes to a view with the kernel of the source's device.
     @_replaces("copy_", paddle.Tensor)
-    def _(original: _Function, tensor: Any, other: Any, *rest: Any, **options: Any) -> Any:
-        if is_strided(tensor) and isinstance(other, paddle.Tensor) and not is_ours(other):
-            other = other._copy_to(tensor.place, True)
-        return original(tensor, other, *rest, **options)
+    def _(original: _Function, tensor: Any, *arguments: Any, **options: Any) -> Any:
+        def moved(item: Any) -> Any:
+            is_elsewhere = isinstance(item, paddle.Tensor) and not is_ours(item)
+            return item._copy_to(tensor.place, True) if is_elsewhere else item
+
+        if is_strided(tensor):
+            arguments = tuple(map(moved, arguments))
+            options = {name: moved(item) for name, item in options.items()}
+        return original(tensor, *arguments, **options)
 
 
 def _mend_settings(paddle: Any, is_ours: _Function) -> None:
