@@ -1,6 +1,6 @@
 """Replaces the few parts of Paddle that go wrong on a plugin's device, whatever its kernels.
 
-Each replacement does what the original did unless the device is oarlock.
+On other devices each replacement gives the original's results.
 """
 
 from __future__ import annotations
@@ -74,6 +74,7 @@ def mend_operators(paddle: Any) -> None:
     _mend_settings(paddle, is_ours)
     _mend_optimizers(paddle._C_ops, is_ours)
     _mend_averages(paddle)
+    _mend_workers(paddle)
     _mend_attention(paddle, is_ours)
     _mend_linear_algebra(paddle, is_ours)
 
@@ -250,6 +251,15 @@ def _mend_averages(paddle: Any) -> None:
     for name in "all_reduce", "reduce", "reduce_scatter", "reduce_scatter_tensor":
         for method in name, f"{name}_on_calc_stream":
             _replaces(method, core.ProcessGroupCustom)(functools.partial(average, name))
+
+
+def _mend_workers(paddle: Any) -> None:
+    """A DataLoader's worker may free a batch's tensors before its other thread has sent them."""
+
+    @_replaces("_flatten_batch", importlib.import_module("paddle.io.dataloader.worker"))
+    def _(original: _Function, batch: Any) -> Any:
+        items, structure = original(batch)
+        return [x.numpy() if isinstance(x, paddle.Tensor) else x for x in items], structure
 
 
 def _mend_attention(paddle: Any, is_ours: _Function) -> None:

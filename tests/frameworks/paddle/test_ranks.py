@@ -32,8 +32,7 @@ def test_ranks_that_disagree_get_our_error():
     assert "ValueError: (InvalidArgument) oarlock: " in output
 
 
-@pytest.mark.skipif(QUICK, reason="each takes two more processes")
-@pytest.mark.parametrize("through_mpirun", [True, False])
+@pytest.mark.parametrize("through_mpirun", [True] if QUICK else [True, False])
 def test_the_users_own_variables_serve_only_under_mpirun(through_mpirun):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

@@ -311,7 +311,7 @@ class Pictures(paddle.io.Dataset):
 
     def __getitem__(self, index):
         picture = paddle.linspace(0, index, 64).reshape([1, 8, 8])
-        return picture.numpy(), np.array([index % 3])
+        return picture, np.array([index % 3])
 
 
 @pytest.mark.parametrize("workers", [0, 2])
