@@ -164,6 +164,14 @@ def _mend_copies(paddle: Any, is_ours: _Function) -> None:
         view[:] = dense
         return None
 
+    # Paddle would write the new type's bytes over a view's base, wherever they fit.
+    @_replaces("cast_", paddle._C_ops)
+    def _(original: _Function, tensor: Any, dtype: Any) -> Any:
+        is_eager = isinstance(tensor, paddle.Tensor) and tensor.is_dense()
+        if is_eager and is_ours(tensor) and tensor._is_initialized() and dtype != tensor.dtype:
+            tensor.get_tensor()._share_data_with(tensor.detach().clone().get_tensor())
+        return original(tensor, dtype)
+
     # Paddle writes to a view with the kernel of the source's device.
     @_replaces("copy_", paddle.Tensor)
     def _(original: _Function, tensor: Any, *arguments: Any, **options: Any) -> Any:

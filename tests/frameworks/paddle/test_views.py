@@ -255,6 +255,18 @@ def test_a_view_takes_values_from_the_cpu():
     assert x.tolist() == [[1, 2, 3, 4], [0, 0, 0, 0], [5, 2, 3, 6]]
 
 
+@pytest.mark.parametrize("dtype", ["float64", "int32", "float16"])
+@pytest.mark.parametrize("index", [(), 1, (slice(None), 1)])
+def test_casting_a_view_in_place_leaves_its_base_alone(dtype, index):
+    values = np.arange(12, dtype="float32").reshape(3, 4)
+    base = paddle.to_tensor(values)
+    view = base[index] if index else base.reshape([3, 4])
+    view.cast_(dtype)
+    assert view.numpy().dtype == dtype
+    assert view.tolist() == values[index].tolist()
+    assert base.tolist() == values.tolist()
+
+
 def test_a_copy_may_overlap_its_source():
     x = paddle.arange(6)
     x[1:].copy_(x[:-1], False)
