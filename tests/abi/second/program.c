@@ -108,6 +108,10 @@ static void replay_a_step(OarlockDevice* device, OarlockStream* stream) {
 int main(void) {
   OarlockDevice* device = NULL;
   OarlockStream* stream = NULL;
+  SIZED(OarlockRaceReport, race);
+  int32_t found = 1;
+  OK(oarlock_next_race(&race, &found));
+  REQUIRE(found == 0);
   OK(oarlock_device_find("cpu", &device));
   OK(oarlock_stream_create(device, NULL, &stream));
   describe(device);

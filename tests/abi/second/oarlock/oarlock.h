@@ -411,6 +411,10 @@ OARLOCK_API OarlockStatus oarlock_stream_submit_parts(OarlockStream* stream,
                                                       size_t access_count, OarlockTaskFunction work,
                                                       void* data, OarlockRelease release,
                                                       const char* label);
+OARLOCK_API OarlockStatus oarlock_stream_run(OarlockStream* stream,
+                                             const OarlockPartAccess* accesses, size_t access_count,
+                                             OarlockTaskFunction work, void* data,
+                                             OarlockRelease release, const char* label);
 OARLOCK_API OarlockStatus oarlock_stream_call_parts(OarlockStream* stream,
                                                     const OarlockPartAccess* accesses,
                                                     size_t access_count,
@@ -727,8 +731,24 @@ typedef struct OarlockSimOptions {
   size_t without_count;
 } OarlockSimOptions;
 
+/* The texts last until the thread's next call of oarlock_next_race. An unknown file is null. */
+typedef struct OarlockRaceReport {
+  size_t struct_size;
+  const char *earlier_operation, *operation;
+  uint64_t earlier_stream, stream;
+  int32_t earlier_write, write;
+  const char *earlier_file, *file;
+  int32_t earlier_line, line;
+  size_t access;
+  uint64_t begin, end;
+  const char* message;
+} OarlockRaceReport;
+
 OARLOCK_API OarlockStatus oarlock_set_race_checking(int32_t on);
 OARLOCK_API OarlockStatus oarlock_race_checking(int32_t* on);
+OARLOCK_API OarlockStatus oarlock_collect_races(int32_t on);
+/* Leaves `report` as it is unless one was `found`. */
+OARLOCK_API OarlockStatus oarlock_next_race(OarlockRaceReport* report, int32_t* found);
 OARLOCK_API OarlockStatus oarlock_start_trace(const char* path);
 OARLOCK_API OarlockStatus oarlock_stop_trace(void);
 /* A TraceRange lasts from one to the other. `range` is 0 with tracing off, and ending that, or one
