@@ -18,7 +18,7 @@ from typing import Any
 import torch
 
 from .._diagnostics import TraceRange
-from . import data_parallel, distributed, module, naming, native, refusals, tensor_types
+from . import data_parallel, distributed, module, naming, native, pinned, refusals, tensor_types
 from .naming import index_of, real, shown
 from .patching import distinct, replace_in_cuda
 from .registration import NAME
@@ -99,6 +99,20 @@ def _mirror_autocast() -> None:
     torch.set_autocast_dtype = for_both(torch.set_autocast_dtype)
 
 
+def _follow_custom_operators() -> None:
+    """One with no CPU kernel runs its kernel for CUDA, if that is written in Python."""
+    register = torch.library.Library.impl
+
+    @functools.wraps(register)
+    def impl(library: Any, op_name: Any, fn: Any, dispatch_key: str = "", **options: Any) -> None:
+        register(library, op_name, fn, dispatch_key, **options)
+        if (dispatch_key or library.dispatch_key) == "CUDA" and library.ns != "aten":
+            name = (op_name if isinstance(op_name, str) else op_name.name()).rpartition("::")[2]
+            native.call("note_python_for_cuda", f"{library.ns}::{name}".encode())
+
+    torch.library.Library.impl = impl
+
+
 def _trace_nvtx() -> None:
     local = threading.local()
 
@@ -159,7 +173,9 @@ def install() -> None:
     )
     _rename_tensors()
     _mirror_autocast()
+    _follow_custom_operators()
     _trace_nvtx()
+    pinned.watch_numpy()
     tensor_types.install()
     data_parallel.install()
     distributed.install()

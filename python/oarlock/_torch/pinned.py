@@ -40,7 +40,7 @@ def touch(
     return stamp.value
 
 
-def _is_watched(tensor: Any) -> bool:
+def is_watched(tensor: Any) -> bool:
     return race_checking() and bool(tensor.is_cpu and tensor.is_pinned())
 
 
@@ -50,13 +50,20 @@ def _note_saving(storage: Any) -> None:
         touch("torch.save", storage.data_ptr(), [storage.nbytes()], [1], 1, "uint8")
 
 
+def watch_numpy() -> None:
+    if importlib.util.find_spec("numpy") is not None:
+        from .pinned_array import watch_conversions
+
+        watch_conversions()
+
+
 def install() -> None:
     base = torch._C.TensorBase
 
     @functools.wraps(base.tolist)
     def tolist(self: Any) -> Any:
         values = base.tolist(self)
-        if _is_watched(self):
+        if is_watched(self):
             size, name = self.element_size(), str(self.dtype).removeprefix("torch.")
             strides = [step * size for step in self.stride()]
             touch("tolist", self.data_ptr(), self.shape, strides, size, name)
@@ -65,7 +72,7 @@ def install() -> None:
     @functools.wraps(base.numpy)
     def numpy(self: Any, *, force: bool = False) -> Any:
         array = base.numpy(self, force=force)
-        if not _is_watched(self):
+        if not is_watched(self):
             return array
         from .pinned_array import PinnedArray
 

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import sys
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import torch
 
 from . import pinned
+from .registration import library_folders
 
 _READERS = (
     *("argmax", "argmin", "argsort", "astype", "copy", "dot", "flatten", "item", "nonzero"),
@@ -80,12 +83,17 @@ class PinnedArray(np.ndarray[Any, Any]):
 
     @classmethod
     def over(cls, array: Any) -> PinnedArray:
-        watched: PinnedArray = array.view(cls)
+        # Twice, or a plain view would take `array` for its base, and let this one die before it.
+        watched: PinnedArray = array.view(cls).view(cls)
         watched._stamp = _touch(array, "array", only_ask=True)
         return watched
 
+    def __array_finalize__(self, source: Any) -> None:
+        if isinstance(source, PinnedArray):
+            source._stamp = 0  # it was made for this view, which is watched
+
     def __del__(self) -> None:
-        # Compiled code, such as np.array, reads it unseen. But if it was made under a copy, and the
+        # Compiled code reads it unseen. But if it was made under a copy, and the
         # host has waited for nothing since, then whatever it was made for has raced.
         if self._stamp and not sys.is_finalizing():
             plain = np.ndarray.view(self, np.ndarray)
@@ -94,11 +102,10 @@ class PinnedArray(np.ndarray[Any, Any]):
                     _touch(plain, "array")
 
     def __getitem__(self, key: Any) -> Any:
-        plain = np.ndarray.view(self, np.ndarray)
+        plain = _unwrap(self, [])
         result = plain[key]
         if isinstance(result, np.ndarray) and np.may_share_memory(result, plain):
             return result.view(PinnedArray)
-        self._stamp = 0
         _touch(_selected(plain, key), "indexing")
         return result
 
@@ -137,3 +144,36 @@ def _watch(name: str, *, write: bool) -> None:
 
 for _name in (*_READERS, *_WRITERS):
     _watch(_name, write=_name in _WRITERS)
+
+
+def _as_watched(value: Any) -> Any:
+    """Pinned memory as a PinnedArray, and None for all else."""
+    if type(value) is torch.Tensor and pinned.is_watched(value):
+        value = value.numpy()
+    return value if isinstance(value, PinnedArray) else None
+
+
+def _converting(convert: Callable[..., Any]) -> Callable[..., Any]:
+    libraries = tuple(library_folders(torch))
+
+    @functools.wraps(convert)
+    def watched(*arguments: Any, **options: Any) -> Any:
+        source = _as_watched(arguments[0]) if arguments else None
+        if source is None:
+            return convert(*arguments, **options)
+        result = convert(source, *arguments[1:], **options)
+        if not np.may_share_memory(*(np.ndarray.view(one, np.ndarray) for one in (result, source))):
+            _touch(_unwrap(source, []), convert.__name__)
+            return np.ndarray.view(result, np.ndarray)
+        # A library may be asking precisely to be rid of subclasses.
+        if result is source or sys._getframe(1).f_code.co_filename.startswith(libraries):
+            return result
+        return source if result.shape == source.shape else source.reshape(result.shape)
+
+    return watched
+
+
+def watch_conversions() -> None:
+    """NumPy tells a subclass nothing of these, and they would make it a plain array."""
+    for name in ("array", "asarray", "asanyarray", "ascontiguousarray"):
+        setattr(np, name, _converting(getattr(np, name)))

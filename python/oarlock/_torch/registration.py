@@ -36,7 +36,7 @@ def _choose_devices() -> list[Device]:
     return chosen[:_MOST_DEVICES]
 
 
-def _library_folders(torch: Any) -> list[str]:
+def library_folders(torch: Any) -> list[str]:
     """A report names the innermost line outside these."""
     packages = [os.path.dirname(torch.__file__), os.path.dirname(os.path.dirname(__file__))]
     installed = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
@@ -71,7 +71,7 @@ def register() -> None:
         native.library()
         torch.utils.rename_privateuse1_backend(NAME)
         ids = [device.id for device in chosen]
-        native.call("install", native.texts(ids), native.texts(_library_folders(torch)))
+        native.call("install", native.texts(ids), native.texts(library_folders(torch)))
         served.extend(chosen)
 
         from . import collectives, kernels, module, pinned

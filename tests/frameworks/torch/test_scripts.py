@@ -42,6 +42,10 @@ def test_a_correct_program_works_and_gets_no_report(races, case):
     expect_clean(races("idioms.py", case.name))
 
 
+def test_indexing_touches_just_what_it_names(python):
+    expect_clean(python(SCRIPTS / "indexing.py"))
+
+
 @pytest.mark.parametrize("name", ["what_needs_a_gpu_says_so", "mixed_precision"])
 def test_it_also_works_when_the_script_is_first_to_import_triton_and_dynamo(python, name):
     expect_clean(python("-m", "oarlock", "races", SCRIPTS / "idioms.py", name))

@@ -5,7 +5,7 @@
 #include <c10/core/CachingDeviceAllocator.h>
 #include <c10/util/FunctionRef.h>
 
-#include "blocks.hpp"
+#include "storage.hpp"
 
 namespace oarlock::pytorch {
 
@@ -39,18 +39,13 @@ class DeviceAllocator final : public c10::DeviceAllocator {
   c10::DeleterFnPtr raw_deleter() const override { return free_block; }
   void copy_data(void* to, const void* from, std::size_t bytes) const override {
     if (bytes == 0) return;
-    const auto view = [bytes](const void* address) {
-      const Block* block = blocks.find(address);
-      TORCH_CHECK(block != nullptr, "this is not memory that PyTorch got from oarlock");
-      return block->buffer.slice(block->offset_of(address), bytes);
+    Queue& queue = queues.current();
+    const auto borrow = [&](const void* address) {
+      const c10::Device device(device_type, queue.device);
+      return c10::Storage(c10::Storage::use_byte_size_t(), bytes,
+                          c10::DataPtr(const_cast<void*>(address), device));
     };
-    const SourceLine where = script.line();
-    queues.current().stream.run(
-        {writes({view(to), where}), reads({view(from), where})},
-        [to = view(to), from = view(from)](Task& task) {
-          std::memcpy(task.data(to), task.data(from), to.size());
-        },
-        "clone", where);
+    copy_bytes(queue, "clone", borrow(to), borrow(from), bytes);
   }
 
   bool initialized() override { return true; }

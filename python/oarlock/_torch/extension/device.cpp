@@ -206,6 +206,13 @@ const char* oarlock_torch_stand_in_for_cuda(void* device_class, void* revise_dev
   });
 }
 
+const char* oarlock_torch_note_python_for_cuda(const char* operator_name) {
+  return guarded([&] {
+    const Lock lock(state_mutex);
+    with_python_for_cuda.emplace(operator_name);
+  });
+}
+
 /// PyTorch's own takes no subclass of its Event.
 const char* oarlock_torch_elapsed_time(void* start, void* end, double* milliseconds) {
   return guarded([&] { *milliseconds = Guard(device_type).elapsedTime(start, end, -1); });

@@ -37,6 +37,7 @@ class OperatorCall {
 
   torch::jit::Stack run() {
     if (rule_.waits_first(schema_, given())) queue_.synchronize();
+    if (rule_.counts_masks(schema_, given())) fetch_masks();
     declare_arguments();
     torch::jit::Stack values;
     computing_.run([&] {
@@ -96,8 +97,22 @@ class OperatorCall {
     return common ? common->index() : c10::DeviceIndex{-1};
   }
 
+  // The host waits between the use of a mask and the use of the tensor that it selects from.
+  void fetch_masks() {
+    arguments_[1] = with_tensors(arguments_[1], [&](const at::Tensor& mask) {
+      if (!on_device(mask) || !Rule::is_mask(mask)) return mask;
+      Launch launch(queue_, rule_.name, where_);
+      launch.add(mask, false);
+      at::Tensor fetched;
+      launch.run([&] { fetched = launch.mirror(0).clone(); });
+      queue_.synchronize();
+      return fetched;
+    });
+  }
+
   void declare_arguments() {
-    const std::optional<Selection> selection = selection_of(rule_, given(), queue_, where_);
+    const std::optional<Selection> selection =
+        selection_of(rule_, schema_, given(), queue_, where_);
     for (std::size_t index = 0; index < arguments_.size(); ++index) {
       for_each_tensor(arguments_[index], [&](const at::Tensor& tensor) {
         if (!on_device(tensor)) return;
@@ -185,7 +200,7 @@ class OperatorCall {
   const c10::OperatorHandle& op_;
   const c10::FunctionSchema& schema_;
   const Rule& rule_;
-  const torch::jit::Stack arguments_;
+  torch::jit::Stack arguments_;
   Queue& queue_;
   const SourceLine where_;
   Launch computing_, storing_;
@@ -193,12 +208,24 @@ class OperatorCall {
   std::vector<Transfer> transfers_;
 };
 
+/// Operators whose kernel for CUDA is Python, and so can run on our tensors. Hold the lock.
+inline std::set<std::string>& with_python_for_cuda = *new std::set<std::string>;
+
+inline bool has_python_for_cuda(const c10::OperatorHandle& op) {
+  const std::string name = c10::toString(op.operator_name());
+  const Lock lock(state_mutex);
+  return with_python_for_cuda.contains(name);
+}
+
 inline void run_on_cpu(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+  if (!op.hasKernelForDispatchKey(c10::DispatchKey::CPU) &&
+      !op.hasKernelForDispatchKey(c10::DispatchKey::CompositeExplicitAutograd)) {
+    TORCH_CHECK_NOT_IMPLEMENTED(
+        has_python_for_cuda(op), op.operator_name(),
+        " cannot run on oarlock, which runs PyTorch's CPU kernels: it has none");
+    return op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CUDA), stack);
+  }
   const Rule& rule = Rule::of(op);
-  TORCH_CHECK_NOT_IMPLEMENTED(
-      op.hasKernelForDispatchKey(c10::DispatchKey::CPU) ||
-          op.hasKernelForDispatchKey(c10::DispatchKey::CompositeExplicitAutograd),
-      op.operator_name(), " cannot run on oarlock, which runs PyTorch's CPU kernels: it has none");
   if (rule.touches_no_data(op.schema())) {
     return op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), stack);
   }

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <algorithm>
-#include <limits>
 #include <numeric>
+#include <vector>
 
 #include <c10/util/ArrayRef.h>
 #include <c10/util/SmallVector.h>
@@ -44,34 +44,41 @@ class Footprint {
     if (run_ != 0) walk(levels_.size(), 0, visit);
   }
 
-  [[nodiscard]] Part part() const {
-    if (levels_.empty()) return {};
-    if (levels_.size() == 1) return Strided{levels_[0].count, run_, levels_[0].pitch};
-    return repeated({0}, 0);
+  /// Calls visit(offset, part) for parts that make it up, each counted from its own offset.
+  template <class Visit>
+  void for_each_part(Visit visit) const {
+    if (levels_.empty()) return visit(0, Part());
+    if (levels_.size() == 1) return visit(0, Strided{levels_[0].count, run_, levels_[0].pitch});
+    for_each_part({0}, 1, visit);
   }
 
-  /// It is touched at each of these multiples of `step` bytes.
-  [[nodiscard]] Part repeated(const std::vector<std::int64_t>& positions, std::size_t step) const {
-    if (positions.empty()) return Strided{1, 0, 0};
-    std::size_t pitch = step;
+  /// The same, when it is touched at each of these multiples of `step` bytes.
+  template <class Visit>
+  void for_each_part(const std::vector<std::int64_t>& starts, std::size_t step, Visit visit) const {
+    if (run_ == 0) return;
+    std::size_t pitch = 0;
+    for (const std::int64_t start : starts) {
+      if ((pitch = std::gcd(pitch, start * step)) == step) break;
+    }
     for (const Level& level : levels_) pitch = std::gcd(pitch, level.pitch);
     if (pitch < run_) pitch = std::gcd(pitch, run_);  // a run is then several blocks
     const std::size_t bytes = std::min(run_, pitch);
-    const std::size_t span =
-        *std::max_element(positions.begin(), positions.end()) * step + extent();
-    TORCH_CHECK(span / pitch < std::numeric_limits<std::int32_t>::max(),
-                "oarlock cannot declare a view that is scattered over ", span,
-                " bytes in steps of ", pitch, "; use smaller views");
-    std::vector<std::int32_t> indices;
-    for (const std::int64_t position : positions) {
+    // A block's index has 31 bits, so a huge tensor takes several parts.
+    constexpr std::size_t per_part = std::size_t{1} << 31;
+    std::vector<std::vector<std::int32_t>> parts;
+    for (const std::int64_t start : starts) {
       for_each_run([&](std::size_t offset) {
-        for (std::size_t at = offset; at < offset + run_; at += bytes) {
-          indices.push_back(static_cast<std::int32_t>((position * step + at) / pitch));
+        const std::size_t first = (start * step + offset) / pitch;
+        for (std::size_t block = first; block < first + run_ / bytes; ++block) {
+          if (block / per_part >= parts.size()) parts.resize(block / per_part + 1);
+          parts[block / per_part].push_back(static_cast<std::int32_t>(block % per_part));
         }
         return true;
       });
     }
-    return Blocks(bytes, indices, pitch);
+    for (std::size_t part = 0; part < parts.size(); ++part) {
+      if (!parts[part].empty()) visit(part * per_part * pitch, Blocks(bytes, parts[part], pitch));
+    }
   }
 
  private:

@@ -29,9 +29,18 @@ class DeviceGenerator final : public c10::GeneratorImpl {
     return all[Queues::checked(device)];
   }
 
-  void set_current_seed(std::uint64_t seed) override { on_cpu.set_current_seed(seed); }
-  std::uint64_t current_seed() const override { return on_cpu.current_seed(); }
-  std::uint64_t seed() override { return on_cpu.seed(); }
+  void set_current_seed(std::uint64_t seed) override {
+    const Lock lock(kernels_mutex());
+    on_cpu.set_current_seed(seed);
+  }
+  std::uint64_t current_seed() const override {
+    const Lock lock(kernels_mutex());
+    return on_cpu.current_seed();
+  }
+  std::uint64_t seed() override {
+    const Lock lock(kernels_mutex());
+    return on_cpu.seed();
+  }
   // Pickling asks for these two. The state says it all.
   void set_offset(std::uint64_t offset) override {
     TORCH_CHECK(offset == 0,
@@ -39,16 +48,22 @@ class DeviceGenerator final : public c10::GeneratorImpl {
   }
   std::uint64_t get_offset() const override { return 0; }
   void set_state(const c10::TensorImpl& state) override {
+    const Lock lock(kernels_mutex());
     on_cpu.unsafeGetGeneratorImpl()->set_state(state);
   }
   c10::intrusive_ptr<c10::TensorImpl> get_state() const override {
+    const Lock lock(kernels_mutex());
     return on_cpu.unsafeGetGeneratorImpl()->get_state();
   }
 
   at::Generator on_cpu;
 
  private:
+  // PyTorch locks only this generator around these calls, and kernels lock only the CPU's.
+  std::mutex& kernels_mutex() const { return on_cpu.unsafeGetGeneratorImpl()->mutex_; }
+
   GeneratorImpl* clone_impl() const override {
+    const Lock lock(kernels_mutex());
     return new DeviceGenerator(device_.index(), on_cpu.clone());
   }
 };

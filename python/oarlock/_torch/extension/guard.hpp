@@ -81,8 +81,10 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
   }
   double elapsedTime(void* start, void* end, c10::DeviceIndex /*device*/) const override {
     TORCH_CHECK(start != nullptr && end != nullptr, "Both events must be recorded");
-    const auto time = mark_of(end).copy().event.since(mark_of(start).copy().event);
-    return std::chrono::duration<double, std::milli>(time).count();
+    const Event first = mark_of(start).copy().event, last = mark_of(end).copy().event;
+    std::chrono::duration<double, std::milli> time{};
+    without_python_lock([&] { time = last.since(first); });
+    return time.count();
   }
 
  private:

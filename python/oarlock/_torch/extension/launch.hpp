@@ -23,17 +23,10 @@ inline Footprint footprint_of(const at::Tensor& tensor) {
   return {tensor.sizes(), tensor.strides(), tensor.itemsize(), tensor.itemsize()};
 }
 
-/// Some slices of a tensor along one axis.
+/// Some slices of a tensor, all of the same sizes.
 struct Selection {
-  std::size_t axis;
-  std::vector<std::int64_t> positions;
-
-  [[nodiscard]] Part part_of(const at::Tensor& tensor) const {
-    c10::DimVector slice(tensor.sizes());
-    slice[axis] = 1;
-    return Footprint(slice, tensor.strides(), tensor.itemsize(), tensor.itemsize())
-        .repeated(positions, tensor.strides()[axis] * tensor.itemsize());
-  }
+  c10::DimVector sizes;
+  std::vector<std::int64_t> starts;  ///< In elements, from the tensor's first.
 };
 
 class Launch {
@@ -60,12 +53,20 @@ class Launch {
     const std::size_t begin = operand.block->offset_of(start);
     operand.storage = operand.block->buffer.slice(
         begin, std::min(storage.nbytes(), operand.block->buffer.size() - begin));
-    if (extent != 0) {
-      declare({operand.storage.slice(offset, extent), write, where_,
-               only != nullptr ? only->part_of(tensor) : footprint.part()});
+    const auto touch = [&](std::size_t from, Part part) {
+      declare(
+          {operand.storage.slice(offset + from, extent - from), write, where_, std::move(part)});
+    };
+    if (only != nullptr) {
+      Footprint(only->sizes, tensor.strides(), tensor.itemsize(), tensor.itemsize())
+          .for_each_part(only->starts, tensor.itemsize(), touch);
+    } else if (extent != 0) {
+      footprint.for_each_part(touch);
     }
     // This touches nothing, but lets the task ask where the whole storage is.
-    if (extent != storage.nbytes()) declare({operand.storage, false, where_, Strided{1, 0, 0}});
+    if (only != nullptr || extent != storage.nbytes()) {
+      declare({operand.storage, false, where_, Strided{1, 0, 0}});
+    }
     return operands_.size() - 1;
   }
 
@@ -88,13 +89,15 @@ class Launch {
       if (!progress->abandoned) compute(task, kernel);
     };
     const Collecting collecting;
-    try {
-      without_python_lock([&] { queue_.stream.run(accesses_, work, operation_, where_); });
-    } catch (...) {
-      const Lock lock(progress->mutex);
-      progress->abandoned = true;
-      throw;
-    }
+    without_python_lock([&] {
+      try {
+        queue_.stream.run(accesses_, work, operation_, where_);
+      } catch (...) {
+        const Lock lock(progress->mutex);
+        progress->abandoned = true;
+        throw;
+      }
+    });
     note_uses();
     if (failure_) std::rethrow_exception(failure_);
   }

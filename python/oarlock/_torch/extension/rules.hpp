@@ -20,8 +20,8 @@ void for_each_tensor(const c10::IValue& value, const Visit& visit) {
 
 class Rule {
  public:
-  /// How its second and third arguments select parts of its first.
-  enum class Indexing { none, by_axis, by_list };
+  /// How its second and third arguments select parts of its first; see Selector.
+  enum class Indexing { none, by_list, by_mask, by_row, by_axis, by_element, by_position };
 
   static const Rule& of(const c10::OperatorHandle& op) {
     static auto& rules = *new std::unordered_map<std::string, Rule>;
@@ -34,17 +34,14 @@ class Rule {
       : name(qualified.starts_with("aten::") || qualified.starts_with("oarlock::")
                  ? qualified.substr(qualified.find(':') + 2)
                  : qualified),
-        indexing(is({"index", "_index_put_impl_"}) ? Indexing::by_list
-                 : is({"index_select", "index_copy", "index_add", "index_fill_"})
-                     ? Indexing::by_axis
-                     : Indexing::none),
         takes_cpu_tensors(is({"index", "_index_put_impl_", "_ctc_loss", "_ctc_loss_backward"})),
         waits_for_kernel(
-            is({"_local_scalar_dense", "equal", "nonzero", "masked_select", "bincount", "_unique",
-                "_unique2", "unique_dim", "unique_consecutive", "unique_dim_consecutive",
-                "_ctc_loss", "_ctc_loss_backward", "_linalg_eigh", "_linalg_svd", "_linalg_eigvals",
+            is({"_local_scalar_dense", "equal", "nonzero", "bincount", "_unique", "_unique2",
+                "unique_dim", "unique_consecutive", "unique_dim_consecutive", "_ctc_loss",
+                "_ctc_loss_backward", "_linalg_eigh", "_linalg_svd", "_linalg_eigvals",
                 "linalg_eig", "linalg_eigvals", "linalg_matrix_exp"})),
-        only_describes_(is({"set_", "is_set_to", "resize_", "empty", "empty_strided"})) {}
+        only_describes_(is({"set_", "is_set_to", "resize_", "empty", "empty_strided"})),
+        indexing_(form_of_indexing()) {}
 
   /// Views and the like, whose CPU kernels work on any device.
   [[nodiscard]] bool touches_no_data(const c10::FunctionSchema& schema) const {
@@ -85,11 +82,37 @@ class Rule {
       const c10::IValue& value = *find(schema, values, "value");
       return value.isTensor() && !value.toTensor().is_cpu();
     }
-    return name == "_index_put_impl_" && index_put_waits(schema, values);
+    if (name != "_index_put_impl_") return false;
+    bool from_cpu = false;  // such an index is copied
+    for_each_tensor(values[1], [&](const at::Tensor& index) { from_cpu |= index.is_cpu(); });
+    return from_cpu;
+  }
+
+  /// Whether CUDA makes indices of any mask in the second argument, for which the host waits.
+  [[nodiscard]] bool counts_masks(const c10::FunctionSchema& schema, Values values) const {
+    const Indexing form = indexing(schema, values);
+    return form == Indexing::by_list || form == Indexing::by_mask;
+  }
+
+  /// None where CUDA's kernel touches all of the first argument.
+  [[nodiscard]] Indexing indexing(const c10::FunctionSchema& schema, Values values) const {
+    if (indexing_ == Indexing::none) return indexing_;
+    if (name == "_index_put_impl_" && fills_under_a_mask(schema, values)) return Indexing::none;
+    const c10::IValue* reduce = find(schema, values, "reduce");
+    if (reduce != nullptr && reduce->toStringRef() == "mean") return Indexing::none;
+    // Out of place, those that write start with a copy.
+    const bool copies = is({"index_copy", "index_add", "index_reduce", "scatter", "scatter_add",
+                            "scatter_reduce"}) &&
+                        !(writes(schema, values.size() - 1, values) &&
+                          values.back().toTensor().is_same(values[0].toTensor()));
+    return copies ? Indexing::none : indexing_;
+  }
+
+  static bool is_mask(const at::Tensor& index) {
+    return index.scalar_type() == c10::kBool || index.scalar_type() == c10::kByte;
   }
 
   const std::string name;
-  const Indexing indexing;
   const bool takes_cpu_tensors;  ///< Other operators take only scalars from the CPU.
   const bool waits_for_kernel;   ///< Under CUDA the host does, to learn a size or a value.
 
@@ -106,20 +129,34 @@ class Rule {
     return value.isTensor() && value.toTensor().defined();
   }
 
-  // An index from the CPU is copied, and a mask is counted, except in `x[mask] = number`.
-  static bool index_put_waits(const c10::FunctionSchema& schema, Values values) {
-    int indices = 0, masks = 0, from_cpu = 0;
+  // masked_fill_ and masked_scatter_ are absent because CUDA's kernels store every element, the
+  // unmasked ones with the value that they have just loaded. Disjoint masks lose updates.
+  [[nodiscard]] Indexing form_of_indexing() const {
+    if (is({"index", "_index_put_impl_"})) return Indexing::by_list;
+    if (is({"masked_select"})) return Indexing::by_mask;
+    if (is({"_embedding_bag", "_embedding_bag_forward_only", "embedding_renorm_"})) {
+      return Indexing::by_row;
+    }
+    if (is({"index_select", "index_copy", "index_add", "index_reduce", "index_fill_"})) {
+      return Indexing::by_axis;
+    }
+    if (is({"gather", "scatter", "scatter_add", "scatter_reduce"})) return Indexing::by_element;
+    return is({"take", "put_"}) ? Indexing::by_position : Indexing::none;
+  }
+
+  // `x[mask] = number`, which under CUDA is masked_fill_.
+  static bool fills_under_a_mask(const c10::FunctionSchema& schema, Values values) {
+    int indices = 0, masks = 0;
     for_each_tensor(*find(schema, values, "indices"), [&](const at::Tensor& index) {
       ++indices;
-      masks += index.scalar_type() == c10::kBool || index.scalar_type() == c10::kByte ? 1 : 0;
-      from_cpu += index.is_cpu() ? 1 : 0;
+      masks += is_mask(index) ? 1 : 0;
     });
-    const bool fills = indices == 1 && find(schema, values, "values")->toTensor().numel() == 1 &&
-                       !find(schema, values, "accumulate")->toBool();
-    return from_cpu > 0 || (masks > 0 && !fills);
+    return indices == 1 && masks == 1 && find(schema, values, "values")->toTensor().numel() == 1 &&
+           !find(schema, values, "accumulate")->toBool();
   }
 
   const bool only_describes_;
+  const Indexing indexing_;
 };
 
 }  // namespace oarlock::pytorch

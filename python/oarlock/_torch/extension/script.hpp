@@ -1,6 +1,8 @@
 // Which line of the user's Python is running.
 #pragma once
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <exception>
 #include <string>
@@ -33,6 +35,20 @@ void Py_DecRef(void* object);
 
 namespace oarlock::pytorch {
 
+/// Once Python is ending, it unwinds any other thread that asks for its lock, and that aborts the
+/// process at the first destructor on the way. So the thread stays here until the process has gone.
+template <class Take>
+void take_python_lock(Take take) {
+  struct Stay {
+    bool unwinding = true;
+    ~Stay() {
+      while (unwinding) ::pause();
+    }
+  } stay;
+  take();
+  stay.unwinding = false;
+}
+
 /// For a wait. Another thread's task may be ahead in the stream, with a kernel that is Python.
 template <class Body>
 void without_python_lock(Body body) {
@@ -44,8 +60,7 @@ void without_python_lock(Body body) {
   } catch (const std::exception&) {
     failure = std::current_exception();
   }
-  PyEval_RestoreThread(
-      thread);  // not in a destructor: at exit it ends a daemon thread by unwinding
+  take_python_lock([&] { PyEval_RestoreThread(thread); });
   if (failure) std::rethrow_exception(failure);
 }
 
@@ -59,7 +74,8 @@ class Script {
   /// lock, so hold none of ours.
   SourceLine line() {
     if (!race_checking() || Py_IsInitialized() == 0) return {};
-    const int state = PyGILState_Ensure();
+    int state = 0;
+    take_python_lock([&] { state = PyGILState_Ensure(); });
     void *type = nullptr, *value = nullptr, *traceback = nullptr;
     PyErr_Fetch(&type, &value, &traceback);  // tensors are also freed while an exception unwinds
     const SourceLine found = walk_frames();
@@ -99,7 +115,7 @@ class Script {
     return backward_calls_ > 0 ? backward_ : innermost;
   }
 
-  // Reports keep the names for ever, so the objects that hold them are never released.
+  // Reports keep the names for ever, so the first object that holds each is never released.
   File file_of(void* frame) {
     if (attribute_ == nullptr) attribute_ = PyUnicode_InternFromString("co_filename");
     void* code = PyFrame_GetCode(frame);
@@ -111,7 +127,13 @@ class Script {
     }
     void* bytes = name != nullptr ? PyUnicode_EncodeFSDefault(name) : nullptr;
     const char* text = bytes != nullptr ? PyBytes_AsString(bytes) : "<unknown>";
-    return files_[name] = {text, is_library(text)};
+    if (const auto known = files_by_text_.find(text); known != files_by_text_.end()) {
+      const File file = known->second;  // each call of compile() makes another object
+      Py_DecRef(bytes);
+      Py_DecRef(name);
+      return file;
+    }
+    return files_[name] = files_by_text_[text] = {text, is_library(text)};
   }
 
   [[nodiscard]] bool is_library(std::string_view file) const {
@@ -125,6 +147,7 @@ class Script {
   std::vector<std::string> library_folders_;
   std::string main_file_;
   std::unordered_map<void*, File> files_;
+  std::unordered_map<std::string_view, File> files_by_text_;
   void* attribute_ = nullptr;
   SourceLine backward_;
   int backward_calls_ = 0;

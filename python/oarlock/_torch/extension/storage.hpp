@@ -24,16 +24,20 @@ inline at::Tensor bytes_of(const c10::Storage& storage, std::size_t count) {
   return bytes;
 }
 
+inline void copy_bytes(Queue& queue, std::string_view operation, const c10::Storage& to,
+                       const c10::Storage& from, std::size_t count) {
+  Launch launch(queue, operation, script.line());
+  launch.add(bytes_of(to, count), true);
+  launch.add(bytes_of(from, count), false);
+  launch.run([&] { std::memcpy(launch.mirror(0).data_ptr(), launch.mirror(1).data_ptr(), count); });
+}
+
 inline void resize_storage(const c10::Storage& storage, std::size_t bytes) {
   TORCH_CHECK(storage.resizable(), "Trying to resize storage that is not resizable");
   const c10::DeviceGuard guard(storage.device());
   const c10::Storage fresh(c10::Storage::use_byte_size_t(), bytes, c10::GetAllocator(device_type));
   if (const std::size_t kept = std::min(bytes, storage.nbytes()); kept != 0) {
-    Launch launch(queues.current(), "resize_", script.line());
-    launch.add(bytes_of(fresh, kept), true);
-    launch.add(bytes_of(storage, kept), false);
-    launch.run(
-        [&] { std::memcpy(launch.mirror(0).data_ptr(), launch.mirror(1).data_ptr(), kept); });
+    copy_bytes(queues.current(), "resize_", fresh, storage, kept);
   }
   storage.set_data_ptr_noswap(fresh.set_data_ptr(c10::DataPtr()));
   storage.set_nbytes(bytes);

@@ -71,6 +71,12 @@ def mistakes_raise_as_under_cuda():
         (lambda: torch.ones(1, device="cuda:2"), "invalid device ordinal"),
         (lambda: torch.cuda.set_device(5), "invalid device ordinal"),
         (lambda: x[torch.tensor([7], device="cuda")], "out of bounds"),
+        (lambda: x[x[0].long(), x[0].long() * 2], "out of bounds"),
+        (lambda: x[x[0].long(), x.new_zeros(3).long()], "shape mismatch"),
+        (lambda: x[x.new_ones(3).bool()], "shape of the mask"),
+        (lambda: x.gather(0, x.long() * 2), "out of bounds"),
+        (lambda: x.scatter_(0, x, 1), "Expected dtype"),
+        (lambda: x.take(x.long() * 4), "out of range"),
         (lambda: x.numpy(), "Tensor.cpu"),
         (lambda: torch.rand(1, device="cuda", generator=torch.Generator()), "generator"),
         (lambda: torch.empty(1 << 40, device="cuda"), "CUDA out of memory"),
@@ -190,6 +196,18 @@ def host_memory_that_is_free_to_touch():
     assert host.sum() == 52  # both only read
 
 
+def arrays_made_before_the_wait():
+    host = torch.zeros(2, 4, pin_memory=True)
+    host[0].copy_(torch.ones(4, device="cuda"), non_blocking=True)
+    assert host.numpy()[1].sum() == np.asarray(host)[1].sum() == 0
+    arrays = [np.asarray(host), np.asarray(host.numpy()), host.numpy()[0], host.numpy().T]
+    arrays += [np.array(host.numpy(), copy=False, ndmin=3), np.require(host.numpy(), None, "E")]
+    torch.cuda.synchronize()
+    assert [array.sum() for array in arrays] == [4] * 6
+    assert type(np.array(host.numpy())) is type(np.asarray(host, "int8")) is np.ndarray
+    assert pickle.loads(pickle.dumps(np.array))(object=[1]).tolist() == [1]
+
+
 def frees_that_need_no_record_stream():
     side = Stream()
 
@@ -236,6 +254,64 @@ def disjoint_indices():
                 table.index_add_(0, index, table.index_select(0, index))
         torch.cuda.synchronize()
     assert x.unique().tolist() == [4]
+
+
+def indices_into_a_huge_tensor():
+    x, side = torch.empty((1 << 31) + 8, dtype=torch.uint8, device="cuda"), Stream()
+    ends = torch.tensor([[1, len(x) - 1], [2, len(x) - 2]]).cuda()
+    with torch.cuda.stream(side):
+        x[ends[0]] = 1
+    x.scatter_(0, ends[1], 2)
+    current_stream().wait_stream(side)
+    assert x.take(ends).tolist() == [[1, 1], [2, 2]]
+
+
+def outputs_and_storages_that_change_size():
+    x, out = torch.arange(4.0, device="cuda"), torch.empty(0, device="cuda")
+    assert torch.cat([x, x], out=out).tolist() == x.tolist() * 2
+    assert torch.masked_select(x, x > 1, out=out.resize_(0)).tolist() == [2, 3]
+    storage = x.resize_(100).untyped_storage()
+    saved = storage.cpu()
+    storage.resize_(0)
+    storage.resize_(saved.size())
+    storage.copy_(saved)
+    assert out.set_(storage, 1, (2,)).tolist() == [1, 2]
+
+
+def offloaded_activations_and_double_backward():
+    model, x = nn.Sequential(nn.Linear(4, 4), nn.Tanh()).cuda(), torch.randn(2, 4, device="cuda")
+
+    def penalty_gradients():
+        (slope,) = torch.autograd.grad(model(x.requires_grad_()).sum(), x, create_graph=True)
+        return torch.autograd.grad(slope.norm(), list(model.parameters()))
+
+    expected = penalty_gradients()
+    with torch.autograd.graph.save_on_cpu(pin_memory=True):
+        assert_close(penalty_gradients(), expected)
+
+
+def custom_operators_in_python():
+    @torch.library.custom_op("mine::bump", mutates_args=["x"], device_types="cuda")
+    def bump(x: torch.Tensor) -> None:
+        assert x.is_cuda
+        x += torch.ones(1, device="cuda")
+
+    library = torch.library.Library("mine", "FRAGMENT")
+    library.define("twice.of(Tensor x) -> Tensor")
+    library.impl("twice.of", lambda x: x * 2, "CUDA")
+    bump(x := torch.ones(1, device="cuda"))
+    assert torch.ops.mine.twice(x).item() == 4
+
+
+def a_mask_is_free_once_it_has_been_counted():
+    x, side = torch.ones(4).cuda(), Stream()
+    for use in (x.masked_select, x.__getitem__, lambda mask: x.index_put_((mask,), x + 1)):
+        mask = x > 0
+        side.wait_stream(current_stream())
+        with torch.cuda.stream(side):
+            use(mask)
+        mask.zero_()
+        torch.cuda.synchronize()
 
 
 def two_devices():

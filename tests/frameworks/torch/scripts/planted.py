@@ -94,6 +94,25 @@ def overlapping_indices(fixed):
     cache[:, old]  # now
 
 
+def one_slot_of_a_paged_cache_written_twice(fixed):
+    """[4, 8, 2]; index_put"""
+    cache, side = torch.zeros(4, 8, 2).cuda(), torch.cuda.Stream()
+    blocks, mine, other = torch.tensor([[0, 3], [1, 2], [2, 1 if fixed else 2]]).cuda()
+    with torch.cuda.stream(side):
+        cache[blocks, mine] = torch.ones(2, 2, device="cuda")  # earlier
+    cache[blocks, other] = torch.ones(2, 2, device="cuda")  # now
+
+
+def lazy_clone_made_real_too_early(fixed):
+    """clone reads"""
+    x, side = torch.zeros(5).cuda(), torch.cuda.Stream()
+    with torch.cuda.stream(side):
+        x.fill_(1)  # earlier
+    if fixed:
+        side.synchronize()
+    x._lazy_clone().add_(1)  # now
+
+
 def in_every_turn_of_a_loop(fixed):
     """[7]"""
     x, side = torch.zeros(7).cuda(), torch.cuda.Stream()
@@ -147,6 +166,16 @@ def download_converted_by_numpy(fixed):
     if fixed:
         torch.cuda.synchronize()
     np.array(host.numpy())  # now
+
+
+def download_read_through_asarray(fixed):
+    """[2, 3]; NumPy"""
+    host = torch.empty(2, 3, pin_memory=True)
+    array = np.asarray(host)
+    host.copy_(torch.ones(2, 3, device="cuda"), non_blocking=True)  # earlier
+    if fixed:
+        torch.cuda.synchronize()
+    np.array(array)  # now
 
 
 def upload_source_overwritten(fixed):
