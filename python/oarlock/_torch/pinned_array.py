@@ -162,7 +162,7 @@ def _converting(convert: Callable[..., Any]) -> Callable[..., Any]:
         if source is None:
             return convert(*arguments, **options)
         result = convert(source, *arguments[1:], **options)
-        if not np.may_share_memory(*(np.ndarray.view(one, np.ndarray) for one in (result, source))):
+        if not np.may_share_memory(np.ndarray.view(result, np.ndarray), source.view(np.ndarray)):
             _touch(_unwrap(source, []), convert.__name__)
             return np.ndarray.view(result, np.ndarray)
         # A library may be asking precisely to be rid of subclasses.
