@@ -9,6 +9,8 @@
 #include <arm_neon.h>
 #endif
 
+#include <type_traits>
+
 #include "base/half.hpp"
 #include "cpu/gemm/kernels/vectors.hpp"
 
@@ -26,7 +28,19 @@ struct Arithmetic {
   static constexpr std::int32_t b_offset = 0;
 
   OARLOCK_INLINE static Words prepare_b(Words b) { return b; }
-  OARLOCK_INLINE static Words multiply_add(Words sum, Words a, Words b) { return sum + a * b; }
+  /// Left to the compiler, f32 is fused in some tiles only, and a row's bits depend on its tile.
+  OARLOCK_INLINE static Words multiply_add(Words sum, Words a, Words b) {
+    if constexpr (std::is_same_v<Sum, float>) {
+#if defined(__AVX512F__)
+      return _mm512_fmadd_ps(a, b, sum);
+#elif defined(__AVX2__)
+      return _mm256_fmadd_ps(a, b, sum);
+#elif defined(__aarch64__)
+      return vfmaq_f32(sum, a, b);
+#endif
+    }
+    return sum + a * b;
+  }
 };
 
 // Integer sums are unsigned, so that they wrap.
