@@ -3,6 +3,21 @@
 #include "stream/live_stream.hpp"
 
 namespace oarlock::detail {
+namespace {
+
+// No vendor may be called during exit, so what could not be destroyed stays reachable, for leak
+// checkers.
+void keep_reachable(const void* object) noexcept {
+  struct Kept {
+    const void* object;
+    Kept* next;
+  };
+  static constinit std::atomic<Kept*> latest{nullptr};
+  if (!base::exiting()) return;
+  if (auto* kept = new (std::nothrow) Kept{object, nullptr}) kept->next = latest.exchange(kept);
+}
+
+}  // namespace
 
 class Retirement::Retire : public Command {
  public:
@@ -55,8 +70,12 @@ void Retirement::give_back(order::Tick tick) {
   for (const auto& handle : std::exchange(equipment.handles, {})) {
     if (handle.own == nullptr) continue;
     driver.call_if_possible(&OarlockBackend::destroy_handle, handle.library.c_str(), handle.own);
+    keep_reachable(handle.own);
   }
-  if (void* queue = stream_.queue()) driver.call_if_possible(&OarlockBackend::destroy_queue, queue);
+  if (void* queue = stream_.queue()) {
+    driver.call_if_possible(&OarlockBackend::destroy_queue, queue);
+    keep_reachable(queue);
+  }
   stream_.foreign.run_releases();
 
   StreamLock lock = stream_.monitor.lock();
