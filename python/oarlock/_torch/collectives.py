@@ -6,6 +6,7 @@ on a stream of the group's, which the current stream follows only once the scrip
 
 from __future__ import annotations
 
+import collections
 import functools
 import itertools
 import warnings
@@ -25,6 +26,9 @@ _ours = torch.library.Library(NAME, "FRAGMENT")
 _theirs = torch.library.Library("c10d", "IMPL")
 _tickets = itertools.count()
 _bodies: dict[int, Callable[[list[Tensor]], object]] = {}
+# Whoever drops a work last takes the GIL, and if that is Gloo's thread as Python exits, the process
+# aborts. So the latest ones are dropped here.
+_finished: collections.deque[Any] = collections.deque(maxlen=64)
 
 
 @functools.cache
@@ -90,7 +94,8 @@ def _collective(operation: str) -> Callable[..., Any]:
         def on_cpu(mirrors: list[Tensor]) -> None:
             mirror_of = dict(zip(map(id, tensors), mirrors, strict=True))
             result = op(*tree_map_only(torch.Tensor, lambda one: mirror_of[id(one)], arguments))
-            dist.Work.unbox(result[-1] if isinstance(result, tuple) else result).wait()
+            _finished.append(work := result[-1] if isinstance(result, tuple) else result)
+            dist.Work.unbox(work).wait()
 
         device = tensors[0].get_device()
         beside = given.get("async_op", True)
