@@ -169,7 +169,8 @@ def _mend_copies(paddle: Any, is_ours: _Function) -> None:
     def _(original: _Function, tensor: Any, dtype: Any) -> Any:
         is_eager = isinstance(tensor, paddle.Tensor) and tensor.is_dense()
         if is_eager and is_ours(tensor) and tensor._is_initialized() and dtype != tensor.dtype:
-            tensor.get_tensor()._share_data_with(tensor.detach().clone().get_tensor())
+            own = tensor.detach().clone()  # get_tensor does not keep it alive
+            tensor.get_tensor()._share_data_with(own.get_tensor())
         return original(tensor, dtype)
 
     # Paddle writes to a view with the kernel of the source's device.
