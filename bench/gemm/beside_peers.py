@@ -127,7 +127,11 @@ def main() -> None:
     parser.add_argument("--ours", required=True, help=argparse.SUPPRESS)
     parser.add_argument("--onednn", required=True, help=argparse.SUPPRESS)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
-    parser.add_argument("--types", nargs="+", choices=ELEMENT_BYTES, default=list(ELEMENT_BYTES))
+    # oneDNN has no bf16 on x86 without AVX-512.
+    features = Path("/proc/cpuinfo").read_text().split()
+    lacks_bf16 = "sse2" in features and "avx512f" not in features
+    types = [name for name in ELEMENT_BYTES if name != "bf16" or not lacks_bf16]
+    parser.add_argument("--types", nargs="+", choices=ELEMENT_BYTES, default=types)
     parser.add_argument("--rows", nargs="+", type=int)
     parser.add_argument("--weights", nargs="+", default=WEIGHTS, metavar="NxK")
     parser.add_argument("--rounds", type=int, default=5)
