@@ -51,6 +51,12 @@ if(OARLOCK_SANITIZE)
   set(oarlock_gtest_options -fno-sanitize=undefined)
 endif()
 
+# `sanitizer` is ASAN or TSAN. Setting its variable outright would lose the preset's options.
+function(oarlock_add_sanitizer_option test sanitizer option)
+  set_property(TEST ${test} APPEND PROPERTY ENVIRONMENT_MODIFICATION
+    ${sanitizer}_OPTIONS=path_list_append:${option})
+endfunction()
+
 # A GoogleTest program, run by CTest as one test.
 function(oarlock_add_test name)
   cmake_parse_arguments(PARSE_ARGV 1 test "" "" "SOURCES;LIBRARIES;ENVIRONMENT")

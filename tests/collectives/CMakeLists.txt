@@ -64,10 +64,12 @@ set_target_properties(collectives_mpi_rank PROPERTIES
 oarlock_add_test(collectives_mpi_test SOURCES mpi_test.cpp
   ENVIRONMENT LD_LIBRARY_PATH=${OARLOCK_FAKES_DIR}/cuda)
 set_tests_properties(collectives_mpi_test PROPERTIES PROCESSORS 2)
+oarlock_add_sanitizer_option(collectives_mpi_test ASAN detect_leaks=0)
+oarlock_add_sanitizer_option(collectives_mpi_test TSAN
+  suppressions=${CMAKE_CURRENT_SOURCE_DIR}/open_mpi.supp)
 add_dependencies(collectives_mpi_test collectives_mpi_rank)
 target_compile_definitions(collectives_mpi_test PRIVATE MPIRUN="${MPIEXEC_EXECUTABLE}"
-  MPI_RANK="$<TARGET_FILE:collectives_mpi_rank>"
-  MPI_SUPPRESSIONS="${CMAKE_CURRENT_SOURCE_DIR}/open_mpi.supp")
+  MPI_RANK="$<TARGET_FILE:collectives_mpi_rank>")
 if(OARLOCK_BUILD_CLI)
   target_compile_definitions(collectives_mpi_test PRIVATE
     OARLOCK_COMMAND="$<TARGET_FILE:oarlock_cli>")

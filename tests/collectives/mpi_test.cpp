@@ -19,8 +19,7 @@ Ended run_mpi(int ranks, const Words& program, Environment environment = {}) {
       {"OMPI_MCA_pml=ob1", "OMPI_MCA_btl=self,vader", "OMPI_MCA_btl_tcp_if_include=lo",
        "OMPI_MCA_oob_tcp_if_include=lo", "OMPI_MCA_plm=isolated", "OMPI_MCA_mpi_yield_when_idle=1",
        "OMPI_MCA_btl_vader_single_copy_mechanism=none", "OMPI_MCA_memory=^patcher",
-       "OARLOCK_FAKE=strict=1,devices=3", "ASAN_OPTIONS=detect_leaks=0",
-       std::string("TSAN_OPTIONS=suppressions=") + MPI_SUPPRESSIONS});
+       "OARLOCK_FAKE=strict=1,devices=3"});
   return run_program(words, environment);
 }
 
@@ -89,10 +88,8 @@ TEST(UnderAnotherLauncher, WorldIsAnErrorWithTheRemedyAndNotASingleRank) {
       {{"SLURM_PROCID=0", "SLURM_NTASKS=2", "SLURM_STEP_ID=0"}, "--mpi=pmix"},
       {{"SLURM_PROCID=1", "SLURM_NTASKS=2"}, "--mpi=pmix"}};
   for (auto [environment, remedy] : cases) {
-    environment.insert(environment.end(),
-                       {"OMPI_MCA_ess_singleton_isolated=1", "OMPI_MCA_pml=ob1",
-                        "OMPI_MCA_btl=self", "ASAN_OPTIONS=detect_leaks=0",
-                        std::string("TSAN_OPTIONS=suppressions=") + MPI_SUPPRESSIONS});
+    environment.insert(environment.end(), {"OMPI_MCA_ess_singleton_isolated=1", "OMPI_MCA_pml=ob1",
+                                           "OMPI_MCA_btl=self"});
     const Ended ended = run_program({MPI_RANK, "--gtest_filter=Always.TheRanks*"}, environment);
     EXPECT_EQ(ended.status, 1) << environment[0] << ended.err;
     EXPECT_THAT(ended.out, HasSubstr(remedy)) << environment[0];
