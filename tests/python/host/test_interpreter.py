@@ -1,5 +1,6 @@
 """Threads, import, fork and exit."""
 
+import gc
 import subprocess
 import sys
 import threading
@@ -23,6 +24,7 @@ def test_import_starts_no_thread_and_loads_no_driver_or_array_library(run_python
 
 @pytest.mark.parametrize("stream", ["cpu", "sim"], indirect=True)
 def test_ten_thousand_callbacks_run_while_streams_come_and_go(stream):
+    gc.collect()  # earlier tests' failed streams, which cycles keep, would fail the device's wait
     ran, events = [], []
     for batch in range(100):
         passing = oarlock.Stream(stream.device)
