@@ -1,13 +1,41 @@
 #include "common/command_line.hpp"
 
 #include <getopt.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <charconv>
+#include <climits>
 #include <cstdio>
 #include <cstring>
 #include <oarlock/error.hpp>
 
 namespace examples {
+namespace {
+
+/// Comparing the devices loads every vendor's driver for good, and PoCL's alone takes 60 MiB. So a
+/// child process compares them. Nothing if it could not.
+std::optional<std::string> best_device_id() {
+  int ends[2];
+  if (pipe(ends) != 0) return std::nullopt;
+  const pid_t child = fork();
+  if (child == 0) {
+    try {
+      const std::string_view id = oarlock::default_device().id();
+      _exit(write(ends[1], id.data(), id.size()) < 0 ? 1 : 0);
+    } catch (...) {
+      _exit(1);
+    }
+  }
+  close(ends[1]);
+  char id[PIPE_BUF];
+  const ssize_t length = read(ends[0], id, sizeof id);
+  close(ends[0]);
+  if (child > 0) waitpid(child, nullptr, 0);
+  return length > 0 ? std::optional(std::string(id, length)) : std::nullopt;
+}
+
+}  // namespace
 
 void parse_options(int count, char** words, CommonOptions& into, std::vector<Option> own) {
   own.insert(
@@ -46,8 +74,9 @@ int count_in(const std::string& flag, std::string_view text) {
 }
 
 oarlock::Device choose_device(const CommonOptions& options) {
+  const std::optional<std::string> id = options.device ? options.device : best_device_id();
   try {
-    return options.device ? oarlock::Device(*options.device) : oarlock::default_device();
+    return id ? oarlock::Device(*id) : oarlock::default_device();
   } catch (const oarlock::Error& error) {
     throw BadInput(error.what());
   }

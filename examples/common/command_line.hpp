@@ -29,6 +29,7 @@ struct Option {
 void parse_options(int count, char** words, CommonOptions& into, std::vector<Option> own = {});
 int count_in(const std::string& flag, std::string_view text);
 
+/// May fork, so call it before anything starts a thread or opens a device.
 oarlock::Device choose_device(const CommonOptions& options);
 /// Whether its kernels are host code, as opposed to CUDA or OpenCL. Refuses any other device.
 bool runs_host_kernels(oarlock::Device device);

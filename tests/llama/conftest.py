@@ -147,7 +147,11 @@ def llama(tmp_path):
             file = tmp_path / "prompts.txt"
             file.write_bytes(prompts if isinstance(prompts, bytes) else "\n".join(prompts).encode())
             arguments = (*arguments, "--prompts", file)
-        command = [os.environ["LLAMA"], "--device", device, *map(str, arguments)]
+        command = [
+            os.environ["LLAMA"],
+            *(["--device", device] if device else []),
+            *map(str, arguments),
+        ]
         done = subprocess.run(command, capture_output=True, env=os.environ | settings, timeout=200)
         done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode(errors="replace")
         assert done.returncode == status, done.stderr

@@ -100,3 +100,19 @@ def test_nvrtc_compiles_the_kernels_and_the_fake_accepts_every_call(llama, make_
 )
 def test_a_file_of_prompts_is_read_however_it_was_saved(serve, saved):
     assert serve("--tokens", 0, prompts=saved).stdout == " é 1\nb\n"
+
+
+@pytest.mark.skipif("POCL_DEVICES" not in os.environ, reason="needs PoCL")
+def test_the_server_does_not_load_the_drivers_of_devices_that_lost(llama):
+    done = llama("--random-weights", device=None, OARLOCK_DEVICES="cpu,opencl", LD_DEBUG="files")
+    server = re.match(r"\s*(\d+):", done.stderr)[1]
+    loaders = set(re.findall(r"(\d+):\s+file=\S*libpocl", done.stderr))
+    assert " on cpu:0 " in done.stderr
+    assert loaders and server not in loaders
+
+
+def test_the_default_device_is_the_first_selected_and_a_bad_selection_is_refused(llama):
+    done = llama("--random-weights", device=None, OARLOCK_DEVICES="sim:1,cpu")
+    assert " on sim:1 " in done.stderr
+    done = llama("--random-weights", device=None, status=2, OARLOCK_DEVICES="abacus")
+    assert done.stderr.count("names no backend") == 1
