@@ -27,6 +27,16 @@ bool starts_json(std::string_view start) {
   return marks == "{\"" || marks == "{}" || marks == "[{" || marks == "[]";
 }
 
+/// Skips the lines of a log or a title that stand before a profiler trace. A cell of a sheet cannot
+/// pass for one, since its quotes are doubled.
+void skip_to_profile(Input& input) {
+  const std::string_view start = input.peek();
+  const std::size_t key =
+      std::min(start.find("\"schemaVersion\":"), start.find("\"traceEvents\":"));
+  const std::size_t line = start.find("\n{");
+  if (key != std::string_view::npos && line < key && !starts_json(start)) input.skip(line + 1);
+}
+
 void refuse_archives(Input& input) {
   for (const auto& [mark, name] :
        {std::pair("PK\3\4"sv, "a zip archive, such as a workbook or what torch.save writes"),
@@ -42,6 +52,7 @@ void refuse_archives(Input& input) {
 
 TraceReader::TraceReader(const TraceFile& file) : lines_(file.path) {
   refuse_archives(lines_);
+  if (!starts_a_pickle(lines_.peek())) skip_to_profile(lines_);
   std::vector<Recording> recordings;
   if (starts_a_pickle(lines_.peek())) {
     origin_.format = "PyTorch snapshot";

@@ -125,9 +125,15 @@ TEST(ProfilerTrace, IsReadDespiteWhatTheProfilerLeavesUnescaped) {
   const std::string sloppy =
       "{\"name\": \"C:\\Users\\caf\xE9\t\\\"\", \"args\": {\"a\": N/A, \"b\": -inf, \"c\": nan}}";
   for (const std::string& text :
-       {profile({sloppy, event}), "\xEF\xBB\xBF \r\n" + profile({event}), "[" + event + "]"}) {
+       {profile({sloppy, event}), "\xEF\xBB\xBF \r\n" + profile({event}), "[" + event + "]",
+        "[run 1] profiler started\r\n\r\n" + profile({event})}) {
     EXPECT_EQ(replay_of(text).stats.peak_in_use_bytes, 100U) << text;
   }
+}
+
+TEST(ProfilerTrace, InASheetsCellIsOnlyText) {
+  const std::string sheet = "op,id,bytes\nalloc,\"a\n{\"\"traceEvents\"\": []}\",100\n";
+  EXPECT_EQ(replay_of(sheet).stats.peak_in_use_bytes, 100U);
 }
 
 TEST(ProfilerTrace, AMistakeGivesItsEventAndCause) {
