@@ -17,7 +17,7 @@ import torch
 import torch.distributed as dist
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from . import streams
+from . import native, streams
 from .naming import real
 from .registration import NAME
 
@@ -29,6 +29,7 @@ _bodies: dict[int, Callable[[list[Tensor]], object]] = {}
 # Whoever drops a work last takes the GIL, and if that is Gloo's thread as Python exits, the process
 # aborts. So the latest ones are dropped here.
 _finished: collections.deque[Any] = collections.deque(maxlen=64)
+_batches: dict[str, list[Any]] = {}  # the works of each group that is coalescing
 
 
 @functools.cache
@@ -59,7 +60,9 @@ def _run(
 
 @functools.cache
 def _stream_of(group_name: str, device: int) -> streams.Stream:
-    return streams.Stream(device, priority=-1)
+    stream = streams.Stream(device, priority=-1)
+    native.call("give_to_group", device, stream.stream_id)
+    return stream
 
 
 def _fork(group: Any, tensors: Sequence[Tensor]) -> streams.Stream:
@@ -75,6 +78,18 @@ def _is_written(name: str, given: dict[str, Any], group: Any, operation: str) ->
     if operation in ("broadcast_", "reduce_"):
         return bool(given["root_rank"] == group.rank()) == (operation == "reduce_")
     return name == "tensors" or name.startswith("output")
+
+
+class _Results(list[Tensor]):
+    """The value of a collective's future, by which its work is known as ours."""
+
+    done: streams.Event
+
+
+def _note_work(group: Any, work: Any) -> Any:
+    if (batch := _batches.get(group.group_name)) is not None:
+        batch.append(work)
+    return work
 
 
 def _collective(operation: str) -> Callable[..., Any]:
@@ -103,8 +118,12 @@ def _collective(operation: str) -> Callable[..., Any]:
         future = torch.futures.Future(devices=[torch.device(NAME, device)] if beside else None)
         with streams.stream(_fork(group, tensors) if beside else streams.current_stream(device)):
             _run(operation.strip("_"), reads, writes, on_cpu)
-            future.set_result(writes or reads)
-        work = torch._C._distributed_c10d._create_work_from_future(future).boxed()
+            results = _Results(writes or reads)
+            results.done = streams.current_stream(device).record_event()
+            future.set_result(results)
+        work = _note_work(
+            group, torch._C._distributed_c10d._create_work_from_future(future)
+        ).boxed()
         return (arguments[0], work) if len(op._schema.returns) == 2 else work
 
     return kernel
@@ -130,6 +149,71 @@ class _Transfer:
         return True
 
 
+class _Batch:
+    """The work of all that was coalesced."""
+
+    def __init__(self, works: list[Any]) -> None:
+        self._works = works
+
+    def wait(self, *timeout: object) -> bool:
+        return all([work.wait(*timeout) for work in self._works])
+
+    def is_completed(self) -> bool:
+        return all([work.is_completed() for work in self._works])
+
+
+def _serve_coalescing() -> None:
+    """Each call inside still runs alone, which Gloo needs."""
+    start, end = dist.ProcessGroup._start_coalescing, dist.ProcessGroup._end_coalescing
+
+    def start_ours(group: Any, device: Any) -> None:
+        if real(device).type == NAME:
+            _batches[group.group_name] = []
+        else:
+            start(group, device)
+
+    def end_ours(group: Any, device: Any) -> Any:
+        works = _batches.pop(group.group_name, None)
+        return end(group, device) if works is None else _Batch(works)
+
+    dist.ProcessGroup._start_coalescing, dist.ProcessGroup._end_coalescing = start_ours, end_ours
+
+
+def _end_of(work: Any) -> streams.Event | None:
+    """None for a work that is not ours."""
+    try:
+        future = work.get_future()
+        results = future.value() if future.done() else None
+    except RuntimeError:
+        return None
+    return results.done if isinstance(results, _Results) else None
+
+
+def _serve_works() -> None:
+    """A work that is made of a future knows nothing of the device but how to make a stream wait."""
+    wait, is_completed = dist.Work.wait, dist.Work.is_completed
+
+    def wait_ours(work: Any, *arguments: Any, **options: Any) -> Any:
+        if not any([*arguments, *options.values()]) or (end := _end_of(work)) is None:
+            return wait(work, *arguments, **options)
+        end.synchronize()  # given a timeout, NCCL's blocks the host
+        return wait(work)
+
+    def is_ours_completed(work: Any) -> bool:
+        end = _end_of(work)
+        return bool(is_completed(work) if end is None else end.query())
+
+    def as_wait(method: Callable[[Any], object]) -> Callable[[Any], None]:
+        def make_stream_wait(work: Any) -> None:
+            (method if _end_of(work) is None else wait)(work)
+
+        return make_stream_wait
+
+    dist.Work.wait, dist.Work.is_completed = wait_ours, is_ours_completed
+    for name in ("synchronize", "block_current_stream"):
+        setattr(dist.Work, name, as_wait(getattr(dist.Work, name)))
+
+
 def _serve_point_to_point() -> None:
     send, receive = dist.ProcessGroup.send, dist.ProcessGroup.recv
 
@@ -142,7 +226,7 @@ def _serve_point_to_point() -> None:
         copies: list[Tensor] = []
         with streams.stream(stream := _fork(group, tensors)):
             _run("send", tensors, [], lambda mirrors: copies.extend(map(torch.clone, mirrors)))
-        return _Transfer(stream, send(group, copies, *peer).wait)
+        return _note_work(group, _Transfer(stream, send(group, copies, *peer).wait))
 
     def receive_ours(group: Any, tensors: list[Tensor], *peer: int) -> Any:
         if not is_ours(tensors):
@@ -156,7 +240,7 @@ def _serve_point_to_point() -> None:
             work.wait()
             _run("recv", [], tensors, lambda mirrors: torch._foreach_copy_(mirrors, copies))
 
-        return _Transfer(stream, finish)
+        return _note_work(group, _Transfer(stream, finish))
 
     dist.ProcessGroup.send, dist.ProcessGroup.recv = send_ours, receive_ours
 
@@ -173,3 +257,5 @@ def install() -> None:
             if "work" in str(getattr(torch.ops.c10d, operation).default._schema).lower():
                 _theirs.impl(operation, _collective(operation), "PrivateUse1", allow_override=True)
     _serve_point_to_point()
+    _serve_coalescing()
+    _serve_works()

@@ -11,6 +11,7 @@ import contextlib
 import ctypes
 import functools
 import importlib
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -18,7 +19,19 @@ from typing import Any
 import torch
 
 from .._diagnostics import TraceRange
-from . import data_parallel, distributed, module, naming, native, pinned, refusals, tensor_types
+from . import (
+    data_parallel,
+    distributed,
+    lines,
+    module,
+    monitoring,
+    naming,
+    native,
+    pinned,
+    refusals,
+    runtime,
+    tensor_types,
+)
 from .naming import index_of, real, shown
 from .patching import distinct, replace_in_cuda
 from .registration import NAME
@@ -113,6 +126,29 @@ def _follow_custom_operators() -> None:
     torch.library.Library.impl = impl
 
 
+def _widen_transforms() -> None:
+    """An FFT takes 16-bit floats only on CUDA, and on "meta", which gives the result's type."""
+    wider = {torch.half: torch.float, torch.bfloat16: torch.float, torch.chalf: torch.cfloat}
+
+    def widening(transform: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(transform)
+        def widened(input: Any, *arguments: Any, **options: Any) -> Any:
+            if not (type(input) is torch.Tensor and input.is_cuda and input.dtype in wider):
+                return transform(input, *arguments, **options)
+            out = options.pop("out", None)
+            dtype = transform(torch.empty_like(input, device="meta"), *arguments, **options).dtype
+            result = transform(input.to(wider[input.dtype]), *arguments, **options).to(dtype)
+            return result if out is None else out.resize_as_(result).copy_(result)
+
+        return widened
+
+    for kind in ("", "i", "r", "ir", "h", "ih"):
+        for name in (f"{kind}fft{axes}" for axes in ("", "2", "n")):
+            setattr(torch.fft, name, widened := widening(getattr(torch.fft, name)))
+            if script := sys.modules.get("torch.jit._builtins"):
+                script._register_builtin(widened, f"aten::fft_{name}")
+
+
 def _trace_nvtx() -> None:
     local = threading.local()
 
@@ -174,7 +210,11 @@ def install() -> None:
     _rename_tensors()
     _mirror_autocast()
     _follow_custom_operators()
+    _widen_transforms()
     _trace_nvtx()
+    monitoring.install()
+    runtime.install()
+    lines.follow_threads()
     pinned.watch_numpy()
     tensor_types.install()
     data_parallel.install()

@@ -4,15 +4,34 @@ from __future__ import annotations
 
 import functools
 import inspect
+import zlib
 from typing import Any
 
 import torch
 import torch.distributed as dist
 
+from .patching import after_import
+
+
+def _give_states_an_offset(random: Any) -> None:
+    """DTensor gives each shard its own numbers by moving along CUDA's generator. Ours cannot be
+    moved, so each offset seeds it anew. Ranks whose states were equal then agree again."""
+
+    def offset(holder: Any) -> Any:
+        return torch.tensor([4 * zlib.crc32(bytes(holder.state.tolist()))], device="cpu")
+
+    def move(holder: Any, offset: Any) -> None:
+        seed = holder.state[:8]
+        mixed = zlib.crc32(bytes(seed.tolist()) + str(int(offset)).encode())
+        holder.state[8:] = torch.Generator().manual_seed(mixed).get_state()[8:]
+
+    random._PhiloxState.offset = property(offset, move)
+
 
 def install() -> None:
     if not dist.is_available():
         return
+    after_import("torch.distributed.tensor._random", _give_states_an_offset)
     c10d = dist.distributed_c10d
     make, barrier = c10d._new_process_group_helper, dist.ProcessGroup.barrier
     for_nccl: set[str] = set()

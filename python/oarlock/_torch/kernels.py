@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
+
+from . import batch_norm
 
 Tensor = Any
 _library = torch.library.Library("aten", "IMPL")
@@ -50,8 +53,33 @@ def _dropout(values: Tensor, chance: float, training: bool | None) -> tuple[Tens
     return (values * mask).mul_(0 if chance == 1 else 1 / (1 - chance)), mask
 
 
+def _trace(matrix: Tensor) -> Tensor:
+    """As CUDA's, which reads only the diagonal."""
+    if matrix.dim() != 2:
+        raise RuntimeError(f"trace: expected a matrix, but got tensor with dim {matrix.dim()}")
+    return matrix.diagonal().sum()
+
+
+def _with_result_type(product: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """For `out_dtype`, which follows the operands."""
+
+    def kernel(*arguments: Any, **options: Any) -> Tensor:
+        *operands, dtype = arguments
+        return product(*(operand.to(dtype) for operand in operands), **options)
+
+    return kernel
+
+
 def install() -> None:
     for key in ("PrivateUse1", "AutogradPrivateUse1"):  # autograd then follows their parts
         _library.impl("_thnn_fused_lstm_cell", _lstm_cell, key)
         _library.impl("_thnn_fused_gru_cell", _gru_cell, key)
     _library.impl("native_dropout", _dropout, "PrivateUse1")
+    _library.impl("trace", _trace, "PrivateUse1")
+    for name in ("mm", "bmm", "addmm", "baddbmm"):
+        for overload in ("dtype", "dtype_out"):
+            _library.impl(
+                f"{name}.{overload}", _with_result_type(getattr(torch, name)), "PrivateUse1"
+            )
+    for name, kernel in batch_norm.KERNELS.items():
+        _library.impl(name, kernel, "PrivateUse1")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import uuid
 from dataclasses import dataclass
 from typing import Any
 
@@ -144,12 +145,21 @@ def can_device_access_peer(device: Any, peer_device: Any) -> bool:
     return one != other and one.can_access(other)
 
 
+class _Uuid(uuid.UUID):
+    @property
+    def bytes(self) -> Any:
+        """A list of numbers, as PyTorch's is."""
+        return list(super().bytes)
+
+
 @dataclass(frozen=True)
 class DeviceProperties:
-    """Past the first two, these are a GPU's of compute capability 8.0, for scripts that ask."""
+    """Past the first four, these are a GPU's of compute capability 8.0, for scripts that ask."""
 
     name: str
     total_memory: int
+    uuid: _Uuid
+    pci_bus_id: int
     major: int = 8
     minor: int = 0
     multi_processor_count: int = 108
@@ -157,15 +167,29 @@ class DeviceProperties:
     max_threads_per_block: int = 1024
     regs_per_multiprocessor: int = 65536
     shared_memory_per_block: int = 48 << 10
+    shared_memory_per_block_optin: int = 163 << 10
+    shared_memory_per_multiprocessor: int = 164 << 10
+    clock_rate: int = 1_410_000
+    memory_clock_rate: int = 1_593_000
+    memory_bus_width: int = 5120
     L2_cache_size: int = 40 << 20
     warp_size: int = 32
     is_integrated: int = 0
     is_multi_gpu_board: int = 0
+    pci_device_id: int = 0
+    pci_domain_id: int = 0
+    xcc_count: int | None = None
+
+    @property
+    def gcnArchName(self) -> str:
+        return self.name
 
 
 def get_device_properties(device: Any = None) -> DeviceProperties:
-    ours = served[index_of(device)]
-    return DeviceProperties(f"oarlock {ours.id}", ours.info.memory_bytes)
+    ours = served[index := index_of(device)]
+    name = f"oarlock {ours.id}"
+    identity = _Uuid(int=uuid.uuid5(uuid.NAMESPACE_OID, name).int)
+    return DeviceProperties(name, ours.info.memory_bytes, identity, index + 1)
 
 
 def get_device_name(device: Any = None) -> str:

@@ -18,6 +18,12 @@ from .._errors import NotFoundError, UnsupportedError
 _OLDEST = (2, 11)
 
 
+def release(torch: Any) -> tuple[int, ...]:
+    """Such as (2, 11); empty if it is unknown."""
+    numbers = re.findall(r"\d+", str(getattr(torch, "__version__", "")))
+    return tuple(map(int, numbers[:2]))
+
+
 def import_torch() -> Any:
     """PyTorch, if it is installed and recent enough."""
     try:
@@ -27,7 +33,7 @@ def import_torch() -> Any:
             raise
         raise NotFoundError("this Python has no PyTorch; run `pip install torch`") from None
     version = str(getattr(torch, "__version__", "of unknown version"))
-    if tuple(int(number) for number in re.findall(r"\d+", version)[:2]) < _OLDEST:
+    if release(torch) < _OLDEST:
         raise UnsupportedError(
             f"oarlock needs PyTorch {_OLDEST[0]}.{_OLDEST[1]} or later, and this is PyTorch "
             f"{version}; run `pip install --upgrade torch`"

@@ -175,5 +175,5 @@ def _converting(convert: Callable[..., Any]) -> Callable[..., Any]:
 
 def watch_conversions() -> None:
     """NumPy tells a subclass nothing of these, and they would make it a plain array."""
-    for name in ("array", "asarray", "asanyarray", "ascontiguousarray"):
+    for name in ("array", "asarray", "asanyarray", "ascontiguousarray", "from_dlpack"):
         setattr(np, name, _converting(getattr(np, name)))

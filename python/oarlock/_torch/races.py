@@ -96,14 +96,15 @@ def _run(script: str, source: bytes) -> None:
 
 def main() -> None:
     del sys.argv[0]
-    script = os.path.join(os.getcwd(), sys.argv[0])
+    name = os.path.join(sys.argv[0], "__main__.py") if os.path.isdir(sys.argv[0]) else sys.argv[0]
+    script = "<stdin>" if name == "-" else os.path.join(os.getcwd(), name)
     try:
-        source = _read(sys.argv[0])
+        source = sys.stdin.buffer.read() if name == "-" else _read(name)
         with tempfile.TemporaryFile() as tally:
             _start(script, f"/proc/{os.getpid()}/fd/{os.dup(tally.fileno())}", is_first=True)
     except Error as error:
         print(f"oarlock: {error}", file=sys.stderr)
         sys.exit(2)
     if not getattr(sys.flags, "safe_path", sys.flags.isolated):
-        sys.path.insert(0, os.path.dirname(os.path.realpath(script)))
+        sys.path.insert(0, "" if name == "-" else os.path.dirname(os.path.realpath(script)))
     _run(script, source)

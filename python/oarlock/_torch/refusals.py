@@ -24,13 +24,7 @@ _IN_CUDA = {
         ("MemPool", "use_mem_pool", "CUDAPluggableAllocator", "change_current_allocator"),
         ("an allocator for CUDA", "use the default one"),
     ),
-    **{
-        name: (f"torch.cuda.{name}", "leave the call out")
-        for name in (
-            *("cudart", "utilization", "memory_usage", "device_memory_used", "temperature"),
-            *("power_draw", "clock_rate", "list_gpu_processes", "_compile_kernel"),
-        )
-    },
+    "_compile_kernel": ("a CUDA kernel", "use PyTorch's operators in its place"),
 }
 # These only read or set a flag, and PyTorch's own Python calls them.
 _HARMLESS = ("Flags", "Sync", "sync", "Version", "cudnn", "isInBadFork", "isHistoryEnabled")

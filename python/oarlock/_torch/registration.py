@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import os
 import site
 import sysconfig
@@ -11,7 +10,7 @@ from typing import Any
 
 from .._device import Device, devices, selected_devices
 from .._errors import UnsupportedError
-from . import native
+from . import lines, native
 
 NAME = "oarlock"
 _MOST_DEVICES = 64
@@ -43,20 +42,6 @@ def library_folders(torch: Any) -> list[str]:
     return [os.path.join(folder, "") for folder in packages + installed]
 
 
-def _follow_backward(torch: Any) -> None:
-    run = torch.autograd.graph._engine_run_backward
-
-    @functools.wraps(run)
-    def run_backward(*arguments: Any, **options: Any) -> Any:
-        native.call("enter_backward")
-        try:
-            return run(*arguments, **options)
-        finally:
-            native.call("leave_backward")
-
-    torch.autograd._engine_run_backward = torch.autograd.graph._engine_run_backward = run_backward
-
-
 def register() -> None:
     with _lock:
         if served:
@@ -74,13 +59,14 @@ def register() -> None:
         native.call("install", native.texts(ids), native.texts(library_folders(torch)))
         served.extend(chosen)
 
-        from . import collectives, kernels, module, pinned
+        from . import assignment, collectives, kernels, module, pinned
 
         torch._register_device_module(NAME, module)
         torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
         torch.empty(0, device=NAME)  # until it has seen this, PyTorch skips synchronize
         torch.backends.mha.set_fastpath_enabled(False)  # it makes nested tensors
         kernels.install()
+        assignment.install()
         pinned.install()
         collectives.install()
-        _follow_backward(torch)
+        lines.follow_backward(torch)

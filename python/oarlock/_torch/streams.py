@@ -72,7 +72,7 @@ class Event(torch._C.Event):
 
     @property
     def device(self) -> Any:
-        return shown(super().device)
+        return shown(super().device) if self.event_id else None
 
     @property
     def cuda_event(self) -> int:

@@ -47,10 +47,25 @@ def install() -> None:
         fields = {"dtype": getattr(torch, name).dtype, "__module__": "torch.cuda"}
         setattr(torch.cuda, name, _TensorType(name, (), fields))
     set_default = torch.set_default_tensor_type
+    default: _TensorType | None = None
+
+    def new_tensor(cls: Any, *arguments: Any, **options: Any) -> Any:
+        """`torch.Tensor(...)` follows the default type, and no default device."""
+        if (
+            cls is not torch.Tensor
+            or default is None
+            or options
+            or any(map(torch.is_tensor, arguments))
+        ):
+            return _Base.__new__(cls, *arguments, **options)
+        return default(*arguments)
 
     def set_default_tensor_type(given: Any) -> None:
+        nonlocal default
         wanted = _ours(given)
         set_default(given if wanted is None else getattr(torch, wanted.__name__))
         torch.set_default_device(wanted and "cuda")
+        if (default := wanted) is not None:
+            torch.Tensor.__new__ = staticmethod(new_tensor)
 
     torch.Tensor.type, torch.set_default_tensor_type = _type, set_default_tensor_type

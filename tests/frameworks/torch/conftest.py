@@ -45,11 +45,12 @@ def races(tmp_path):
 def python(tmp_path):
     """A new Python, in an empty folder."""
 
-    def run(*arguments, **environment):
+    def run(*arguments, given=None, **environment):
         return subprocess.run(
             [sys.executable, *map(str, arguments)],
             cwd=tmp_path,
             env={**os.environ, **environment},
+            input=given,
             capture_output=True,
             text=True,
             timeout=3000,

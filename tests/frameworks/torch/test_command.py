@@ -47,6 +47,14 @@ def test_a_script_runs_as_under_python(python, script, text):
     assert ours.stderr == plain.stderr
 
 
+def test_a_folder_or_standard_input_is_a_script(python, races, script, tmp_path):
+    script("word = 'ran'", "my folder/beside.py")
+    script("from beside import word\nprint(word)", "my folder/__main__.py")
+    assert races(tmp_path / "my folder").stdout == "ran\n"
+    ended = python(*COMMAND, "-", given=RACE + "race()")
+    assert ended.returncode == 1 and "<stdin>:6" in ended.stderr
+
+
 def test_ctrl_c_ends_it_as_it_ends_python(python, script):
     assert python(*COMMAND, script("raise KeyboardInterrupt")).returncode == -signal.SIGINT
 

@@ -1,6 +1,7 @@
 """Every planted race is found, and no correct program gets a report."""
 
 import ast
+import json
 import re
 
 import pytest
@@ -40,6 +41,23 @@ def test_its_fix_gets_no_report(races, case):
 @pytest.mark.parametrize("case", cases("idioms.py"))
 def test_a_correct_program_works_and_gets_no_report(races, case):
     expect_clean(races("idioms.py", case.name))
+
+
+def test_every_way_to_read_a_download_is_seen(races):
+    ended = races("early_reads.py")
+    uses = re.findall("lambda host: .*", (SCRIPTS / "early_reads.py").read_text())
+    assert re.findall("lambda host: .*", ended.stderr) == uses, ended.stderr
+    assert ended.stderr.count("oarlock: race") == len(uses)
+    expect_clean(races("early_reads.py", "fixed"))
+
+
+def test_assigning_a_number_waits_as_in_that_release(races):
+    expect_clean(ended := races("assignment.py"))
+    found = json.loads(ended.stdout)
+    known = {"2.11": ["element", "indices", "one index"], "2.16": []}
+    if (release := ".".join(found["release"])) not in known:
+        pytest.skip(f"the waits of PyTorch {release} are not on record")
+    assert found["waiting"] == known[release]
 
 
 def test_indexing_touches_just_what_it_names(python):

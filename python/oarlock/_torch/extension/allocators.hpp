@@ -101,12 +101,20 @@ class PinnedAllocator final : public at::HostAllocator {
  public:
   c10::DataPtr allocate(std::size_t bytes) override {
     if (bytes == 0) return {nullptr, c10::kCPU};
-    Queues::checked(0);
-    // A stream with no work, so that a buffer waits for nothing but its own copies.
-    static const Stream& host = *new Stream(setup.devices[0], {.name = "pinned memory"});
+    const Stream& host = stream();
     void* address =
         blocks.add(allocate_or_raise([&] { return host.allocate_host(bytes); }), nullptr);
     return {address, address, free_block, c10::kCPU};
+  }
+  /// As cudaHostRegister.
+  static void pin(void* address, std::size_t bytes) {
+    TORCH_CHECK(blocks.find(address) == nullptr, "this memory is pinned already");
+    blocks.add(Buffer::adopt(stream(), address, bytes, {.kind = MemoryKind::host, .pin = true}),
+               nullptr, /*registered=*/true);
+  }
+  static void unpin(void* address) {
+    if (const Block* block = blocks.find(address); block != nullptr && block->registered)
+      free_block(address);
   }
   c10::DeleterFnPtr raw_deleter() const override { return free_block; }
   void copy_data(void* to, const void* from, std::size_t bytes) const override {
@@ -131,6 +139,12 @@ class PinnedAllocator final : public at::HostAllocator {
   void reset_peak_stats() override { pool().reset_peaks(); }
 
  private:
+  // It has no work, so that a buffer waits for nothing but its own copies.
+  static const Stream& stream() {
+    Queues::checked(0);
+    static const Stream& host = *new Stream(setup.devices[0], {.name = "pinned memory"});
+    return host;
+  }
   static Pool pool() { return setup.devices[0].pool(MemoryKind::host); }
 };
 

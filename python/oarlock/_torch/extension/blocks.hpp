@@ -9,6 +9,7 @@ struct Block {
   Buffer buffer;
   const std::byte* address = nullptr;
   Tenancy tenancy{};  ///< Pinned memory has no home: PyTorch's allocator for it waits for copies.
+  bool registered = false;  ///< The script's own memory, which it has pinned in place.
 
   [[nodiscard]] bool pinned() const { return tenancy.home == nullptr; }
   [[nodiscard]] std::size_t offset_of(const void* inside) const {
@@ -19,11 +20,18 @@ struct Block {
 class BlockMap {
  public:
   /// For the stream `home`, or for the host if that is null.
-  void* add(Buffer buffer, const Queue* home) {
+  void* add(Buffer buffer, const Queue* home, bool registered = false) {
     auto* address = buffer.data<std::byte>();
+    std::vector<Buffer> stale;  // registered memory that the script has freed
     const Lock lock(state_mutex);
+    for (auto old = by_address_.lower_bound(address);
+         old != by_address_.end() && old->first < address + buffer.size();
+         old = by_address_.erase(old)) {
+      TORCH_CHECK(old->second.registered, "this memory is oarlock's already");
+      stale.push_back(std::move(old->second.buffer));
+    }
     Tenancy tenancy = home != nullptr ? reuse_model.allocate(*home, buffer.size()) : Tenancy();
-    by_address_.emplace(address, Block{std::move(buffer), address, std::move(tenancy)});
+    by_address_.emplace(address, Block{std::move(buffer), address, std::move(tenancy), registered});
     return address;
   }
 

@@ -8,7 +8,12 @@ namespace oarlock::pytorch {
 /// Whether CUDA copies straight between the two. Otherwise it goes through pageable memory.
 inline bool is_direct(const at::Tensor& host, const at::Tensor& device) {
   const void* address = host_address(host);
-  if (address == nullptr || blocks.find_pinned(address) == nullptr) return false;
+  const Block* block = address != nullptr ? blocks.find_pinned(address) : nullptr;
+  // A script may register just a part of a storage.
+  if (block == nullptr || blocks.find(host.storage().data()) != block ||
+      footprint_of(host).extent() > block->buffer.size() - block->offset_of(address)) {
+    return false;
+  }
   if (host.numel() != device.numel()) return false;
   return host.is_contiguous() ||
          (host.is_non_overlapping_and_dense() && host.strides() == device.strides() &&

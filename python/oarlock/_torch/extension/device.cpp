@@ -237,6 +237,35 @@ const char* oarlock_torch_leave_backward() {
   return guarded([] { script.leave_backward(); });
 }
 
+/// The file's name lasts for ever.
+const char* oarlock_torch_line(const char** file, int* line) {
+  return guarded([&] {
+    const SourceLine where = script.line();
+    *file = where.file;
+    *line = where.line;
+  });
+}
+
+const char* oarlock_torch_set_origin(const char* file, int line) {
+  return guarded([&] { Script::origin = {file, line}; });
+}
+
+const char* oarlock_torch_give_to_group(int device, int stream) {
+  return guarded([&] {
+    Queue& queue = queues.get(static_cast<c10::DeviceIndex>(device), stream);
+    const Lock lock(state_mutex);
+    queue.of_group = true;
+  });
+}
+
+const char* oarlock_torch_pin(void* address, std::size_t bytes) {
+  return guarded([&] { PinnedAllocator::pin(address, bytes); });
+}
+
+const char* oarlock_torch_unpin(void* address) {
+  return guarded([&] { PinnedAllocator::unpin(address); });
+}
+
 /// Work that touches nothing.
 const char* oarlock_torch_sleep() {
   return guarded([] { Launch(queues.current(), "_sleep", script.line()).run([] {}); });

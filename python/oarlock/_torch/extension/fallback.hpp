@@ -4,24 +4,13 @@
 // second task puts them in the device's. Most operators reach this with their results allocated.
 #pragma once
 
+#include "cpu_kernel.hpp"
 #include "generator.hpp"
 #include "rules.hpp"
 #include "selection.hpp"
 #include "storage.hpp"
 
 namespace oarlock::pytorch {
-
-/// The value with each tensor replaced. A list is copied, since the caller may share it.
-template <class Replace>
-c10::IValue with_tensors(const c10::IValue& value, const Replace& replace) {
-  if (value.isTensor()) return value.toTensor().defined() ? replace(value.toTensor()) : value;
-  if (!value.isTensorList() && !value.isOptionalTensorList()) return value;
-  c10::impl::GenericList list = value.toList().copy();
-  for (std::size_t index = 0; index < list.size(); ++index) {
-    list.set(index, with_tensors(list.get(index), replace));
-  }
-  return list;
-}
 
 class OperatorCall {
  public:
@@ -45,7 +34,7 @@ class OperatorCall {
       for (std::size_t index = 0; index < arguments_.size(); ++index) {
         values.push_back(for_cpu(index, next));
       }
-      op_.callBoxed(&values);
+      call_cpu_kernel(op_, values);
     });
     if (rule_.waits_for_kernel) queue_.synchronize();
     for (const Written& written : written_) follow_resize(written);
@@ -119,7 +108,10 @@ class OperatorCall {
         const bool write = Rule::writes(schema_, index, given());
         const bool selected =
             selection && (index == 0 || (write && tensor.is_same(arguments_[0].toTensor())));
-        const std::size_t operand = computing_.add(tensor, write, selected ? &*selection : nullptr);
+        const Selection nothing{c10::DimVector(tensor.dim(), 1), {}};
+        const Selection* only = selected ? &*selection : nullptr;
+        if (!write && rule_.ignores(schema_, index, given())) only = &nothing;
+        const std::size_t operand = computing_.add(tensor, write, only);
         if (write || schema_.arguments()[index].alias_info() != nullptr) {
           written_.push_back({tensor, operand});
         }

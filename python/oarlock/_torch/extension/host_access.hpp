@@ -2,6 +2,7 @@
 #pragma once
 
 #include <ATen/core/dispatch/Dispatcher.h>
+#include <c10/util/accumulate.h>
 
 #include "launch.hpp"
 #include "rules.hpp"
@@ -53,6 +54,13 @@ inline void touch_on_host(const at::Tensor& tensor, bool write, std::string_view
   }
 }
 
+inline bool outgrows_storage(const at::Tensor& tensor, const c10::IValue& sizes) {
+  return sizes.isIntList() &&
+         (tensor.storage_offset() + c10::multiply_integers(sizes.toIntVector())) *
+                 tensor.itemsize() >
+             tensor.storage().nbytes();
+}
+
 /// Sees every operator of every thread, the parts of composite ones included.
 inline std::unique_ptr<at::ObserverContext> observe_operator(const at::RecordFunction& call) {
   bool names_pinned = false, names_device = false;
@@ -67,13 +75,19 @@ inline std::unique_ptr<at::ObserverContext> observe_operator(const at::RecordFun
   const auto found = name ? c10::Dispatcher::singleton().findSchema(*name) : std::nullopt;
   if (!found) return nullptr;
   const Rule& rule = Rule::of(*found);
+  if (rule.name == "resize_" && outgrows_storage(call.inputs()[0].toTensor(), call.inputs()[1])) {
+    touch_on_host(call.inputs()[0].toTensor(), false, rule.name);
+  }
   if (!rule.touches_on_cpu(*found) || (names_device && rule.name == "copy_")) return nullptr;
-  for (std::size_t index = 0; index < call.inputs().size(); ++index) {
+  for (std::size_t index = rule.reads_sizes_on_host ? 1 : 0; index < call.inputs().size();
+       ++index) {
     const bool write =
         Rule::writes(found->schema(), index, Values(call.inputs().data(), call.inputs().size()));
     for_each_tensor(call.inputs()[index], [&](const at::Tensor& tensor) {
       // Beside tensors on a device, only a scalar is read by the host. An index is copied there.
-      if (!names_device || tensor.dim() == 0) touch_on_host(tensor, write, rule.name);
+      if (!names_device || tensor.dim() == 0 || rule.reads_sizes_on_host) {
+        touch_on_host(tensor, write, rule.name);
+      }
     });
   }
   return nullptr;

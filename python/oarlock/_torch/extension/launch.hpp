@@ -46,6 +46,7 @@ class Launch {
                 ": a tensor of shape ", tensor.sizes(), " needs ", offset + extent,
                 " bytes, but its storage has ", storage.nbytes(), "; it was freed or resized");
     Operand& operand = operands_.emplace_back(Operand{tensor, write});
+    operand.touched = extent != 0 && (only == nullptr || !only->starts.empty());
     if (storage.nbytes() == 0) return operands_.size() - 1;
     operand.block = blocks.find(start);
     TORCH_CHECK(operand.block != nullptr, operation_, ": a tensor of shape ", tensor.sizes(),
@@ -106,6 +107,7 @@ class Launch {
   struct Operand {
     at::Tensor tensor;
     bool write;
+    bool touched = false;
     Block* block = nullptr;
     View storage{};
     void* address = nullptr;
@@ -173,7 +175,7 @@ class Launch {
       reports.add_unordered(*race, use_of(operand), operand.block->pinned());
     }
     for (const Operand& operand : operands_) {
-      if (operand.tensor.numel() == 0 || operand.block->pinned()) continue;
+      if (!operand.touched || operand.block->pinned()) continue;
       operand.block->tenancy.note(use_of(operand));
     }
   }

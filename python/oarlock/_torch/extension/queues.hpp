@@ -121,11 +121,13 @@ struct Queue {
   Clock clock{};
   Poll poll{};
   SourceLine made_at{};
+  bool of_group = false;  ///< A process group's, which the script has no name for.
 
   [[nodiscard]] c10::Stream for_pytorch() const {
     return c10::Stream(c10::Stream::UNSAFE, c10::Device(device_type, device), id);
   }
   [[nodiscard]] std::string name() const {
+    if (of_group) return "a process group's stream of " + device_name(device);
     return (id == 0 ? "the default stream" : "stream " + std::to_string(id)) + " of " +
            device_name(device);
   }
@@ -201,6 +203,7 @@ class Queues {
     Queue& queue = get(device, 1 + turn % per_priority + (high_priority ? per_priority : 0));
     const Lock lock(state_mutex);
     queue.made_at = where;
+    queue.of_group = false;
     return queue;
   }
 

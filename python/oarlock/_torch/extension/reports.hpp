@@ -125,6 +125,7 @@ class Reports {
     for (int line = 0; line < where.line; ++line) {
       if (!std::getline(file, text)) return "";
     }
+    if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);  // a byte order mark
     text.erase(0, text.find_first_not_of(" \t"));
     std::erase_if(text, [](unsigned char letter) { return letter < ' ' || letter == 0x7f; });
     return text;
@@ -137,11 +138,17 @@ class Reports {
   }
 
   static std::string variable(const Queue& queue) {
+    // A collective starts after the work of the stream that is current at its call.
+    if (queue.of_group) return c10::str("torch.", setup.type_name, ".current_stream()");
     if (queue.id != 0) return c10::str("stream", queue.id);
     return c10::str("torch.", setup.type_name, ".default_stream(",
                     queue.device == 0 ? "" : std::to_string(queue.device), ")");
   }
   static std::string wait(const Use& earlier, const Use& now) {
+    if (earlier.queue->of_group && now.queue != nullptr) {
+      return "call\n    work.wait()\n  on what " + place(earlier.where) + " returned" +
+             (now.queue->of_group ? "." : ", while " + now.queue->name() + " is current.");
+    }
     std::string text =
         now.queue != nullptr
             ? c10::str("call\n    ", variable(*now.queue), ".wait_stream(",
@@ -149,7 +156,7 @@ class Reports {
             : c10::str("call\n    ", variable(*earlier.queue), ".synchronize()\n  or synchronize");
     text += " an event recorded after " + place(earlier.where) + ".";
     for (const Queue* queue : {earlier.queue, now.queue}) {
-      if (queue == nullptr || queue->id == 0) continue;
+      if (queue == nullptr || queue->id == 0 || queue->of_group) continue;
       text += "\n  " + variable(*queue) + " was made at " + place(queue->made_at) + ".";
     }
     return text;

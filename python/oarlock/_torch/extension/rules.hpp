@@ -34,13 +34,31 @@ class Rule {
       : name(qualified.starts_with("aten::") || qualified.starts_with("oarlock::")
                  ? qualified.substr(qualified.find(':') + 2)
                  : qualified),
+        built_in(qualified.starts_with("aten::")),
         takes_cpu_tensors(is({"index", "_index_put_impl_", "_ctc_loss", "_ctc_loss_backward"})),
-        waits_for_kernel(
-            is({"_local_scalar_dense", "equal", "nonzero", "bincount", "_unique", "_unique2",
-                "unique_dim", "unique_consecutive", "unique_dim_consecutive", "_ctc_loss",
-                "_ctc_loss_backward", "_linalg_eigh", "_linalg_svd", "_linalg_eigvals",
-                "linalg_eig", "linalg_eigvals", "linalg_matrix_exp"})),
+        reads_sizes_on_host(is({"_pack_padded_sequence", "tensor_split", "ctc_loss"})),
+        waits_for_kernel(is({"_local_scalar_dense",
+                             "equal",
+                             "nonzero",
+                             "bincount",
+                             "_unique",
+                             "_unique2",
+                             "unique_dim",
+                             "unique_consecutive",
+                             "unique_dim_consecutive",
+                             "_ctc_loss",
+                             "_ctc_loss_backward",
+                             "_linalg_eigh",
+                             "_linalg_svd",
+                             "_linalg_eigvals",
+                             "linalg_eig",
+                             "linalg_eigvals",
+                             "linalg_matrix_exp",
+                             "linalg_lstsq",
+                             "cholesky",
+                             "cholesky_inverse"})),
         only_describes_(is({"set_", "is_set_to", "resize_", "empty", "empty_strided"})),
+        scales_by_beta_(is({"addmm", "addmv", "addr", "addbmm", "baddbmm"})),
         indexing_(form_of_indexing()) {}
 
   /// Views and the like, whose CPU kernels work on any device.
@@ -53,7 +71,7 @@ class Rule {
 
   /// Whether the operator itself touches CPU tensors, and not only through other operators.
   [[nodiscard]] bool touches_on_cpu(const c10::OperatorHandle& op) const {
-    if (is({"copy_", "item", "convolution"})) return true;
+    if (is({"copy_", "item", "convolution"}) || reads_sizes_on_host) return true;
     return op.hasKernelForDispatchKey(c10::DispatchKey::CPU) && !touches_no_data(op.schema());
   }
 
@@ -71,9 +89,21 @@ class Rule {
     return argument.alias_info() != nullptr && argument.alias_info()->isWrite();
   }
 
+  /// Whether the kernel leaves the argument's elements alone.
+  [[nodiscard]] bool ignores(const c10::FunctionSchema& schema, std::size_t index,
+                             Values values) const {
+    if (scales_by_beta_) return index == 0 && find(schema, values, "beta")->toScalar().equal(0);
+    return name == "native_batch_norm_backward" && find(schema, values, "train")->toBool() &&
+           schema.arguments()[index].name().starts_with("running_");
+  }
+
   /// Whether under CUDA the host waits for the current stream before the kernel is launched.
   [[nodiscard]] bool waits_first(const c10::FunctionSchema& schema, Values values) const {
     if (name == "repeat_interleave") return find(schema, values, "output_size")->isNone();
+    if (name == "segment_reduce") {
+      return is_given(*find(schema, values, "lengths")) &&
+             !find(schema, values, "unsafe")->toBool();
+    }
     if (name == "histc") {
       return find(schema, values, "min")->toScalar().toDouble() ==
              find(schema, values, "max")->toScalar().toDouble();
@@ -83,7 +113,8 @@ class Rule {
       return value.isTensor() && !value.toTensor().is_cpu();
     }
     if (name != "_index_put_impl_") return false;
-    bool from_cpu = false;  // such an index is copied
+    // An index or a value that is on the CPU is copied.
+    bool from_cpu = values[2].toTensor().is_cpu() && !fills_under_a_mask(schema, values);
     for_each_tensor(values[1], [&](const at::Tensor& index) { from_cpu |= index.is_cpu(); });
     return from_cpu;
   }
@@ -113,12 +144,14 @@ class Rule {
   }
 
   const std::string name;
-  const bool takes_cpu_tensors;  ///< Other operators take only scalars from the CPU.
-  const bool waits_for_kernel;   ///< Under CUDA the host does, to learn a size or a value.
+  const bool built_in;             ///< A collective may have the name of one, as gather has.
+  const bool takes_cpu_tensors;    ///< Other operators take only scalars from the CPU.
+  const bool reads_sizes_on_host;  ///< From its arguments after the first, with no operator.
+  const bool waits_for_kernel;     ///< Under CUDA the host does, to learn a size or a value.
 
  private:
   [[nodiscard]] bool is(std::initializer_list<std::string_view> names) const {
-    return std::find(names.begin(), names.end(), name) != names.end();
+    return built_in && std::find(names.begin(), names.end(), name) != names.end();
   }
   static const c10::IValue* find(const c10::FunctionSchema& schema, Values values,
                                  std::string_view argument) {
@@ -151,11 +184,12 @@ class Rule {
       ++indices;
       masks += is_mask(index) ? 1 : 0;
     });
-    return indices == 1 && masks == 1 && find(schema, values, "values")->toTensor().numel() == 1 &&
+    const at::Tensor& value = find(schema, values, "values")->toTensor();
+    return indices == 1 && masks == 1 && value.numel() == 1 && value.is_cpu() &&
            !find(schema, values, "accumulate")->toBool();
   }
 
-  const bool only_describes_;
+  const bool only_describes_, scales_by_beta_;
   const Indexing indexing_;
 };
 

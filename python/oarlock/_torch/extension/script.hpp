@@ -92,6 +92,9 @@ class Script {
   }
   void leave_backward() { --backward_calls_; }
 
+  /// The line that gave this thread its work, for when that is all inside libraries.
+  static inline thread_local SourceLine origin;
+
  private:
   struct File {
     const char* name;
@@ -112,6 +115,7 @@ class Script {
       if (!file.library) return innermost;
       frame = outer;
     }
+    if (origin.file != nullptr) return origin;
     return backward_calls_ > 0 ? backward_ : innermost;
   }
 
@@ -138,7 +142,8 @@ class Script {
 
   [[nodiscard]] bool is_library(std::string_view file) const {
     if (file == main_file_) return false;
-    return file.starts_with("<frozen ") ||
+    return file.starts_with("<frozen ") || file.starts_with("<eval_with_key>") ||  // from torch.fx
+
            std::any_of(library_folders_.begin(), library_folders_.end(),
                        [&](const std::string& folder) { return file.starts_with(folder); });
   }

@@ -5,8 +5,10 @@ import io
 import json
 import os
 import pickle
+import re
 import tempfile
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -40,7 +42,13 @@ def names_of_devices():
     torch.cuda.set_device("cuda:1")
     assert torch.cuda.current_device() == 1 and x.cuda().device == second
     assert "oarlock" in torch.cuda.get_device_name(0) and torch.cuda.is_bf16_supported()
-    assert torch.cuda.get_device_properties(first).total_memory > 0
+    one, other = map(torch.cuda.get_device_properties, (first, second))
+    assert one.total_memory > 0 and str(one.uuid) != str(other.uuid) and len(one.uuid.bytes) == 16
+    stub = Path(torch.__file__).with_name("_C").joinpath("__init__.pyi").read_text()
+    fields = re.findall(
+        r"^    (\w+):", stub.split("class _CudaDeviceProperties")[1].split("\n\n")[0], re.M
+    )
+    assert fields and [name for name in fields if not hasattr(one, name)] == []
 
 
 def default_devices():
@@ -49,6 +57,11 @@ def default_devices():
     torch.set_default_device("cuda:1")
     assert torch.randn(2).device == torch.tensor(1).device == torch.get_default_device()
     torch.set_default_device(None)
+    torch.set_default_tensor_type(torch.cuda.FloatTensor)
+    assert torch.Tensor(2, 3).is_cuda and torch.Tensor([1]).is_cuda and torch.ones(1).is_cuda
+    assert nn.Linear(2, 2).weight.is_cuda and copy.deepcopy(torch.Tensor([1])).item() == 1
+    torch.set_default_tensor_type(torch.FloatTensor)
+    assert not torch.Tensor(2).is_cuda
     lazy = nn.LazyLinear(2).cuda()
     assert lazy(torch.ones(1, 3, device="cuda")).is_cuda
 
@@ -77,7 +90,7 @@ def mistakes_raise_as_under_cuda():
         (lambda: x.gather(0, x.long() * 2), "out of bounds"),
         (lambda: x.scatter_(0, x, 1), "Expected dtype"),
         (lambda: x.take(x.long() * 4), "out of range"),
-        (lambda: x.numpy(), "Tensor.cpu"),
+        (lambda: x.numpy(), "cuda:0 device .* Tensor.cpu"),
         (lambda: torch.rand(1, device="cuda", generator=torch.Generator()), "generator"),
         (lambda: torch.empty(1 << 40, device="cuda"), "CUDA out of memory"),
     ):
@@ -107,7 +120,7 @@ def what_needs_a_gpu_says_so():
         (x.to_sparse, "only dense"),
         (lambda: torch.sparse_coo_tensor([[0]], [1.0], device="cuda"), "only dense"),
         (lambda: torch.eye(2).to_sparse().cuda(), "only dense"),
-        (lambda: torch.batch_norm_stats(x[None], 0.1), "CPU kernels"),
+        (lambda: torch._masked_scale(x, x.byte(), 2), "CPU kernels"),
     ):
         with pytest.raises(NotImplementedError, match=words):
             attempt()
@@ -123,6 +136,7 @@ def streams_and_events():
     side, start, end = Stream(priority=-1), Event(enable_timing=True), Event(enable_timing=True)
     assert side.query() and Event().query() and side.device == torch.device("cuda:0")
     assert current_stream() == torch.cuda.default_stream() != side and side.priority == -1
+    assert start.device is None and side.record_event().device == side.device
     assert isinstance(side, torch.Stream) and len({side, current_stream(), current_stream()}) == 2
     with side:
         assert current_stream() == side
@@ -162,6 +176,11 @@ def calls_that_wait():
         lambda x: x.unique(),
         lambda x: bool(x[0]),
         lambda x: torch.equal(x, x),
+        lambda x: torch.linalg.lstsq(x.diag(), x.diag()),
+        lambda x: torch.cholesky_inverse(x.diag()),
+        lambda x: torch.segment_reduce(x + 0, "sum", lengths=x.long()),
+        lambda x: x.clone().index_put_((x.long(),), torch.tensor(2.0)),
+        lambda x: x.clone().index_put_((mask,), x.sum()),
         lambda x: torch.ones(1).cuda(),
         lambda x: torch.empty(2).copy_(x, non_blocking=True),
         lambda x: side.record_event().synchronize(),
@@ -254,6 +273,54 @@ def disjoint_indices():
                 table.index_add_(0, index, table.index_select(0, index))
         torch.cuda.synchronize()
     assert x.unique().tolist() == [4]
+
+
+def arguments_that_kernels_leave_alone():
+    x, bias, side = torch.ones(3, 3).cuda(), torch.ones(3, 3).cuda(), Stream()
+    norm = nn.BatchNorm1d(3).cuda()
+    loss = norm(x).sum()
+    side.wait_stream(current_stream())
+    with torch.cuda.stream(side), torch.no_grad():
+        bias[0, 1:].zero_()
+        norm(x)
+    loss.backward()
+    assert torch.addmm(bias, x, x, beta=0).sum() == 27 and bias.trace() == 3
+
+
+def kernels_that_only_cuda_has():
+    def upsample(x):
+        return F.interpolate(x[0], scale_factor=2, mode="bilinear", antialias=True)
+
+    for dtype in (torch.half, torch.bfloat16):
+        for operator in (nn.AvgPool3d(2), upsample):
+            wide = torch.randn(1, 1, 4, 4, 4).to(dtype).float().requires_grad_()
+            narrow = wide.detach().to("cuda", dtype).requires_grad_()
+            for x in (wide, narrow):
+                operator(x).sum().backward()
+            assert_close(operator(narrow).cpu(), operator(wide).to(dtype))
+            assert_close(narrow.grad.cpu(), wide.grad.to(dtype))
+    x = torch.randn(4, 4, device="cuda").half()
+    assert_close(x.clone().round_(decimals=1), x.float().round(decimals=1).half())
+    assert_close(torch.fft.irfft(torch.fft.rfft(x)), x, atol=0.01, rtol=0)
+    assert_close(torch.mm(x, x, out_dtype=torch.float), x.float() @ x.float())
+    found = torch.addmm(x, x, x, torch.float, beta=2, out=torch.empty(4, 4, device="cuda"))
+    assert_close(found, 2 * x.float() + x.float() @ x.float())
+    with pytest.raises(RuntimeError, match="Half"):
+        torch.linalg.qr(x)
+
+
+def memory_that_is_pinned_in_place():
+    runtime, host = torch.cuda.cudart(), torch.zeros(2, 1024)
+    for part in (host, host[0], host[1]):
+        torch.cuda.check_error(runtime.cudaHostRegister(part.data_ptr(), part.nbytes, 0))
+        with pytest.raises(torch.cuda.CudaError, match="already registered"):
+            torch.cuda.check_error(runtime.cudaHostRegister(part.data_ptr() + 4, 4, 0))
+        assert part is not host or host.is_pinned()
+        for target in (part, host):
+            target.copy_(target.cuda(non_blocking=True) + 1, non_blocking=True)
+        torch.cuda.synchronize()
+        assert [runtime.cudaHostUnregister(part.data_ptr()) for _ in range(2)] == [0, 713]
+    assert host.unique().tolist() == [5] and not host.is_pinned()
 
 
 def indices_into_a_huge_tensor():
@@ -494,6 +561,23 @@ def memory_statistics():
     torch.cuda.set_per_process_memory_fraction(1e-4)
     with pytest.raises(torch.cuda.OutOfMemoryError):
         torch.empty(1 << 26, device="cuda")
+
+
+def logging_about_the_gpu():
+    cuda = torch.cuda
+    cuda.memory._record_memory_history(max_entries=10)
+    host = torch.ones(1024, device="cuda").cpu().pin_memory()
+    assert cuda.host_memory_stats()["active_bytes.current"] == host.nbytes
+    cuda.reset_peak_host_memory_stats()
+    assert cuda.utilization() == cuda.temperature(1) == cuda.power_draw("cuda") == 0
+    assert cuda.device_memory_used() > 0 and "GPU:1" in cuda.list_gpu_processes(1)
+    assert cuda.cudart().cudaProfilerStart() == 0 and cuda.memory_snapshot() == []
+    with tempfile.NamedTemporaryFile() as file:
+        cuda.memory._dump_snapshot(file.name)
+        assert pickle.load(file)["segments"] == []
+    torch.backends.cuda.cufft_plan_cache.clear()
+    torch.backends.cuda.cufft_plan_cache[1].max_size = 8
+    assert torch.backends.cuda.cufft_plan_cache[1].max_size == 8
 
 
 def settings_and_profilers():

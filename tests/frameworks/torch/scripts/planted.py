@@ -7,6 +7,7 @@ import io
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import torch
@@ -281,7 +282,7 @@ def only_one_device_synchronized(fixed):
 
 
 def collective_not_awaited(fixed):
-    """[12]; allreduce"""
+    """[12]; allreduce; work.wait()"""
     import torch.distributed as dist
 
     dist.init_process_group("nccl", store=dist.HashStore(), rank=0, world_size=1)
@@ -291,6 +292,49 @@ def collective_not_awaited(fixed):
         work.wait()
     x.div(2)  # now
     dist.destroy_process_group()
+
+
+def collective_on_an_unfinished_tensor(fixed):
+    """[5]; torch.cuda.current_stream().wait_stream(stream1)"""
+    import torch.distributed as dist
+
+    dist.init_process_group("nccl", store=dist.HashStore(), rank=0, world_size=1)
+    with torch.cuda.stream(side := torch.cuda.Stream()):
+        x = torch.ones(5, device="cuda")  # earlier
+    if fixed:
+        torch.cuda.current_stream().wait_stream(side)
+    dist.all_reduce(x, async_op=True).wait()  # now
+    dist.destroy_process_group()
+
+
+def a_traced_model_in_a_thread_pool(fixed):
+    """[7]"""
+    model = torch.fx.symbolic_trace(torch.nn.Sequential(torch.nn.ReLU()))
+    with torch.cuda.stream(side := torch.cuda.Stream()):
+        x = torch.ones(7, device="cuda")  # earlier
+    if fixed:
+        side.synchronize()
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(int)
+        pool.submit(model, x)  # now
+
+
+def a_thread_with_no_code_of_the_scripts(fixed):
+    """[7]"""
+    with torch.cuda.stream(side := torch.cuda.Stream()):
+        x = torch.ones(7, device="cuda")  # earlier
+    if fixed:
+        side.synchronize()
+    (thread := threading.Thread(target=torch.nn.ReLU(), args=[x])).start()  # now
+    thread.join()
+
+
+def registered_memory_refilled(fixed):
+    """[256]; in pinned memory"""
+    host = torch.ones(256)
+    torch.cuda.cudart().cudaHostRegister(host.data_ptr(), host.nbytes, 0)
+    host.cuda(non_blocking=not fixed)  # earlier
+    host.zero_()  # now
 
 
 if __name__ == "__main__":

@@ -1,12 +1,14 @@
 """Two spawned ranks over "nccl": `ranks.py FILE [racy]`, where they meet through FILE."""
 
 import copy
+import datetime
 import sys
 
 import torch
 import torch.distributed as dist
 from torch import nn
 from torch.distributed.fsdp import fully_shard
+from torch.distributed.tensor import Replicate, Shard, distribute_tensor, init_device_mesh
 from torch.testing import assert_close
 
 
@@ -24,6 +26,66 @@ def collectives(rank):
     dist.all_gather_object(names := [None, None], f"rank {rank}")
     assert names == ["rank 0", "rank 1"] and dist.get_backend() == "nccl"
     dist.barrier(device_ids=[rank])
+
+
+def rooted_and_coalesced(rank):
+    x = torch.full((2,), rank + 1.0, device="cuda")
+    parts = [torch.empty_like(x) for _ in range(2)] if rank == 0 else None
+    dist.gather(x, parts)
+    dist.scatter(x, parts and parts[::-1])
+    assert x.tolist() == [2 - rank] * 2
+    one, other = x.clone(), x * 2
+    with dist._coalescing_manager(device=x.device, async_ops=True) as batch:
+        dist.all_reduce(one)
+        dist.all_reduce(other)
+    batch.wait()
+    assert (one + other).tolist() == [9, 9]
+    with dist._coalescing_manager(device=x.device, async_ops=True) as batch:
+        dist.irecv(one, 1 - rank)
+        dist.isend(x, 1 - rank)
+    batch.wait()
+    assert one.tolist() == [rank + 1] * 2
+
+
+def ways_to_wait():
+    def poll(work):
+        while not work.is_completed():
+            pass
+
+    for wait in (poll, dist.Work.synchronize, lambda work: work.wait(datetime.timedelta(days=1))):
+        for x in (torch.ones(2, device="cuda"), torch.ones(2)):
+            wait(work := dist.all_reduce(x, async_op=True))
+            if not x.is_cuda:
+                work.wait()
+            assert x.tolist() == [2, 2]
+
+
+def random_shards():
+    mesh, drawn = init_device_mesh("cuda", (2,)), []
+    torch.manual_seed(0)
+    for placement in (Shard(0), Shard(0), Replicate()):
+        x = nn.init.normal_(distribute_tensor(torch.empty(8, device="cuda"), mesh, [placement]))
+        dist.all_gather_object(both := [None, None], x.to_local().tolist())
+        assert (both[0] == both[1]) == placement.is_replicate() and both not in drawn
+        drawn.append(both)
+
+
+def shared_batch_norm(rank):
+    torch.manual_seed(0)
+    batch, target = torch.randn(2, 5, 3, 4)
+    alone = nn.BatchNorm1d(3)
+    nn.init.normal_(alone.weight), nn.init.normal_(alone.bias)
+    shared = nn.SyncBatchNorm.convert_sync_batchnorm(copy.deepcopy(alone)).cuda()
+    rows = slice(2) if rank == 0 else slice(2, 5)
+    mine = batch[rows].cuda().requires_grad_()
+    expected, found = alone(batch.requires_grad_()), shared(mine)
+    expected.backward(target)
+    found.backward(target[rows].cuda())
+    for parameter, whole in zip(shared.parameters(), alone.parameters(), strict=True):
+        dist.all_reduce(parameter.grad)
+        assert_close(parameter.grad.cpu(), whole.grad)
+    assert_close((found, mine.grad), (expected[rows], batch.grad[rows]), check_device=False)
+    assert_close(shared.state_dict(), alone.state_dict(), check_device=False)
 
 
 def training(rank):
@@ -55,6 +117,10 @@ def main(rank, file, racy):
         x.sum()
     else:
         collectives(rank)
+        rooted_and_coalesced(rank)
+        ways_to_wait()
+        random_shards()
+        shared_batch_norm(rank)
         training(rank)
     dist.destroy_process_group()
 
