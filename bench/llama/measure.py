@@ -133,15 +133,19 @@ class Bench:
         run = max(runs, key=lambda one: one.bytes_of("resident"))
         resident, needed = run.bytes_of("resident"), run.bytes_of("weights") + run.bytes_of("cache")
         others = int(re.findall(r"(\d+) others", run.report)[0])
-        percents = shares(self.options.wrap, self.example(requests, 256 if requests == 1 else 64))
-        overhead = 100 - percents["the model"]
+        command = self.example(requests, 256 if requests == 1 else 64)
+        profiles = [shares(self.options.wrap, command) for _ in runs]
+        profiles.sort(key=lambda percents: percents["the model"], reverse=True)
+        least, overhead, most = (100 - profiles[at]["the model"] for at in (0, len(runs) // 2, -1))
+        parts = (f"{kind} {share:.2f}%" for kind, share in profiles[len(runs) // 2].items())
         print(
             f"serving {requests}:\n  peak resident memory {resident / 2**20:.1f} MiB, "
             f"{resident / needed:.3f} of the weights and the cache, target {MEMORY_TARGET}"
             f"{missed(resident <= MEMORY_TARGET * needed)}\n"
             f"  {others} driver allocations but the cache's after warm-up{missed(others == 0)}\n"
-            f"  profile: {', '.join(f'{kind} {share:.2f}%' for kind, share in percents.items())}; "
-            f"target {OVERHEAD_TARGET}% for all but the model{missed(overhead < OVERHEAD_TARGET)}",
+            f"  median profile: {', '.join(parts)}\n"
+            f"  all but the model: {overhead:.2f}% ({least:.2f} to {most:.2f}), "
+            f"target {OVERHEAD_TARGET}%{missed(overhead < OVERHEAD_TARGET)}",
             flush=True,
         )
 

@@ -142,8 +142,8 @@ class Script {
 
   [[nodiscard]] bool is_library(std::string_view file) const {
     if (file == main_file_) return false;
-    return file.starts_with("<frozen ") || file.starts_with("<eval_with_key>") ||  // from torch.fx
-
+    const bool made_by_torch_fx = file.starts_with("<eval_with_key>");
+    return made_by_torch_fx || file.starts_with("<frozen ") ||
            std::any_of(library_folders_.begin(), library_folders_.end(),
                        [&](const std::string& folder) { return file.starts_with(folder); });
   }
