@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import importlib.abc
 import importlib.machinery
 import importlib.util
@@ -67,7 +68,7 @@ def _build(folder: Path) -> Path:
         identity=[release.get("commit", ""), release.get("with_mkl", "")],
         includes=[str(folder / "include")],
         flags=_FLAGS,
-        link=[f"-L{folder / 'libs'}", "-lphi_core", "-lcommon"],
+        link=[f"-L{folder / 'libs'}", "-lphi_core", "-lcommon", "-ldl"],
     )
 
 
@@ -97,6 +98,7 @@ class _AfterImport(importlib.abc.MetaPathFinder):
         return spec
 
 
+@functools.cache
 def _load(library: Path) -> ctypes.CDLL:
     try:
         plugin = ctypes.CDLL(str(library))
@@ -147,6 +149,6 @@ def register() -> None:
     library = _build(_find_paddle())
     sys.meta_path[:0] = [
         _AfterImport("paddle.base.core", lambda core: _attach(core, library)),
-        _AfterImport("paddle", _paddle_mends.mend_operators),
+        _AfterImport("paddle", lambda paddle: _paddle_mends.mend_operators(paddle, _load(library))),
     ]
     _registered = True

@@ -23,7 +23,11 @@ struct HostKernel {
   /// An optimizer: its last output, if there, is the float32 original of its first.
   bool has_master_weights = false;
   bool is_gradient = false;
+  /// It stands in for the CPU's own kernel, so most of its calls have nothing to copy.
+  bool serves_cpu = false;
 };
+
+[[nodiscard]] bool is_ours(const phi::Place& place);
 
 /// A kernel's arguments. Each input and output is a list, and an absent one is a single null.
 struct Call {

@@ -13,6 +13,7 @@
 #include "errors.hpp"
 #include "kernels.hpp"
 #include "memory.hpp"
+#include "mends.hpp"
 
 namespace oarlock::plugin {
 namespace {
@@ -97,6 +98,17 @@ void add_kernels_named(const std::string& name, phi::KernelKeyMap& kernels, phi:
     }
   }
   for (const auto& [key, kernel] : on_cpu) add(kernel, key.layout(), key.dtype(), false);
+}
+
+// Paddle adds to a leaf's gradient with the kernel of the place where that gradient is, and hands
+// it the new one as it comes, which may be on the device.
+void guard_addition_on_cpu() {
+  for (auto& [key, kernel] : phi::KernelFactory::Instance().kernels().at("add")) {
+    if (key.backend() != phi::Backend::CPU || key.layout() != phi::DataLayout::ALL_LAYOUT) continue;
+    const phi::KernelArgsDef parameters = kernel.args_def();
+    kernel = make_kernel({.cpu = kernel, .serves_cpu = true}, key);
+    *kernel.mutable_args_def() = parameters;
+  }
 }
 
 void add_kernels() {
@@ -213,7 +225,15 @@ extern "C" [[gnu::visibility("default")]] const char* oarlock_paddle_load(int la
   return problem_of([&] {
     add_device_type(launched_ranks);
     add_kernels();
+    guard_addition_on_cpu();
+    mend_paddle();
   });
+}
+
+/// Called with Python's lock held.
+extern "C" [[gnu::visibility("default")]] const char* oarlock_paddle_pass_gradients_on(
+    void* leaf, void* source) {
+  return problem_of([&] { pass_gradients_on(leaf, source); });
 }
 
 extern "C" [[gnu::visibility("default")]] const char* oarlock_paddle_mark_batch(int opening) {

@@ -109,8 +109,13 @@ void set_holder(phi::DenseTensor& tensor, const Holder& holder) {
   tensor.ResetHolder(holder);
 }
 
-bool is_ours(const phi::Place& place) {
-  return place.GetType() == phi::AllocationType::CUSTOM && place.GetDeviceType() == device_type;
+bool reads_the_device(const Call& call) {
+  for (const auto& list : call.inputs) {
+    for (const phi::TensorBase* input : list) {
+      if (input != nullptr && input->has_allocation() && is_ours(input->place())) return true;
+    }
+  }
+  return false;
 }
 
 const phi::CustomContext& context_at(const phi::Place& place) {
@@ -227,8 +232,7 @@ class Stage {
     for (auto& [host, mirror] : by_host_) mirror.fetch();
   }
 
-  // Paddle would add a CPU tensor's next gradient to one on the device with CPU code. A kernel's
-  // gradients come in the order of the inputs that they belong to.
+  // A kernel's gradients come in the order of the inputs that they belong to.
   void keep_gradients_of_cpu_tensors(const Call& call) {
     for (std::size_t i = 0; i < std::min(call.inputs.size(), call.outputs.size()); ++i) {
       for (std::size_t j = 0; j < std::min(call.inputs[i].size(), call.outputs[i].size()); ++j) {
@@ -303,7 +307,12 @@ class Stage {
 
 }  // namespace
 
+bool is_ours(const phi::Place& place) {
+  return place.GetType() == phi::AllocationType::CUSTOM && place.GetDeviceType() == device_type;
+}
+
 void run_staged(const HostKernel& kernel, Call call) {
+  if (kernel.serves_cpu && !reads_the_device(call)) return run_on_cpu(kernel.cpu, call);
   // A write through a view copies back the bytes between its elements too, which would undo
   // another thread's write to them.
   static auto* const one_at_a_time = new std::recursive_mutex;
