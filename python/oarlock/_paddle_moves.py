@@ -7,6 +7,7 @@ missing without an error, where the same program on the CPU copies nothing and h
 from __future__ import annotations
 
 import ctypes
+import functools
 from typing import Any
 
 from ._errors import InvalidArgumentError
@@ -14,18 +15,47 @@ from ._paddle_patching import Function, is_our_place, is_ours, replaces
 
 
 def mend_moves(paddle: Any, plugin: ctypes.CDLL) -> None:
+    _mend_graph(paddle, plugin)
+    _mend_sparse(paddle)
+    _mend_hooks(paddle)
+
+
+def _has_values(tensor: Any) -> bool:
+    return tensor is not None and tensor.is_dense() and bool(tensor._is_initialized())
+
+
+def _relocate(tensor: Any, place: Any) -> None:
+    """A hook may not return a tensor on another place, but it may move the one that it is given."""
+    if _has_values(tensor):
+        moved = tensor._copy_to(place, True)
+        tensor.get_tensor()._share_data_with(moved.get_tensor())
+
+
+def _mend_graph(paddle: Any, plugin: ctypes.CDLL) -> None:
+    """It uses no PyLayer, since a second backward pass through one crashes Paddle."""
     holding_the_lock = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object, ctypes.py_object)
     pass_gradients_on = holding_the_lock(("oarlock_paddle_pass_gradients_on", plugin))
 
-    class Move(paddle.autograd.PyLayer):  # type: ignore[misc]
-        @staticmethod
-        def forward(context: Any, source: Any, values: Function) -> Any:
-            context.place, context.dtype = source.place, source.dtype
-            return values()
+    def link(leaf: Any, source: Any) -> None:
+        if problem := pass_gradients_on(leaf, source):
+            raise InvalidArgumentError(f"Tensor.to: {problem.decode(errors='replace')}")
 
-        @staticmethod
-        def backward(context: Any, gradient: Any) -> Any:
-            return gradient.to(context.place, context.dtype)
+    def result_on(place: Any, source: Any) -> Any:
+        moved = source.clone()
+        _relocate(moved, place)
+        moved._register_grad_hook(functools.partial(_relocate, place=source.place))
+        return moved.clone()  # whose backward gives that hook a gradient that nothing else holds
+
+    # Leaves carry the gradient, because an operator would serve for one backward pass only.
+    def relay(source: Any, hook: Function) -> Any:
+        leaf = source.detach()
+        leaf.stop_gradient = False
+        leaf._register_grad_hook(hook)
+        link(leaf, source)
+        return leaf
+
+    def copy_of(gradient: Any) -> Any:
+        return gradient.clone() if _has_values(gradient) else gradient
 
     def linked(original: Function, source: Any, *arguments: Any, **options: Any) -> Any:
         copy = original(source, *arguments, **options)
@@ -33,19 +63,20 @@ def mend_moves(paddle: Any, plugin: ctypes.CDLL) -> None:
             return copy
         if copy.place._equals(source.place) or not (is_ours(source) or is_ours(copy)):
             return copy
-        if not copy._is_initialized() or not (copy.is_floating_point() or copy.is_complex()):
+        if not (copy.is_floating_point() or copy.is_complex()):
             return copy
-        moved = Move.apply(source, copy.detach)
+        cast = source if copy.dtype == source.dtype else source.cast(copy.dtype)
         if not source.is_leaf:
-            return moved
+            return result_on(copy.place, cast)
         # Programs move a leaf and then train the copy, so that stays a leaf with its own gradient.
-        if problem := pass_gradients_on(copy, moved):
-            raise InvalidArgumentError(f"Tensor.to: {problem.decode(errors='replace')}")
+        link(copy, relay(relay(cast, functools.partial(_relocate, place=source.place)), copy_of))
         return copy
 
     for name in "_to", "cpu":
         replaces(name, paddle.Tensor)(linked)
 
+
+def _mend_sparse(paddle: Any) -> None:
     # Paddle copies a sparse tensor as if it were dense.
     @replaces("_copy_to", paddle.Tensor)
     def _(original: Function, source: Any, place: Any, blocking: bool) -> Any:
@@ -59,6 +90,8 @@ def mend_moves(paddle: Any, plugin: ctypes.CDLL) -> None:
         make = paddle.base.core.eager.sparse_csr_tensor
         return make(rows, columns, values, source.shape, source.stop_gradient)
 
+
+def _mend_hooks(paddle: Any) -> None:
     # Paddle refuses a hook's result that is not where the gradient was.
     @replaces("register_hook", paddle.Tensor)
     def _(original: Function, tensor: Any, hook: Function) -> Any:

@@ -26,7 +26,7 @@ class Astray(paddle.autograd.PyLayer):
 
 def program(seed, places):
     draw, values = random.Random(seed), np.random.default_rng(seed)
-    dtype = draw.choice(["float32", "float64"])
+    dtype, complex_dtype = draw.choice([("float32", "complex64"), ("float64", "complex128")])
 
     def place():
         return draw.choice(places)
@@ -64,6 +64,7 @@ def program(seed, places):
         lambda x, y: paddle.where(constant() > 0, x, y),
         lambda x, y: paddle.stack([x.unbind()[0], *y.unbind()[1:]]),
         lambda x, y: paddle.nn.functional.linear(x, y, x[0]),
+        lambda x, y: (x @ y.astype(complex_dtype)).real() / 2,
         hooked,
         written,
     ]
