@@ -6,7 +6,7 @@ import importlib
 from typing import Any
 
 from ._errors import UnsupportedError
-from ._paddle_patching import Function, is_our_place, is_ours, replaces
+from ._paddle_patching import Function, dense, is_our_place, is_ours, replaces
 
 _HOST = 1, 0
 _EXTENSION_DEVICE = 12
@@ -32,17 +32,17 @@ def _mend_export(paddle: Any) -> None:
         return _EXTENSION_DEVICE, tensor.place.custom_device_id()
 
     # A copy that nobody asked for would lose the other library's writes.
-    def export(original: Function, dense: Any, dl_device: Any = None, copy: Any = None) -> Any:
-        place = dense._place()
+    def export(original: Function, tensor: Any, dl_device: Any = None, copy: Any = None) -> Any:
+        place = tensor._place()
         if not is_our_place(place):
-            return original(dense, dl_device=dl_device, copy=copy)
+            return original(tensor, dl_device=dl_device, copy=copy)
         if dl_device is None or dl_device[0] != _HOST[0] or copy is False:
             raise BufferError(
                 f"oarlock: DLPack cannot share a tensor on oarlock:{place.custom_device_id()}, "
                 "because Paddle has no DLPack device for a plugin; pass tensor.cpu(), or let "
                 'from_dlpack copy it with device="cpu"'
             )
-        on_host = paddle.Tensor(dense, place=place).contiguous().cpu()
+        on_host = dense(paddle.Tensor(tensor, place=place)).cpu()
         return original(on_host.get_tensor())
 
     for name in "_to_dlpack", "_to_dlpack_versioned":
@@ -80,7 +80,7 @@ def _mend_import(paddle: Any) -> None:
         target = source.place if device is None else paddle.base.framework._get_paddle_place(device)
         if shares(source.place, target):
             return source.detach()
-        return source.contiguous()._copy_to(target, True)
+        return dense(source)._copy_to(target, True)
 
 
 def _mend_pinning(paddle: Any) -> None:

@@ -6,11 +6,11 @@ On other devices each replacement gives the original's results.
 from __future__ import annotations
 
 import ctypes
-import functools
 import importlib
 from typing import Any
 
 from ._errors import InvalidArgumentError, UnsupportedError
+from ._paddle_collectives import mend_collectives
 from ._paddle_exchange import mend_exchange
 from ._paddle_moves import mend_moves
 from ._paddle_patching import Function, is_our_place, is_ours, replaces
@@ -52,7 +52,7 @@ def mend_operators(paddle: Any, plugin: ctypes.CDLL) -> None:
     mend_exchange(paddle)
     _mend_settings(paddle)
     _mend_optimizers(paddle._C_ops)
-    _mend_averages(paddle)
+    mend_collectives(paddle)
     _mend_workers(paddle)
     _mend_attention(paddle)
     _mend_linear_algebra(paddle)
@@ -132,29 +132,6 @@ def _mend_optimizers(operators: Any) -> None:
         if arguments[ratio] != 1 and is_ours(arguments[0]):
             arguments[rate], arguments[ratio] = arguments[rate] * arguments[ratio], 1.0
         return original(*arguments)
-
-
-def _mend_averages(paddle: Any) -> None:
-    """Paddle hands a plugin no average, so it is a sum and a division."""
-    core = paddle.base.core
-    core.nccl_version = lambda: 21000  # it asks before an average, even in a wheel without NCCL
-
-    def average(name: str, original: Function, group: Any, *given: Any, **options: Any) -> Any:
-        summing = [
-            core.ReduceOp.SUM if isinstance(item, core.ReduceOp) and item == item.AVG else item
-            for item in given
-        ]
-        if all(new is old for new, old in zip(summing, given, strict=True)):
-            return original(group, *given, **options)
-        task, result = original(group, *summing, **options), given[0]
-        if name != "reduce" or given[1] == group.rank():
-            with paddle.no_grad():
-                paddle.assign((result / group.size()).astype(result.dtype), result)
-        return task
-
-    for name in "all_reduce", "reduce", "reduce_scatter", "reduce_scatter_tensor":
-        for method in name, f"{name}_on_calc_stream":
-            replaces(method, core.ProcessGroupCustom)(functools.partial(average, name))
 
 
 def _mend_workers(paddle: Any) -> None:

@@ -40,3 +40,8 @@ def is_ours(tensor: Any = None) -> bool:
         return is_our_place(None)
     place = tensor.place
     return bool(place.is_custom_place() and place.custom_device_type() == "oarlock")
+
+
+def dense(tensor: Any) -> Any:
+    """`Tensor.contiguous` would change a view itself, and so cut it off from its base."""
+    return tensor if tensor.is_contiguous() else tensor.clone()

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import importlib
 from typing import Any
 
-from ._paddle_patching import Function, is_ours, replaces
+from ._errors import UnsupportedError
+from ._paddle_patching import Function, dense, is_our_place, is_ours, replaces
 
 
 def mend_views(paddle: Any) -> None:
     _mend_indexing(paddle)
     _mend_copies(paddle)
+    _mend_feeding(paddle)
 
 
 def _is_mask(part: Any) -> bool:
@@ -70,32 +73,40 @@ def _mend_indexing(paddle: Any) -> None:
         if is_constant and is_ours(tensor) and not value.place._equals(tensor.place):
             value = value._copy_to(tensor.place, True)
         if found := dense_copy(tensor, index):
-            dense, index, rest = found
-            original(dense, rest, value)
-            value = dense
+            copy, index, rest = found
+            original(copy, rest, value)
+            value = copy
         return original(tensor, index, value)
 
 
 def _mend_copies(paddle: Any) -> None:
-    def is_strided(tensor: Any) -> bool:
-        has_values = tensor.is_dense() and tensor._is_initialized()
-        return bool(has_values and is_ours(tensor) and not tensor.is_contiguous())
+    def has_values(item: Any) -> bool:
+        return isinstance(item, paddle.Tensor) and item.is_dense() and bool(item._is_initialized())
 
-    def is_view_on_cpu(tensor: Any) -> bool:
-        has_values = tensor.is_dense() and tensor._is_initialized()
-        return bool(has_values and tensor.place.is_cpu_place() and not tensor.is_contiguous())
+    # Between places Paddle ignores strides, or follows them with the wrong place's kernel.
+    def beside(tensor: Any, value: Any) -> Any:
+        if not has_values(value) or not (is_ours(tensor) or is_ours(value)):
+            return value
+        if value.place._equals(tensor.place) or (tensor.is_contiguous() and value.is_contiguous()):
+            return value
+        return dense(value.detach())._copy_to(tensor.place, True)
 
-    # Paddle would write an array's elements side by side, over the view's neighbours.
     @replaces("set_value", paddle.Tensor)
     def _(original: Function, tensor: Any, value: Any) -> Any:
-        if isinstance(value, paddle.Tensor) and is_ours(value) and is_view_on_cpu(tensor):
-            value = value.detach().cpu()
-        if not is_strided(tensor):
+        if not has_values(tensor):
             return original(tensor, value)
-        view = tensor.detach()
-        dense = view.clone()
-        original(dense, value)
-        view[:] = dense
+        value = beside(tensor, value)
+        if not is_ours(tensor) and not is_ours():
+            return original(tensor, value)
+        # Paddle would move the tensor to the current device, away from its base and its views.
+        with paddle.base.framework._dygraph_place_guard(_exact(paddle, tensor.place)):
+            if tensor.is_contiguous():
+                return original(tensor, value)
+            # And it would write an array's elements side by side, over the view's neighbours.
+            view = tensor.detach()
+            copy = view.clone()
+            original(copy, value)
+            view[:] = copy
         return None
 
     # Paddle would write the new type's bytes over a view's base, wherever they fit.
@@ -107,14 +118,48 @@ def _mend_copies(paddle: Any) -> None:
             tensor.get_tensor()._share_data_with(own.get_tensor())
         return original(tensor, dtype)
 
-    # Paddle writes to a view with the kernel of the source's device.
     @replaces("copy_", paddle.Tensor)
     def _(original: Function, tensor: Any, *arguments: Any, **options: Any) -> Any:
-        def moved(item: Any) -> Any:
-            is_elsewhere = isinstance(item, paddle.Tensor) and not is_ours(item)
-            return item._copy_to(tensor.place, True) if is_elsewhere else item
-
-        if is_strided(tensor):
-            arguments = tuple(map(moved, arguments))
-            options = {name: moved(item) for name, item in options.items()}
+        if has_values(tensor):
+            arguments = tuple(beside(tensor, item) for item in arguments)
+            options = {name: beside(tensor, item) for name, item in options.items()}
         return original(tensor, *arguments, **options)
+
+
+def _exact(paddle: Any, place: Any) -> Any:
+    """The place as its own class, which some of Paddle's functions need."""
+    if place.is_custom_place():
+        return paddle.CustomPlace(place.custom_device_type(), place.custom_device_id())
+    return paddle.CPUPlace()
+
+
+def _mend_feeding(paddle: Any) -> None:
+    """A DataLoader and a predictor copy a tensor's bytes as they lie, whatever its strides."""
+
+    @replaces("_flatten_batch", importlib.import_module("paddle.io.dataloader.dataloader_iter"))
+    def _(original: Function, batch: Any) -> Any:
+        items, structure = original(batch)
+        return [dense(x) if isinstance(x, paddle.Tensor) else x for x in items], structure
+
+    # Only the CPU's tensors suit a predictor on any device.
+    @replaces("run", paddle.base.core.PaddleInferPredictor)
+    def _(original: Function, predictor: Any, *arguments: Any, **options: Any) -> Any:
+        def fed(item: Any) -> Any:
+            if isinstance(item, (list, tuple)):
+                return [fed(part) for part in item]
+            if not isinstance(item, paddle.Tensor):
+                return item
+            return dense(item)._copy_to(paddle.CPUPlace(), True) if is_ours(item) else dense(item)
+
+        options = {name: fed(item) for name, item in options.items()}
+        return original(predictor, *map(fed, arguments), **options)
+
+    @replaces("share_external_data", paddle.base.core.PaddleInferTensor)
+    def _(original: Function, handle: Any, data: Any) -> Any:
+        is_bare = isinstance(data, paddle.base.core.DenseTensor)
+        if is_our_place(data._place()) if is_bare else paddle.is_tensor(data) and is_ours(data):
+            raise UnsupportedError(
+                "a predictor takes shared memory for the host's, but this tensor is on the device "
+                "oarlock; pass it to run([...]), or use copy_from_cpu"
+            )
+        return original(handle, data)

@@ -23,11 +23,12 @@ struct HostKernel {
   /// An optimizer: its last output, if there, is the float32 original of its first.
   bool has_master_weights = false;
   bool is_gradient = false;
-  /// It stands in for the CPU's own kernel, so most of its calls have nothing to copy.
+  /// It stands in for the CPU's own kernel, so its new results stay on the CPU.
   bool serves_cpu = false;
 };
 
 [[nodiscard]] bool is_ours(const phi::Place& place);
+[[nodiscard]] bool any_on_device(const std::vector<const phi::TensorBase*>& tensors);
 
 /// A kernel's arguments. Each input and output is a list, and an absent one is a single null.
 struct Call {

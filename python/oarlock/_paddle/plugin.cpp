@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include <paddle/phi/backends/device_manager.h>
+#include <paddle/phi/core/kernel_context.h>
 
 #include "devices.hpp"
 #include "errors.hpp"
@@ -48,9 +49,19 @@ bool can_widen(std::string_view name, const phi::KernelArgsDef& parameters) {
          !is_among(name, {"check_memory_continue", "coalesce_tensor", "nextafter"});
 }
 
-phi::Kernel make_kernel(HostKernel host, const phi::KernelKey& key) {
+bool can_stage(const phi::KernelKey& key, const phi::Kernel& kernel) {
+  return key.backend() == phi::Backend::CPU && key.layout() != phi::DataLayout::STRIDED &&
+         kernel.GetKernelRegisteredType() == phi::KernelRegisteredType::FUNCTION &&
+         can_read_calls(kernel.args_def());
+}
+
+const HostKernel& keep(HostKernel kernel) {
   static auto* const kept = new std::deque<HostKernel>;
-  const HostKernel& kernel = kept->emplace_back(std::move(host));
+  return kept->emplace_back(std::move(kernel));
+}
+
+phi::Kernel make_kernel(HostKernel host, const phi::KernelKey& key) {
+  const HostKernel& kernel = keep(std::move(host));
   phi::Kernel made(
       [&kernel](phi::KernelContext* context) {
         run_staged(kernel, read_call(kernel.cpu.args_def(), *context));
@@ -83,11 +94,7 @@ void add_kernels_named(const std::string& name, phi::KernelKeyMap& kernels, phi:
 
   std::vector<std::pair<phi::KernelKey, phi::Kernel>> on_cpu;
   for (const auto& [key, kernel] : kernels) {
-    if (key.backend() == phi::Backend::CPU && key.layout() != phi::DataLayout::STRIDED &&
-        kernel.GetKernelRegisteredType() == phi::KernelRegisteredType::FUNCTION &&
-        can_read_calls(kernel.args_def())) {
-      on_cpu.emplace_back(key, kernel);
-    }
+    if (can_stage(key, kernel)) on_cpu.emplace_back(key, kernel);
   }
   for (const auto& [key, kernel] : on_cpu) {
     if (key.dtype() != phi::DataType::FLOAT32 || !can_widen(name, kernel.args_def())) continue;
@@ -97,17 +104,33 @@ void add_kernels_named(const std::string& name, phi::KernelKeyMap& kernels, phi:
       }
     }
   }
-  for (const auto& [key, kernel] : on_cpu) add(kernel, key.layout(), key.dtype(), false);
+  for (const auto& [key, kernel] : on_cpu) {
+    // A float32 master gradient has float16 or bfloat16 ones added to it.
+    add(kernel, key.layout(), key.dtype(), name == "add" && key.dtype() == phi::DataType::FLOAT32);
+  }
 }
 
-// Paddle adds to a leaf's gradient with the kernel of the place where that gradient is, and hands
-// it the new one as it comes, which may be on the device.
-void guard_addition_on_cpu() {
-  for (auto& [key, kernel] : phi::KernelFactory::Instance().kernels().at("add")) {
-    if (key.backend() != phi::Backend::CPU || key.layout() != phi::DataLayout::ALL_LAYOUT) continue;
-    const phi::KernelArgsDef parameters = kernel.args_def();
-    kernel = make_kernel({.cpu = kernel, .serves_cpu = true}, key);
-    *kernel.mutable_args_def() = parameters;
+// Paddle's operators choose a kernel by their tensors, but a static graph chooses by the current
+// device, whatever it is then fed. And a leaf's gradient is added to with the kernel of the place
+// where it is, wherever the new one comes from. So the CPU's kernels must check their tensors.
+void guard_cpu_kernels_named(const std::string& name, phi::KernelKeyMap& kernels) {
+  if (name.starts_with("memcpy")) return;
+  for (auto& [key, kernel] : kernels) {
+    if (!can_stage(key, kernel)) continue;
+    const HostKernel& host = keep({.cpu = kernel,
+                                   .reaches_whole_allocations = reaches_whole_allocations(name),
+                                   .follows_strides = follows_strides(name),
+                                   .serves_cpu = true});
+    kernel = phi::Kernel(
+        [&host](phi::KernelContext* context) {
+          const auto inputs = context->InputsBetween<phi::TensorBase>(0, context->InputsSize());
+          if (!any_on_device(inputs)) return host.cpu(context);
+          run_staged(host, read_call(host.cpu.args_def(), *context));
+        },
+        name == "add" ? make_entry(host) : host.cpu.GetVariadicKernelFn<void*>());
+    kernel.get_kerneltype_forvar_fn_ = host.cpu.get_kerneltype_forvar_fn_;
+    kernel.check_if_onednn_kernel_support_ = host.cpu.check_if_onednn_kernel_support_;
+    *kernel.mutable_args_def() = host.cpu.args_def();
   }
 }
 
@@ -115,6 +138,7 @@ void add_kernels() {
   const phi::Backend backend = paddle::experimental::StringToBackend(device_type);
   for (auto& [name, kernels] : phi::KernelFactory::Instance().kernels()) {
     add_kernels_named(name, kernels, backend);
+    guard_cpu_kernels_named(name, kernels);
   }
 }
 
@@ -225,7 +249,6 @@ extern "C" [[gnu::visibility("default")]] const char* oarlock_paddle_load(int la
   return problem_of([&] {
     add_device_type(launched_ranks);
     add_kernels();
-    guard_addition_on_cpu();
     mend_paddle();
   });
 }

@@ -109,15 +109,6 @@ void set_holder(phi::DenseTensor& tensor, const Holder& holder) {
   tensor.ResetHolder(holder);
 }
 
-bool reads_the_device(const Call& call) {
-  for (const auto& list : call.inputs) {
-    for (const phi::TensorBase* input : list) {
-      if (input != nullptr && input->has_allocation() && is_ours(input->place())) return true;
-    }
-  }
-  return false;
-}
-
 const phi::CustomContext& context_at(const phi::Place& place) {
   return static_cast<phi::CustomContext&>(*phi::DeviceContextPool::Instance().Get(place));
 }
@@ -248,6 +239,13 @@ class Stage {
     }
   }
 
+  void keep_new_results() {
+    for_each_output([&](const phi::DenseTensor& tensor) {
+      const Holder& host = tensor.Holder();
+      if (!by_host_.contains(host.get())) staying_.emplace(host.get(), host);
+    });
+  }
+
   void store() {
     for_each_output([&](const phi::DenseTensor& tensor) {
       const Holder& host = tensor.Holder();
@@ -311,8 +309,19 @@ bool is_ours(const phi::Place& place) {
   return place.GetType() == phi::AllocationType::CUSTOM && place.GetDeviceType() == device_type;
 }
 
+bool any_on_device(const std::vector<const phi::TensorBase*>& tensors) {
+  bool found = false;
+  for (const phi::TensorBase* tensor : tensors) {
+    for_each_dense(const_cast<phi::TensorBase*>(tensor),
+                   [&](const phi::DenseTensor& dense) { found = found || is_ours(dense.place()); });
+  }
+  return found;
+}
+
 void run_staged(const HostKernel& kernel, Call call) {
-  if (kernel.serves_cpu && !reads_the_device(call)) return run_on_cpu(kernel.cpu, call);
+  if (kernel.serves_cpu && std::none_of(call.inputs.begin(), call.inputs.end(), any_on_device)) {
+    return run_on_cpu(kernel.cpu, call);
+  }
   // A write through a view copies back the bytes between its elements too, which would undo
   // another thread's write to them.
   static auto* const one_at_a_time = new std::recursive_mutex;
@@ -322,6 +331,7 @@ void run_staged(const HostKernel& kernel, Call call) {
     stage.fetch(call, kernel.reaches_whole_allocations);
     run_dense(kernel, call);
     if (kernel.is_gradient) stage.keep_gradients_of_cpu_tensors(call);
+    if (kernel.serves_cpu) stage.keep_new_results();
     stage.store();
   });
 }

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from support import DTYPES, arrays, assert_same, on, paddle
 
+import oarlock
+
 dist, Op = paddle.distributed, paddle.distributed.ReduceOp
 dist.init_parallel_env()
 rank, size = dist.get_rank(), dist.get_world_size()
@@ -88,6 +90,23 @@ def pairs():
     expect([x, y], [everyone[before], -everyone[after]])
 
 
+def views_and_cpu_tensors():
+    for x in mine(), mine().cpu():
+        dist.all_reduce(x[:, 1], Op.AVG)
+        dist.broadcast(x[:, 0], src=1)
+        expect(x, np.stack([everyone[1, :, 0], everyone.mean(0)[:, 1]], 1))
+    dist.all_reduce(x := mine().cpu())
+    expect(x, everyone.sum(0))
+    dist.all_gather(parts := [], mine().T)
+    expect(parts, everyone.transpose(0, 2, 1))
+    x = mine()
+    if rank < 2:
+        dist.send(x[:, 0], dst=1) if rank == 0 else dist.recv(x[:, 1], src=0)
+        expect(x[:, rank], everyone[0, :, 0])
+    with pytest.raises(oarlock.InvalidArgumentError, match="irecv needs a contiguous tensor"):
+        dist.irecv(x[:, 1], src=before)
+
+
 def groups():
     dist.all_reduce(x := mine(), group=dist.new_group(list(range(size))))
     expect(x, everyone.sum(0))
@@ -98,9 +117,14 @@ def groups():
                 dist.all_reduce(mine(), group=pair)
 
 
+class Transposed(paddle.nn.Linear):
+    def forward(self, x):
+        return x @ self.weight.T + self.bias
+
+
 def train(name, parallel, unused):
     nn = paddle.nn
-    model = nn.Sequential(nn.Embedding(5, 4), nn.LayerNorm(4), nn.Linear(4, 3), nn.Tanh())
+    model = nn.Sequential(nn.Embedding(5, 4), nn.LayerNorm(4), nn.Linear(4, 3), Transposed(3, 3))
     inputs, targets = paddle.randint(0, 5, [size * 4]), paddle.rand([size * 4, 3])
     if unused:
         model.spare = model.create_parameter([2])
@@ -125,9 +149,11 @@ def data_parallel():
     for name, unused in ("SGD", False), ("Momentum", True), ("AdamW", False):
         expected = on("cpu", train, name, False, unused)
         assert_same(on(device, train, name, True, unused), expected, 1e-4)
+    with pytest.raises(oarlock.InvalidArgumentError, match="is on the CPU"):
+        paddle.DataParallel(paddle.nn.Linear(2, 2).to("cpu"))
 
 
 assert device == f"oarlock:{rank % 2}"
-for check in reductions, movements, pairs, groups, data_parallel:
+for check in reductions, movements, pairs, views_and_cpu_tensors, groups, data_parallel:
     check()
 print(f"rank {rank} of {size} is done")

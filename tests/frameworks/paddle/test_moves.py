@@ -105,3 +105,47 @@ def test_a_tensors_device_names_its_place():
     with paddle.device("oarlock:1"):
         assert paddle.ones([2]).place == x.place
     assert paddle.get_device() == "oarlock:0"
+
+
+@pytest.mark.parametrize(("here", "there"), CROSSINGS)
+@pytest.mark.parametrize("write", ["set_value", "copy_"])
+def test_a_view_is_written_from_a_view_on_another_place(here, there, write):
+    values = np.arange(12, dtype="float32").reshape(4, 3)
+    for index in np.s_[1:4], np.s_[1:4, ::-1]:
+        base, source = paddle.zeros([5, 4]).to(here), paddle.to_tensor(values, place=there).T
+        getattr(base[index], write)(source)
+        expected = np.zeros([5, 4], "float32")
+        expected[index] = values.T
+        assert base.tolist() == expected.tolist()
+        assert not source.is_contiguous()
+
+
+@pytest.mark.parametrize(("here", "current"), CROSSINGS)
+def test_set_value_leaves_a_tensor_where_it_is(here, current):
+    base = paddle.zeros([2, 2]).to(here)
+    paddle.set_device(current)
+    base[0].set_value(np.array([1, 2], "float32"))
+    base[:, 1].set_value(np.array([3, 4], "float32"))
+    assert base.tolist() == [[1, 3], [0, 4]]
+
+
+@pytest.mark.parametrize("moved", ["model", "input", "gradient"])
+def test_a_graph_on_the_cpu_takes_the_devices_tensors(moved):
+    def program():
+        device = paddle.get_device()
+        paddle.set_device("cpu")
+        model = paddle.nn.Linear(4, 2)
+        parts = {"model": model, "input": paddle.rand([3, 4]), "gradient": paddle.rand([3, 2])}
+        parts[moved] = parts[moved].to(device)
+        y = paddle.jit.to_static(model, full_graph=True)(parts["input"])
+        y.backward(parts["gradient"])
+        return y, model.weight.grad
+
+    assert_as_on_cpu(program)
+
+
+@pytest.mark.parametrize("place", ["cpu", "oarlock"])
+def test_a_data_loader_delivers_a_views_values(place):
+    columns = paddle.arange(6.0).reshape([3, 2]).to(place).T
+    loader = paddle.io.DataLoader(paddle.io.TensorDataset([columns]), batch_size=None)
+    assert [item.tolist() for (item,) in loader] == [[0, 2, 4], [1, 3, 5]]

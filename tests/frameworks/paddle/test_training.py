@@ -140,6 +140,18 @@ def test_master_weights_keep_steps_too_small_for_the_parameter(name, dtype):
     assert_same(on("oarlock", program, dtype), on("cpu", program, "float32"), 0.002)
 
 
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_master_gradients_add_up_in_float32(dtype):
+    model = nn.Linear(1, 1)
+    optimizer = optimizers.AdamW(parameters=model.parameters())
+    model, _ = paddle.amp.decorate(model, optimizer, "O2", dtype, master_grad=True)
+    for x in 4096.0, 1.0, 1.0:
+        with paddle.amp.auto_cast(level="O2", dtype=dtype):
+            loss = model(paddle.full([1, 1], x)).sum()
+        loss.backward()
+    assert (model.weight.grad.dtype, model.weight.grad.item()) == (paddle.float32, 4098)
+
+
 def test_an_overflow_skips_the_step():
     model = nn.Linear(2, 2)
     before, scaler = model.weight.numpy(), paddle.amp.GradScaler(True, 2.0**20, 2, 0.5, 9, 2)
@@ -214,9 +226,14 @@ def test_a_saved_graph_loads_and_predicts():
     paddle.jit.save(model, "net", [paddle.static.InputSpec([None, 1, 8, 8])])
     assert_same([paddle.jit.load("net")(inputs).numpy()], expected, 1e-5)
     settings = paddle.inference.Config("net.json", "net.pdiparams")
+    on_cpu = paddle.inference.create_predictor(paddle.inference.Config(settings))
     settings.enable_custom_device("oarlock", 0)
-    results = paddle.inference.create_predictor(settings).run([inputs])
-    assert_same([results[0].numpy()], expected, 1e-5)
+    view = inputs.transpose([0, 1, 3, 2]).clone().transpose([0, 1, 3, 2])
+    for predictor in on_cpu, paddle.inference.create_predictor(settings):
+        for fed in inputs, view:
+            assert_same([predictor.run([fed])[0].numpy()], expected, 1e-5)
+        with pytest.raises(oarlock.UnsupportedError, match="copy_from_cpu"):
+            predictor.get_input_handle(predictor.get_input_names()[0]).share_external_data(inputs)
 
 
 def test_a_static_program_trains():

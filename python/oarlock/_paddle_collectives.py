@@ -1,0 +1,117 @@
+"""What Paddle's process groups lack on a plugin's device."""
+
+from __future__ import annotations
+
+import functools
+import os
+from typing import Any
+
+from ._errors import InvalidArgumentError
+from ._paddle_patching import Function, dense, is_ours, replaces
+
+# Each method's argument that it writes to.
+_RESULTS = {
+    **dict.fromkeys(("all_reduce", "reduce", "broadcast", "recv"), 0),
+    **dict.fromkeys(("all_gather", "all_gather_into_tensor", "scatter", "scatter_tensor"), 0),
+    **dict.fromkeys(("reduce_scatter", "reduce_scatter_tensor"), 0),
+    **dict.fromkeys(("all_to_all", "all_to_all_single", "all_to_all_tensor"), 0),
+    "gather": 1,
+    "send": None,
+}
+
+
+def mend_collectives(paddle: Any) -> None:
+    _mend_averages(paddle)
+    _mend_operands(paddle)
+    _mend_data_parallel(paddle)
+
+
+def _mend_averages(paddle: Any) -> None:
+    """Paddle hands a plugin no average, so it is a sum and a division."""
+    core = paddle.base.core
+    core.nccl_version = lambda: 21000  # it asks before an average, even in a wheel without NCCL
+
+    def average(name: str, original: Function, group: Any, *given: Any, **options: Any) -> Any:
+        summing = [
+            core.ReduceOp.SUM if isinstance(item, core.ReduceOp) and item == item.AVG else item
+            for item in given
+        ]
+        if all(new is old for new, old in zip(summing, given, strict=True)):
+            return original(group, *given, **options)
+        task, result = original(group, *summing, **options), given[0]
+        if name != "reduce" or given[1] == group.rank():
+            with paddle.no_grad():
+                paddle.assign((result / group.size()).astype(result.dtype), result)
+        return task
+
+    for name in "all_reduce", "reduce", "reduce_scatter", "reduce_scatter_tensor":
+        for method in name, f"{name}_on_calc_stream":
+            replaces(method, core.ProcessGroupCustom)(functools.partial(average, name))
+
+
+def _mend_operands(paddle: Any) -> None:
+    """A group takes only dense tensors on the device, so others go through a copy that is."""
+
+    def suits(item: Any) -> bool:
+        if not isinstance(item, paddle.Tensor) or not item.is_dense() or not item._is_initialized():
+            return True
+        return not item.place.is_cpu_place() and (not is_ours(item) or item.is_contiguous())
+
+    def stand_in(item: Any, copies: list[tuple[Any, Any]]) -> Any:
+        if isinstance(item, list):
+            return [stand_in(part, copies) for part in item]
+        if suits(item):
+            return item
+        copy = dense(item.detach())
+        if not is_ours(copy):
+            index = paddle.distributed.ParallelEnv().device_id
+            copy = copy._copy_to(paddle.CustomPlace("oarlock", index), True)
+        copies.append((item.detach(), copy))
+        return copy
+
+    def call(name: str, original: Function, group: Any, *given: Any, **options: Any) -> Any:
+        if os.environ.get("PADDLE_XCCL_BACKEND") != "oarlock":
+            return original(group, *given, **options)
+        results: list[tuple[Any, Any]] = []
+        arguments = [
+            stand_in(item, results if position == _RESULTS[name] else [])
+            for position, item in enumerate(given)
+        ]
+        # Copying the result back waits for it, while the peer may be waiting for this rank's send.
+        if results and name == "recv" and not options.get("sync_op", all(given[2:])):
+            raise InvalidArgumentError(
+                "irecv needs a contiguous tensor on the device oarlock, but this one has the "
+                f"strides {given[0].strides} and is on {given[0].place}; use recv, or receive into "
+                "a new tensor"
+            )
+        task = original(group, *arguments, **options)
+        for tensor, copy in results:
+            tensor.copy_(copy)
+        return task
+
+    groups = paddle.base.core.ProcessGroupCustom
+    for name in _RESULTS:
+        for method in name, f"{name}_on_calc_stream":
+            if hasattr(groups, method):
+                replaces(method, groups)(functools.partial(call, name))
+
+
+def _mend_data_parallel(paddle: Any) -> None:
+    # Paddle averages a copy of a strided gradient, such as that of `weight.T`, and then drops it.
+    def densify(gradient: Any) -> Any:
+        has_values = gradient is not None and gradient.is_dense() and gradient._is_initialized()
+        return dense(gradient) if has_values else None
+
+    @replaces("init_reducer", paddle.DataParallel)
+    def _(original: Function, model: Any) -> Any:
+        for parameter in model.parameters():
+            if parameter.stop_gradient:
+                continue
+            if is_ours(parameter):
+                parameter._register_grad_hook(densify)
+            elif is_ours() and parameter.place.is_cpu_place():
+                raise InvalidArgumentError(
+                    f"DataParallel averages gradients on the device oarlock, but {parameter.name} "
+                    'is on the CPU; call model.to("oarlock") first'
+                )
+        return original(model)
