@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
+import importlib
 import os
 from typing import Any
 
 from ._errors import InvalidArgumentError
 from ._paddle_patching import Function, dense, is_ours, replaces
+from ._paddle_ranks import launched
 
 # Each method's argument that it writes to.
 _RESULTS = {
@@ -20,10 +23,40 @@ _RESULTS = {
 }
 
 
-def mend_collectives(paddle: Any) -> None:
+def mend_collectives(paddle: Any, plugin: ctypes.CDLL) -> None:
+    _mend_groups(paddle, plugin)
     _mend_averages(paddle)
     _mend_operands(paddle)
     _mend_data_parallel(paddle)
+
+
+def _carries_groups() -> bool:
+    return os.environ.get("PADDLE_XCCL_BACKEND") == "oarlock"
+
+
+def _place_of_rank(paddle: Any) -> Any:
+    if is_ours():
+        return paddle.base.framework._get_paddle_place(paddle.get_device())
+    return paddle.CustomPlace("oarlock", paddle.distributed.ParallelEnv().device_id)
+
+
+def _mend_groups(paddle: Any, plugin: ctypes.CDLL) -> None:
+    groups = importlib.import_module("paddle.distributed.collective")
+    plugin.oarlock_paddle_announce_group.restype = ctypes.c_char_p
+
+    # new_group calls this on every rank, member or not.
+    @replaces("_add_new_group", groups)
+    def _(original: Function, group: Any) -> None:
+        original(group)
+        is_partial = 1 < len(group.ranks) < launched().size
+        if not (is_partial and _carries_groups() and groups._group_map_backend[group] == "xccl"):
+            return
+        place, members = _place_of_rank(paddle), (ctypes.c_int * len(group.ranks))(*group.ranks)
+        announce = plugin.oarlock_paddle_announce_group
+        if problem := announce(place.get_device_id(), group.id, members, len(members)):
+            raise InvalidArgumentError(f"new_group: {problem.decode(errors='replace')}")
+        if group.is_member():  # Paddle connects a group at its first use
+            paddle.distributed.all_reduce(paddle.zeros([1], device=place), group=group)
 
 
 def _mend_averages(paddle: Any) -> None:
@@ -64,13 +97,12 @@ def _mend_operands(paddle: Any) -> None:
             return item
         copy = dense(item.detach())
         if not is_ours(copy):
-            index = paddle.distributed.ParallelEnv().device_id
-            copy = copy._copy_to(paddle.CustomPlace("oarlock", index), True)
+            copy = copy._copy_to(_place_of_rank(paddle), True)
         copies.append((item.detach(), copy))
         return copy
 
     def call(name: str, original: Function, group: Any, *given: Any, **options: Any) -> Any:
-        if os.environ.get("PADDLE_XCCL_BACKEND") != "oarlock":
+        if not _carries_groups():
             return original(group, *given, **options)
         results: list[tuple[Any, Any]] = []
         arguments = [

@@ -52,7 +52,7 @@ def mend_operators(paddle: Any, plugin: ctypes.CDLL) -> None:
     mend_exchange(paddle)
     _mend_settings(paddle)
     _mend_optimizers(paddle._C_ops)
-    mend_collectives(paddle)
+    mend_collectives(paddle, plugin)
     _mend_workers(paddle)
     _mend_attention(paddle)
     _mend_linear_algebra(paddle)

@@ -1,5 +1,7 @@
 #include <algorithm>
 #include <cstring>
+#include <optional>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -8,10 +10,11 @@
 
 #include "devices.hpp"
 #include "errors.hpp"
+#include "group.hpp"
 #include "memory.hpp"
 
 struct C_CCLComm_st {
-  oarlock::Communicator communicator;
+  oarlock::plugin::Group ranks;
   int index;  // of Paddle's device
 };
 
@@ -97,21 +100,24 @@ Combination combination_of(C_DataType type, C_CCLReduceOp op) {
 }
 
 int rank_in(C_CCLComm group, std::size_t rank) {
-  const int size = group->communicator.size();
+  const int size = group->ranks.size();
   if (rank < static_cast<std::size_t>(size)) return static_cast<int>(rank);
   throw Error(ErrorCode::invalid_argument, "there is no rank " +
                                                std::to_string(static_cast<std::int64_t>(rank)) +
                                                " in a group of " + std::to_string(size));
 }
 
+thread_local std::optional<Group> announced;
+
 // The launcher knows the ranks, so Paddle's id for the group is not needed.
-Communicator communicator_for(int rank, int size) {
+Group group_for(int rank, int size) {
   const Device device = device_at(current_index());
-  if (size == 1) return Communicator::local({device}).front();
+  if (size == 1) return Group(Communicator::local({device}).front());
+  if (announced && announced->size() == size) return *std::exchange(announced, std::nullopt);
   if (launched_ranks > 1 && size < launched_ranks) {
     throw Error(ErrorCode::unsupported,
                 "a group of " + std::to_string(size) + " of the " + std::to_string(launched_ranks) +
-                    " ranks cannot communicate; a group must have one rank, or all");
+                    " ranks must be made by paddle.distributed.new_group, in eager mode");
   }
   if (launched_ranks != size) {
     throw Error(ErrorCode::unsupported,
@@ -119,8 +125,8 @@ Communicator communicator_for(int rank, int size) {
                     std::to_string(launched_ranks) + "; start the program with mpirun -n " +
                     std::to_string(size) + ", not with Paddle's launch or spawn");
   }
-  Communicator world = Communicator::world(device);
-  if (world.rank() == rank && world.size() == size) return world;
+  const Communicator world = Communicator::world(device);
+  if (world.rank() == rank && world.size() == size) return Group(world);
   throw Error(ErrorCode::invalid_argument,
               "this is rank " + std::to_string(rank) + " to Paddle, but rank " +
                   std::to_string(world.rank()) + " of " + std::to_string(world.size()) +
@@ -136,14 +142,14 @@ C_Status all_reduce(void* from, void* to, std::size_t count, C_DataType type, C_
     const Range source = range_of(group, from, count, type);
     const Range result = range_of(group, to, count, type);
     in_order(stream, {result}, {source}, [&] {
-      group->communicator.all_reduce(stream, result.view, source.view, how.type, how.reduction);
+      group->ranks.all_reduce(stream, result.view, source.view, how.type, how.reduction);
     });
   });
 }
 
 C_Status reduce(void* from, void* to, std::size_t count, C_DataType type, C_CCLReduceOp op,
                 std::size_t root, C_CCLComm group, C_Stream handle) {
-  if (root == static_cast<std::size_t>(group->communicator.rank())) {
+  if (root == static_cast<std::size_t>(group->ranks.rank())) {
     return all_reduce(from, to, count, type, op, group, handle);
   }
   return throwing([&] {
@@ -154,7 +160,7 @@ C_Status reduce(void* from, void* to, std::size_t count, C_DataType type, C_CCLR
     const Range source = range_of(group, from, count, type);
     const Buffer unwanted = stream.allocate(source.view.size());
     in_order(stream, {}, {source}, [&] {
-      group->communicator.all_reduce(stream, unwanted, source.view, how.type, how.reduction);
+      group->ranks.all_reduce(stream, unwanted, source.view, how.type, how.reduction);
     });
   });
 }
@@ -164,7 +170,7 @@ C_Status reduce_scatter(void* from, void* to, std::size_t count, C_DataType type
   return throwing([&] {
     const Combination how = combination_of(type, op);
     if (count == 0) return;
-    const Communicator& ranks = group->communicator;
+    const Group& ranks = group->ranks;
     const Stream stream = stream_of(handle, group->index);
     const Range source = range_of(group, from, count * ranks.size(), type);
     const Range result = range_of(group, to, count, type);
@@ -180,9 +186,9 @@ C_Status all_gather(void* from, void* to, std::size_t count, C_DataType type, C_
     if (count == 0) return;
     const Stream stream = stream_of(handle, group->index);
     const Range source = range_of(group, from, count, type);
-    const Range result = range_of(group, to, count * group->communicator.size(), type);
+    const Range result = range_of(group, to, count * group->ranks.size(), type);
     in_order(stream, {result}, {source},
-             [&] { group->communicator.all_gather(stream, result.view, source.view); });
+             [&] { group->ranks.all_gather(stream, result.view, source.view); });
   });
 }
 
@@ -193,7 +199,7 @@ C_Status broadcast(void* address, std::size_t count, C_DataType type, std::size_
     const Stream stream = stream_of(handle, group->index);
     const Range data = range_of(group, address, count, type);
     in_order(stream, {data}, {},
-             [&] { group->communicator.broadcast(stream, data.view, rank_in(group, root)); });
+             [&] { group->ranks.broadcast(stream, data.view, rank_in(group, root)); });
   });
 }
 
@@ -207,14 +213,14 @@ struct Transfer {
 
   /// How many ranks ahead of the sender the receiver is, round the ring.
   [[nodiscard]] int shift() const {
-    const int ahead = peer - group->communicator.rank(), size = group->communicator.size();
+    const int ahead = peer - group->ranks.rank(), size = group->ranks.size();
     return ((sends ? ahead : -ahead) + size) % size;
   }
 };
 
 void run_alone(const Transfer& transfer) {
   const auto& [group, stream, range, peer, sends] = transfer;
-  const Communicator& ranks = group->communicator;
+  const Group& ranks = group->ranks;
   if (sends) {
     in_order(stream, {}, {range},
              [&] { ranks.send(transfer.stream, transfer.range.view, transfer.peer); });
@@ -226,8 +232,8 @@ void run_alone(const Transfer& transfer) {
 
 void run_together(const Transfer& send, const Transfer& receive) {
   in_order(receive.stream, {receive.range}, {send.range}, [&] {
-    send.group->communicator.exchange(receive.stream, receive.range.view, receive.peer,
-                                      send.range.view, send.peer);
+    send.group->ranks.exchange(receive.stream, receive.range.view, receive.peer, send.range.view,
+                               send.peer);
   });
   send.stream.wait(receive.stream);
 }
@@ -298,7 +304,7 @@ void add_collectives(C_DeviceInterface& table, int ranks) {
   table.xccl_comm_init_rank = [](std::size_t size, C_CCLRootId*, std::size_t rank,
                                  C_CCLComm* group) {
     return throwing([&] {
-      *group = new C_CCLComm_st{communicator_for(static_cast<int>(rank), static_cast<int>(size)),
+      *group = new C_CCLComm_st{group_for(static_cast<int>(rank), static_cast<int>(size)),
                                 current_index()};
     });
   };
@@ -313,6 +319,36 @@ void add_collectives(C_DeviceInterface& table, int ranks) {
   table.xccl_all_to_all = all_to_all;
   table.xccl_group_start = [] { return throwing([] { mark_batch(true); }); };
   table.xccl_group_end = [] { return throwing([] { mark_batch(false); }); };
+}
+
+void announce_group(int index, int id, std::vector<int> members) {
+  refuse_if_forked();
+  announced.reset();
+  const Communicator carrier = Communicator::world(device_at(index));
+  std::vector<int> mine(carrier.size() + 1), all(mine.size() * carrier.size());
+  for (const int member : members) {
+    if (member < 0 || member >= carrier.size() || mine[member]++ != 0) {
+      throw Error(ErrorCode::invalid_argument,
+                  "rank " + std::to_string(member) + " is listed twice, or is not among the " +
+                      std::to_string(carrier.size()) + " that mpirun started");
+    }
+  }
+  mine.back() = id;
+  const Stream stream(carrier.device());
+  const std::size_t bytes = mine.size() * sizeof(int);
+  const Buffer claims = stream.allocate(bytes * carrier.size());
+  const View claim = claims.slice(bytes * carrier.rank(), bytes);
+  stream.upload(claim, std::as_bytes(std::span(mine)));
+  carrier.all_gather(stream, claims, claim);
+  stream.download(std::as_writable_bytes(std::span(all)), claims);
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    if (all[i] == mine[i % mine.size()]) continue;
+    throw Error(ErrorCode::invalid_argument,
+                "rank " + std::to_string(i / mine.size()) + " is making another group than rank " +
+                    std::to_string(carrier.rank()) +
+                    "; every rank must make every group, in the same order, member or not");
+  }
+  if (mine[carrier.rank()] != 0) announced.emplace(carrier, std::move(members));
 }
 
 void mark_batch(bool opening) {

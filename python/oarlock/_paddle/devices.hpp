@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <vector>
 
 #include <paddle/phi/backends/device_ext.h>
 
@@ -25,6 +26,10 @@ inline constexpr const char* device_type = "oarlock";
 
 /// This thread's sends and receives are held from the opening, and enqueued together at the close.
 void mark_batch(bool opening);
+
+/// Paddle tells a plugin only a group's size. So every rank calls this for a group that leaves some
+/// out, and the next group that a member's thread connects is that one, on Paddle's device `index`.
+void announce_group(int index, int id, std::vector<int> members);
 
 /// Each fills in its part of Paddle's table.
 void add_devices(C_DeviceInterface& table);

@@ -263,6 +263,11 @@ extern "C" [[gnu::visibility("default")]] const char* oarlock_paddle_mark_batch(
   return problem_of([&] { mark_batch(opening != 0); });
 }
 
+extern "C" [[gnu::visibility("default")]] const char* oarlock_paddle_announce_group(
+    int index, int id, const int* members, int count) {
+  return problem_of([&] { announce_group(index, id, {members, members + count}); });
+}
+
 /// Paddle's table has no entry for this.
 extern "C" [[gnu::visibility("default")]] const char* oarlock_paddle_time_between(
     C_Event start, C_Event end, double* milliseconds) {

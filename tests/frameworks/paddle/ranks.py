@@ -110,11 +110,6 @@ def views_and_cpu_tensors():
 def groups():
     dist.all_reduce(x := mine(), group=dist.new_group(list(range(size))))
     expect(x, everyone.sum(0))
-    if size > 2:
-        pair = dist.new_group([0, 1])
-        if rank < 2:
-            with pytest.raises(NotImplementedError, match="oarlock: a group of 2 of the 3 ranks"):
-                dist.all_reduce(mine(), group=pair)
 
 
 class Transposed(paddle.nn.Linear):
