@@ -51,7 +51,7 @@ def mend_operators(paddle: Any, plugin: ctypes.CDLL) -> None:
     mend_moves(paddle, plugin)
     mend_exchange(paddle)
     _mend_settings(paddle)
-    _mend_optimizers(paddle._C_ops)
+    _mend_optimizers(paddle)
     mend_collectives(paddle, plugin)
     _mend_workers(paddle)
     _mend_attention(paddle)
@@ -101,15 +101,18 @@ def _mend_settings(paddle: Any) -> None:
     replaces("_is_custom_device_bfloat16_supported", casting)(lambda known: is_ours() or known())
 
 
-def _mend_optimizers(operators: Any) -> None:
+def _mend_optimizers(paddle: Any) -> None:
+    operators = paddle._C_ops
     made_dense: set[str] = set()
 
-    # Paddle adds up sparse gradients with CPU code, on the device's addresses.
+    # Paddle can add up sparse gradients only on the CPU.
     @replaces("embedding", operators)
     def _(original: Function, x: Any, weight: Any, padding: int, sparse: bool) -> Any:
         if sparse and is_ours(weight):
             made_dense.add(weight.name)
             sparse = False
+        elif isinstance(weight, paddle.Tensor) and not weight.is_leaf:
+            sparse = False  # a move between places cannot pass a sparse one on
         return original(x, weight, padding, sparse)
 
     def refuse_lazy_mode(weight: Any, lazy: bool) -> None:

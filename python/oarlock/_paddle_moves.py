@@ -72,7 +72,7 @@ def _mend_graph(paddle: Any, plugin: ctypes.CDLL) -> None:
         link(copy, relay(relay(cast, functools.partial(_relocate, place=source.place)), copy_of))
         return copy
 
-    for name in "_to", "cpu":
+    for name in "_to", "cpu", "cuda":
         replaces(name, paddle.Tensor)(linked)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import ctypes
 import functools
 import importlib.abc
@@ -15,7 +16,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from . import _extensions, _paddle_mends, _paddle_ranks
+from . import _core, _exception_ended_program, _extensions, _paddle_mends, _paddle_ranks
 from ._device import selected_devices
 from ._errors import InvalidArgumentError, NotFoundError, UnsupportedError
 
@@ -113,6 +114,15 @@ def _load(library: Path) -> ctypes.CDLL:
     return plugin
 
 
+def _finish(plugin: ctypes.CDLL) -> None:
+    """Paddle's calls return with their work queued, and another rank may be waiting for it."""
+    if _core.exits_with_failure() or _exception_ended_program():
+        return
+    plugin.oarlock_paddle_finish.restype = ctypes.c_char_p
+    if problem := plugin.oarlock_paddle_finish():
+        print(f"oarlock: {problem.decode(errors='replace')}", file=sys.stderr)
+
+
 def _attach(core: Any, library: Path) -> None:
     init_devices = core.init_devices
 
@@ -120,6 +130,7 @@ def _attach(core: Any, library: Path) -> None:
         core.init_devices = init_devices
         _paddle_mends.mend_core(core, _load(library))
         _paddle_ranks.describe_to_paddle(core)
+        atexit.register(_finish, _load(library))
         # Paddle lists plugins' devices only if this names a folder, from which it loads more.
         root = os.environ.get("CUSTOM_DEVICE_ROOT", "")
         os.environ["CUSTOM_DEVICE_ROOT"] = root or str(_SOURCES)

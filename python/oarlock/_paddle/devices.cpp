@@ -173,6 +173,15 @@ std::chrono::nanoseconds time_between(C_Event start, C_Event end) {
   return event_of(end).since(event_of(start));
 }
 
+void finish_streams() {
+  if (forked()) return;
+  std::vector<Stream> streams;
+  std::unique_lock lock(devices().mutex);
+  for (const auto& handle : devices().streams) streams.push_back(handle->stream);
+  lock.unlock();
+  for (const Stream& stream : streams) stream.synchronize();
+}
+
 Device device_at(int index) {
   if (index < 0 || static_cast<std::size_t>(index) >= device_count()) {
     throw Error(ErrorCode::invalid_argument, "there is no device oarlock:" + std::to_string(index) +

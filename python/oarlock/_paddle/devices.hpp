@@ -21,6 +21,9 @@ inline constexpr const char* device_type = "oarlock";
 /// What Paddle's handle stands for, or own_stream(index) for a null one.
 [[nodiscard]] Stream stream_of(C_Stream stream, int index);
 
+/// Waits for the work of every stream that Paddle has made, and throws the first failure.
+void finish_streams();
+
 /// Waits for both.
 [[nodiscard]] std::chrono::nanoseconds time_between(C_Event start, C_Event end);
 

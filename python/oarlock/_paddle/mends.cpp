@@ -4,7 +4,9 @@
 #include <set>
 #include <string>
 
+#include <paddle/phi/api/include/api.h>
 #include <paddle/phi/api/include/tensor.h>
+#include <paddle/phi/core/selected_rows.h>
 #include <paddle/phi/core/utils/data_type.h>
 
 #include "devices.hpp"
@@ -64,6 +66,11 @@ void take_real(const int& to, const int& from, const phi::DenseTensor& gradient,
   *real = static_cast<phi::DenseTensor&>(*whole.cast(phi::TransToPhiDataType(to)).impl());
 }
 
+phi::DenseTensor on_host(const phi::DenseTensor& tensor) {
+  const paddle::Tensor on_device(std::make_shared<phi::DenseTensor>(tensor));
+  return static_cast<phi::DenseTensor&>(*on_device.copy_to(phi::CPUPlace(), true).impl());
+}
+
 void (*paddles_write_back)(phi::DeviceContext*, phi::DenseTensor*, phi::DenseTensor*);
 
 // An operator that works in place on a view makes a dense result, which Paddle then writes to the
@@ -71,10 +78,44 @@ void (*paddles_write_back)(phi::DeviceContext*, phi::DenseTensor*, phi::DenseTen
 void write_back(phi::DeviceContext* context, phi::DenseTensor* result, phi::DenseTensor* view) {
   if (view != nullptr && view->Holder() && view->place() == phi::CPUPlace() && result->Holder() &&
       is_ours(result->place())) {
-    const paddle::Tensor on_device(std::make_shared<phi::DenseTensor>(*result));
-    *result = static_cast<phi::DenseTensor&>(*on_device.copy_to(phi::CPUPlace(), true).impl());
+    *result = on_host(*result);
   }
   paddles_write_back(context, result, view);
+}
+
+void (*paddles_add)(const paddle::Tensor&, paddle::Tensor*);
+
+// Paddle would move the sum to the CPU, after a gradient that comes from there.
+void add(const paddle::Tensor& gradient, paddle::Tensor* sum) {
+  if (!gradient.is_cpu() || !is_ours(sum->place())) return paddles_add(gradient, sum);
+  paddle::experimental::add_(*sum, gradient);
+}
+
+// Only the CPU adds up the sparse gradients of an embedding, so their operands go there.
+paddle::Tensor on_host(const paddle::Tensor& tensor) {
+  if (!tensor.has_allocation() || !is_ours(tensor.place())) return tensor;
+  const auto* rows = dynamic_cast<const phi::SelectedRows*>(tensor.impl().get());
+  if (rows == nullptr) return tensor.copy_to(phi::CPUPlace(), true);
+  const auto copy = std::make_shared<phi::SelectedRows>(rows->rows(), rows->height());
+  *copy->mutable_value() = on_host(rows->value());
+  return paddle::Tensor(copy);
+}
+
+void (*paddles_add_rows_to)(const paddle::Tensor&, paddle::Tensor*);
+void (*paddles_add_rows)(const paddle::Tensor&, const paddle::Tensor&, paddle::Tensor*);
+std::shared_ptr<paddle::Tensor> (*paddles_merge_rows)(const paddle::Tensor&, const paddle::Tensor&);
+
+void add_rows_to(const paddle::Tensor& rows, paddle::Tensor* sum) {
+  sum->set_impl(on_host(*sum).impl());
+  paddles_add_rows_to(on_host(rows), sum);
+}
+
+void add_rows(const paddle::Tensor& rows, const paddle::Tensor& dense, paddle::Tensor* sum) {
+  paddles_add_rows(on_host(rows), on_host(dense), sum);
+}
+
+std::shared_ptr<paddle::Tensor> merge_rows(const paddle::Tensor& a, const paddle::Tensor& b) {
+  return paddles_merge_rows(on_host(a), on_host(b));
 }
 
 struct Node;  // of Paddle's backward graph
@@ -105,6 +146,13 @@ void mend_paddle() {
       paddles_take_real, take_real);
   redirect("_ZN6paddle12experimental11TransStrideEPN3phi13DeviceContextEPNS1_11DenseTensorES5_",
            paddles_write_back, write_back);
+  redirect("_ZN6paddle10imperative9TensorAddINS_6TensorEEEvRKT_PS3_", paddles_add, add);
+  redirect("_ZN6paddle10imperative23SelectedRowsAddToTensorINS_6TensorEEEvRKT_PS3_",
+           paddles_add_rows_to, add_rows_to);
+  redirect("_ZN6paddle10imperative21SelectedRowsAddTensorINS_6TensorEEEvRKT_S5_PS3_",
+           paddles_add_rows, add_rows);
+  redirect("_ZN6paddle10imperative17SelectedRowsMergeINS_6TensorES2_EESt10shared_ptrIT_ERKT0_S8_",
+           paddles_merge_rows, merge_rows);
 }
 
 // A leaf's node returns the gradient that it has added up, but has no next node to return it to.

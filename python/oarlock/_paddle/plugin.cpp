@@ -268,6 +268,10 @@ extern "C" [[gnu::visibility("default")]] const char* oarlock_paddle_announce_gr
   return problem_of([&] { announce_group(index, id, {members, members + count}); });
 }
 
+extern "C" [[gnu::visibility("default")]] const char* oarlock_paddle_finish() {
+  return problem_of(finish_streams);
+}
+
 /// Paddle's table has no entry for this.
 extern "C" [[gnu::visibility("default")]] const char* oarlock_paddle_time_between(
     C_Event start, C_Event end, double* milliseconds) {

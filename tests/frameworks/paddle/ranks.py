@@ -151,4 +151,9 @@ def data_parallel():
 assert device == f"oarlock:{rank % 2}"
 for check in reductions, movements, pairs, views_and_cpu_tensors, groups, data_parallel:
     check()
+if rank == 0:  # it exits before this is received, unless it waits for its queued work
+    dist.send(paddle.ones([1 << 18]), dst=1)
+elif rank == 1:
+    dist.recv(last := paddle.zeros([1 << 18]), src=0)
+    assert last.min().item() == 1
 print(f"rank {rank} of {size} is done")

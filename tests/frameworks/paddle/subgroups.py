@@ -1,4 +1,4 @@
-"""What each of three or four ranks checks of groups that leave some out."""
+"""What each of four ranks checks of groups that leave some out."""
 
 import numpy as np
 import pytest
@@ -93,9 +93,8 @@ with pytest.raises(oarlock.InvalidArgumentError, match="every rank must make eve
     dist.new_group([0, 1] if rank else [0, 2])
 with pytest.raises(oarlock.InvalidArgumentError, match="rank 9 is listed twice, or is not among"):
     dist.new_group([0, 9])
-if size == 4:
-    strategy = dist.fleet.DistributedStrategy()
-    strategy.hybrid_configs = {"dp_degree": 2, "mp_degree": 2}
-    dist.fleet.init(is_collective=True, strategy=strategy)
-    assert_same(on(device, train, True), on("cpu", train, False), 1e-5)
+strategy = dist.fleet.DistributedStrategy()
+strategy.hybrid_configs = {"dp_degree": 2, "mp_degree": 2}
+dist.fleet.init(is_collective=True, strategy=strategy)
+assert_same(on(device, train, True), on("cpu", train, False), 1e-5)
 print(f"rank {rank} is done")

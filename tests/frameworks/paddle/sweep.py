@@ -18,7 +18,7 @@ import sys
 import warnings
 
 import numpy as np
-from support import paddle
+from support import QUICK, paddle
 
 MODULES = """Tensor amp audio.features audio.functional autograd distribution fft geometric
     incubate incubate.autograd incubate.nn incubate.nn.functional incubate.optimizer jit linalg
@@ -36,7 +36,8 @@ UNSUITABLE = re.compile(
 )
 MAKERS = "to_tensor", "rand", "randn", "uniform", "ones", "full", "arange"
 HANG_SECONDS = 60
-FORMS = "plain", "gradients", "views"
+FORMS = "plain", "gradients", "views", "places"
+DIFFERENTIATED = "gradients", "places"
 
 
 def find_examples():
@@ -70,7 +71,10 @@ def in_form(make, form, bases):
         tensor = make(*arguments, **options)
         if sys._getframe(1).f_code.co_filename != "example" or not paddle.in_dynamic_mode():
             return tensor
-        if form == "gradients" and (tensor.is_floating_point() or tensor.is_complex()):
+        if form == "places":
+            bases.append(None)
+            tensor = tensor.cpu() if len(bases) % 2 else tensor
+        if form in DIFFERENTIATED and (tensor.is_floating_point() or tensor.is_complex()):
             tensor.stop_gradient = False
         elif form == "views" and tensor.stop_gradient and tensor.ndim:
             bases.append(paddle.stack([paddle.stack([tensor] * 2, -1)] * 3))
@@ -117,7 +121,7 @@ def run(source, form, device):
         ):
             exec(compile(source, "example", "exec"), names)
         paddle.disable_static()
-        for item in list(names.values()) if form == "gradients" else []:
+        for item in list(names.values()) if form in DIFFERENTIATED else []:
             if is_result(item):
                 with contextlib.suppress(Exception):  # the gradient that it lacks then differs
                     (item * item).sum().backward(retain_graph=True)
@@ -168,7 +172,8 @@ def work(cases, first, pipe):
 
 
 def main(path, step):
-    cases = [(*example, form) for example in find_examples()[::step] for form in FORMS]
+    forms = FORMS[:-1] if QUICK else FORMS
+    cases = [(*example, form) for example in find_examples()[::step] for form in forms]
     states, spawn = {}, multiprocessing.get_context("spawn")
     while len(states) < len(cases):
         first = len(states)

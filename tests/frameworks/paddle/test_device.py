@@ -119,7 +119,7 @@ STREAMS = """
             part = part.to("oarlock", blocking=False)
         total[step % 2].add_(part.clone())
     assert total.to("cpu", blocking=False).numpy()[:, -1].tolist() == [90, 100]
-    paddle.ones([9]).to("oarlock:0", blocking=False)  # and it exits with work queued
+    paddle.ones([9]) + 1  # and it exits with work queued
 """
 
 

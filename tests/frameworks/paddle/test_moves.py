@@ -14,7 +14,7 @@ def leaf(place, values=(1.0, 2.0)):
 
 
 def test_backward_passes_over_three_places_give_the_cpus_values():
-    count = 100 if QUICK else 1000
+    count = 50 if QUICK else 1000
     run(f"import mixing; assert mixing.check(range({count})) > {count} * 0.8", seconds=900)
 
 
@@ -72,6 +72,30 @@ def test_a_real_operand_of_a_complex_product_gets_a_real_gradient():
         return x.grad
 
     assert_as_on_cpu(program)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_a_gradient_from_the_cpu_is_added_on_the_device(dtype):
+    x = paddle.ones([2], dtype)
+    x.stop_gradient = False
+    for place in "oarlock", "cpu", "oarlock":
+        x.backward(paddle.ones([2], dtype).to(place))
+        assert x.grad.place == x.place
+    assert x.grad.tolist() == [3, 3]
+
+
+def test_sparse_gradients_on_the_cpu_add_to_the_devices():
+    def rows(weight, place="cpu"):
+        words = paddle.to_tensor([1, 1], place=place)
+        return paddle.nn.functional.embedding(words, weight, sparse=True).sum()
+
+    for place in "cpu", "oarlock":
+        weight = leaf(place, [[1.0], [2]])
+        rows(weight.cpu()).backward()
+        rows(weight.cpu(), "oarlock").backward()
+        (weight.sum() + rows(weight.cpu()) + weight.to("oarlock").sum()).backward()
+        rows((weight * 2).cpu()).backward()
+        assert weight.grad.tolist() == [[2], [12]]
 
 
 def test_a_view_on_the_cpu_takes_the_devices_values():

@@ -17,10 +17,10 @@ def test_collectives_and_data_parallel_give_the_right_values(ranks):
     assert all(f"rank {rank} of {ranks} is done" in output for rank in range(ranks))
 
 
-@pytest.mark.parametrize("ranks", [3] if QUICK else [4])
-def test_groups_of_some_ranks_give_the_right_values(ranks):
-    output = run("import subgroups", launcher=mpirun(ranks), seconds=300)
-    assert all(f"rank {rank} is done" in output for rank in range(ranks))
+@pytest.mark.skipif(QUICK, reason="it imports Paddle four times")
+def test_groups_of_some_ranks_give_the_right_values():
+    output = run("import subgroups", launcher=mpirun(4), seconds=300)
+    assert all(f"rank {rank} is done" in output for rank in range(4))
 
 
 def test_ranks_that_disagree_get_our_error():
