@@ -5,10 +5,11 @@ from __future__ import annotations
 import ctypes
 import functools
 import importlib
+import itertools
 import os
 from typing import Any
 
-from ._errors import InvalidArgumentError
+from ._errors import InvalidArgumentError, UnsupportedError
 from ._paddle_patching import Function, dense, is_ours, replaces
 from ._paddle_ranks import launched
 
@@ -28,6 +29,7 @@ def mend_collectives(paddle: Any, plugin: ctypes.CDLL) -> None:
     _mend_averages(paddle)
     _mend_operands(paddle)
     _mend_data_parallel(paddle)
+    _refuse_resharding(paddle)
 
 
 def _carries_groups() -> bool:
@@ -147,3 +149,29 @@ def _mend_data_parallel(paddle: Any) -> None:
                     'is on the CPU; call model.to("oarlock") first'
                 )
         return original(model)
+
+    # fleet packs gradients together, and unpacks their average as if each were contiguous.
+    @replaces("_coalesce_tensors", importlib.import_module("paddle.distributed.parallel"))
+    def _(original: Function, buckets: Any) -> Any:
+        for tensor in itertools.chain(*buckets.values()):
+            if is_ours(tensor) and tensor.is_dense() and not tensor.is_contiguous():
+                copy = tensor.detach().clone()
+                tensor.get_tensor()._share_data_with(copy.get_tensor())
+        return original(buckets)
+
+
+def _refuse_resharding(paddle: Any) -> None:
+    def refuse(original: Function, *arguments: Any, **options: Any) -> Any:
+        try:
+            return original(*arguments, **options)
+        except NotImplementedError as error:
+            if "in reshard only supported on" not in str(error) or not is_ours():
+                raise
+            raise UnsupportedError(
+                "Paddle cannot split a distributed tensor on a plugin's device, such as oarlock; "
+                "use fleet's parallel layers, or group_sharded_parallel"
+            ) from error
+
+    api = importlib.import_module("paddle.distributed.auto_parallel.api")
+    for name in "shard_tensor", "reshard":
+        replaces(name, api, paddle.distributed)(refuse)

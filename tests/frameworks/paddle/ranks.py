@@ -148,9 +148,26 @@ def data_parallel():
         paddle.DataParallel(paddle.nn.Linear(2, 2).to("cpu"))
 
 
+def fleet_averages_a_transposed_gradient():
+    from paddle.distributed.fleet.utils.hybrid_parallel_util import fused_allreduce_gradients
+
+    model = Transposed(2, 2)
+    (model(mine()) * paddle.to_tensor([1.0, 2])).sum().backward()
+    fused_allreduce_gradients(model.parameters(), None)
+    np.testing.assert_allclose(model.weight.grad, np.outer([1, 2], everyone.mean(0).sum(0)), 1e-6)
+
+
+def sharded_tensors_are_refused():
+    mesh = dist.ProcessMesh(list(range(size)), dim_names=["x"])
+    with pytest.raises(oarlock.UnsupportedError, match="fleet's parallel layers"):
+        dist.shard_tensor(mine(), mesh, [dist.Shard(0)])
+
+
 assert device == f"oarlock:{rank % 2}"
 for check in reductions, movements, pairs, views_and_cpu_tensors, groups, data_parallel:
     check()
+fleet_averages_a_transposed_gradient()
+sharded_tensors_are_refused()
 if rank == 0:  # it exits before this is received, unless it waits for its queued work
     dist.send(paddle.ones([1 << 18]), dst=1)
 elif rank == 1:
