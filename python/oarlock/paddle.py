@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import atexit
 import ctypes
+import functools
 import importlib.abc
 import importlib.machinery
 import importlib.util
@@ -14,7 +16,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from . import _extensions, _paddle_mends, _paddle_ranks
+from . import _core, _exception_ended_program, _extensions, _paddle_mends, _paddle_ranks
 from ._device import selected_devices
 from ._errors import InvalidArgumentError, NotFoundError, UnsupportedError
 
@@ -67,7 +69,7 @@ def _build(folder: Path) -> Path:
         identity=[release.get("commit", ""), release.get("with_mkl", "")],
         includes=[str(folder / "include")],
         flags=_FLAGS,
-        link=[f"-L{folder / 'libs'}", "-lphi_core", "-lcommon"],
+        link=[f"-L{folder / 'libs'}", "-lphi_core", "-lcommon", "-ldl"],
     )
 
 
@@ -97,6 +99,7 @@ class _AfterImport(importlib.abc.MetaPathFinder):
         return spec
 
 
+@functools.cache
 def _load(library: Path) -> ctypes.CDLL:
     try:
         plugin = ctypes.CDLL(str(library))
@@ -111,6 +114,15 @@ def _load(library: Path) -> ctypes.CDLL:
     return plugin
 
 
+def _finish(plugin: ctypes.CDLL) -> None:
+    """Paddle's calls return with their work queued, and another rank may be waiting for it."""
+    if _core.exits_with_failure() or _exception_ended_program():
+        return
+    plugin.oarlock_paddle_finish.restype = ctypes.c_char_p
+    if problem := plugin.oarlock_paddle_finish():
+        print(f"oarlock: {problem.decode(errors='replace')}", file=sys.stderr)
+
+
 def _attach(core: Any, library: Path) -> None:
     init_devices = core.init_devices
 
@@ -118,6 +130,7 @@ def _attach(core: Any, library: Path) -> None:
         core.init_devices = init_devices
         _paddle_mends.mend_core(core, _load(library))
         _paddle_ranks.describe_to_paddle(core)
+        atexit.register(_finish, _load(library))
         # Paddle lists plugins' devices only if this names a folder, from which it loads more.
         root = os.environ.get("CUSTOM_DEVICE_ROOT", "")
         os.environ["CUSTOM_DEVICE_ROOT"] = root or str(_SOURCES)
@@ -147,6 +160,6 @@ def register() -> None:
     library = _build(_find_paddle())
     sys.meta_path[:0] = [
         _AfterImport("paddle.base.core", lambda core: _attach(core, library)),
-        _AfterImport("paddle", _paddle_mends.mend_operators),
+        _AfterImport("paddle", lambda paddle: _paddle_mends.mend_operators(paddle, _load(library))),
     ]
     _registered = True
