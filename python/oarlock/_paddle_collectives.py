@@ -10,7 +10,7 @@ import os
 from typing import Any
 
 from ._errors import InvalidArgumentError, UnsupportedError
-from ._paddle_patching import Function, dense, is_ours, replaces
+from ._paddle_patching import Function, dense, has_values, is_ours, replaces
 from ._paddle_ranks import launched
 
 # Each method's argument that it writes to.
@@ -88,7 +88,7 @@ def _mend_operands(paddle: Any) -> None:
     """A group takes only dense tensors on the device, so others go through a copy that is."""
 
     def suits(item: Any) -> bool:
-        if not isinstance(item, paddle.Tensor) or not item.is_dense() or not item._is_initialized():
+        if not isinstance(item, paddle.Tensor) or not has_values(item):
             return True
         return not item.place.is_cpu_place() and (not is_ours(item) or item.is_contiguous())
 
@@ -133,8 +133,7 @@ def _mend_operands(paddle: Any) -> None:
 def _mend_data_parallel(paddle: Any) -> None:
     # Paddle averages a copy of a strided gradient, such as that of `weight.T`, and then drops it.
     def densify(gradient: Any) -> Any:
-        has_values = gradient is not None and gradient.is_dense() and gradient._is_initialized()
-        return dense(gradient) if has_values else None
+        return dense(gradient) if has_values(gradient) else None
 
     @replaces("init_reducer", paddle.DataParallel)
     def _(original: Function, model: Any) -> Any:

@@ -11,7 +11,7 @@ import functools
 from typing import Any
 
 from ._errors import InvalidArgumentError
-from ._paddle_patching import Function, is_our_place, is_ours, replaces
+from ._paddle_patching import Function, has_values, is_our_place, is_ours, replaces
 
 
 def mend_moves(paddle: Any, plugin: ctypes.CDLL) -> None:
@@ -20,13 +20,9 @@ def mend_moves(paddle: Any, plugin: ctypes.CDLL) -> None:
     _mend_hooks(paddle)
 
 
-def _has_values(tensor: Any) -> bool:
-    return tensor is not None and tensor.is_dense() and bool(tensor._is_initialized())
-
-
 def _relocate(tensor: Any, place: Any) -> None:
     """A hook may not return a tensor on another place, but it may move the one that it is given."""
-    if _has_values(tensor):
+    if has_values(tensor):
         moved = tensor._copy_to(place, True)
         tensor.get_tensor()._share_data_with(moved.get_tensor())
 
@@ -55,7 +51,7 @@ def _mend_graph(paddle: Any, plugin: ctypes.CDLL) -> None:
         return leaf
 
     def copy_of(gradient: Any) -> Any:
-        return gradient.clone() if _has_values(gradient) else gradient
+        return gradient.clone() if has_values(gradient) else gradient
 
     def linked(original: Function, source: Any, *arguments: Any, **options: Any) -> Any:
         copy = original(source, *arguments, **options)

@@ -42,6 +42,10 @@ def is_ours(tensor: Any = None) -> bool:
     return bool(place.is_custom_place() and place.custom_device_type() == "oarlock")
 
 
+def has_values(tensor: Any) -> bool:
+    return tensor is not None and tensor.is_dense() and bool(tensor._is_initialized())
+
+
 def dense(tensor: Any) -> Any:
     """`Tensor.contiguous` would change a view itself, and so cut it off from its base."""
     return tensor if tensor.is_contiguous() else tensor.clone()

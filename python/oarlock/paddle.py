@@ -5,20 +5,17 @@ from __future__ import annotations
 import atexit
 import ctypes
 import functools
-import importlib.abc
-import importlib.machinery
 import importlib.util
 import os
 import re
 import sys
-from collections.abc import Callable, Sequence
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from . import _core, _exception_ended_program, _extensions, _paddle_mends, _paddle_ranks
 from ._device import selected_devices
 from ._errors import InvalidArgumentError, NotFoundError, UnsupportedError
+from ._imports import after_import
 
 __all__ = ["register"]
 
@@ -71,32 +68,6 @@ def _build(folder: Path) -> Path:
         flags=_FLAGS,
         link=[f"-L{folder / 'libs'}", "-lphi_core", "-lcommon", "-ldl"],
     )
-
-
-class _AfterImport(importlib.abc.MetaPathFinder):
-    """Hands one module to `action` as soon as it has been imported."""
-
-    def __init__(self, name: str, action: Callable[[Any], None]) -> None:
-        self.name, self.action = name, action
-
-    def find_spec(
-        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> importlib.machinery.ModuleSpec | None:
-        if name != self.name:
-            return None
-        others = (finder for finder in sys.meta_path if finder is not self)
-        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
-        loader: Any = spec and spec.loader
-        if loader is not None:
-            execute = loader.exec_module
-
-            def exec_module(module: ModuleType) -> None:
-                execute(module)
-                sys.meta_path.remove(self)
-                self.action(module)
-
-            loader.exec_module = exec_module
-        return spec
 
 
 @functools.cache
@@ -158,8 +129,6 @@ def register() -> None:
         )
     selected_devices()  # so that a bad selection is an error here, and not inside the import
     library = _build(_find_paddle())
-    sys.meta_path[:0] = [
-        _AfterImport("paddle.base.core", lambda core: _attach(core, library)),
-        _AfterImport("paddle", lambda paddle: _paddle_mends.mend_operators(paddle, _load(library))),
-    ]
+    after_import("paddle.base.core", lambda core: _attach(core, library))
+    after_import("paddle", lambda paddle: _paddle_mends.mend_operators(paddle, _load(library)))
     _registered = True

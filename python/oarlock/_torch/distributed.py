@@ -10,7 +10,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from .patching import after_import
+from .._imports import after_import
 
 
 def _give_states_an_offset(random: Any) -> None:

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import functools
-import importlib.abc
 import inspect
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -29,29 +28,3 @@ def replace_in_cuda(names: Mapping[str, object]) -> None:
             if vars(holder).get(name) is theirs:
                 setattr(holder, name, ours)
         setattr(torch.cuda, name, ours)
-
-
-def after_import(name: str, action: Callable[[Any], None]) -> None:
-    """Calls `action` with the module, now or once something imports it."""
-
-    class Watcher(importlib.abc.MetaPathFinder):
-        def find_spec(self, fullname: str, path: object = None, target: object = None) -> Any:
-            if fullname != name:
-                return None
-            others = (finder for finder in sys.meta_path if finder is not self)
-            specs = (finder.find_spec(fullname, path) for finder in others)  # type: ignore[arg-type]
-            spec: Any = next(filter(None, specs), None)
-            if spec is not None:
-                execute = spec.loader.exec_module
-
-                def execute_and_act(module: Any) -> None:
-                    execute(module)
-                    action(module)
-
-                spec.loader.exec_module = execute_and_act
-            return spec
-
-    if name in sys.modules:
-        action(sys.modules[name])
-    else:
-        sys.meta_path.insert(0, Watcher())

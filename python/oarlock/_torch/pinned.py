@@ -11,8 +11,8 @@ from typing import Any
 import torch
 
 from .._diagnostics import race_checking
+from .._imports import after_import
 from . import native
-from .patching import after_import
 from .registration import NAME
 
 

@@ -11,7 +11,8 @@ from typing import Any, NoReturn
 import torch
 
 from .._errors import UnsupportedError
-from .patching import after_import, replace_in_cuda
+from .._imports import after_import
+from .patching import replace_in_cuda
 
 _GRAPHS = "a CUDA graph", "run the same work eagerly"
 _IN_CUDA = {
