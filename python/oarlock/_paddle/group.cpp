@@ -1,8 +1,12 @@
 #include "group.hpp"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
+#include <string>
 #include <utility>
+
+#include <oarlock/error.hpp>
 
 namespace oarlock::plugin {
 
@@ -32,8 +36,31 @@ Buffer Group::collect(const Stream& stream, const View& source, std::size_t byte
   return parts;
 }
 
+// Sends and receives compare only sizes.
+void Group::require_agreement(const Stream& stream, DataType type, Reduction reduction) const {
+  using Terms = std::array<int, 2>;
+  const Terms own{static_cast<int>(type), static_cast<int>(reduction)};
+  const Buffer sent = stream.allocate(sizeof own), all = stream.allocate_host(sizeof own * size());
+  stream.upload(sent, own);
+  const Buffer received = collect(stream, sent, sizeof own, 0);
+  stream.copy(all, received);
+  stream.call({reads(all)}, [terms = all.data<Terms>(), members = members_] {
+    const auto describe = [&](std::size_t member) {
+      return "rank " + std::to_string(members[member]) + " asks for the " +
+             std::string(to_string(static_cast<Reduction>(terms[member][1]))) + " of " +
+             std::string(to_string(static_cast<DataType>(terms[member][0])));
+    };
+    for (std::size_t member = 1; member < members.size(); ++member) {
+      if (terms[member] == terms[0]) continue;
+      throw Error(ErrorCode::invalid_argument, describe(0) + ", but " + describe(member) +
+                                                   "; give every rank the same dtype and op");
+    }
+  });
+}
+
 void Group::combine(const Stream& stream, const View& result, const Buffer& parts, DataType type,
                     Reduction reduction) const {
+  require_agreement(stream, type, reduction);
   const std::size_t bytes = result.size();
   for (const Stream& other : combining_) other.wait(stream);
   for (int i = 0; i < size(); ++i) {

@@ -36,6 +36,7 @@ class Group {
   /// Part r of the result is what rank r has for this one. `stride` is 0 if it sends all the same.
   [[nodiscard]] Buffer collect(const Stream& stream, const View& source, std::size_t bytes,
                                std::size_t stride) const;
+  void require_agreement(const Stream& stream, DataType type, Reduction reduction) const;
   void combine(const Stream& stream, const View& result, const Buffer& parts, DataType type,
                Reduction reduction) const;
 

@@ -97,4 +97,13 @@ strategy = dist.fleet.DistributedStrategy()
 strategy.hybrid_configs = {"dp_degree": 2, "mp_degree": 2}
 dist.fleet.init(is_collective=True, strategy=strategy)
 assert_same(on(device, train, True), on("cpu", train, False), 1e-5)
+
+# Last, since the failures stay with the work that follows them.
+pairs = dist.new_group([0, 1]), dist.new_group([2, 3])
+dtype, op = ("int32" if rank == 1 else "float32"), (Op.MAX if rank == 3 else Op.SUM)
+cause = "rank 1 asks for the sum of i32" if rank < 2 else "rank 3 asks for the max of f32"
+x = paddle.ones([2], dtype)
+with pytest.raises((RuntimeError, ValueError), match=cause):
+    dist.all_reduce(x, op, pairs[rank // 2])
+    x.tolist()
 print(f"rank {rank} is done")
