@@ -60,6 +60,10 @@ def test_assigning_a_number_waits_as_in_that_release(races):
     assert found["waiting"] == known[release]
 
 
+def test_the_gradient_of_an_extreme_waits_for_nothing(races):
+    expect_clean(races("gradient_waits.py"))
+
+
 def test_indexing_touches_just_what_it_names(python):
     expect_clean(python(SCRIPTS / "indexing.py"))
 

@@ -25,7 +25,7 @@ class OperatorCall {
         storing_(queue_, rule.name, where_) {}
 
   torch::jit::Stack run() {
-    if (rule_.waits_first(schema_, given())) queue_.synchronize();
+    if (rule_.waits_first(schema_, given())) wait();
     if (rule_.counts_masks(schema_, given())) fetch_masks();
     declare_arguments();
     torch::jit::Stack values;
@@ -36,7 +36,7 @@ class OperatorCall {
       }
       call_cpu_kernel(op_, values);
     });
-    if (rule_.waits_for_kernel) queue_.synchronize();
+    if (rule_.waits_for_kernel) wait();
     for (const Written& written : written_) follow_resize(written);
     for (std::size_t index = 0; index < values.size(); ++index) {
       const bool is_argument = schema_.returns()[index].alias_info() != nullptr;
@@ -49,6 +49,10 @@ class OperatorCall {
   }
 
  private:
+  void wait() const {
+    if (!in_gradient_that_waits_only_here()) queue_.synchronize();
+  }
+
   struct Written {
     at::Tensor tensor;
     std::size_t operand;

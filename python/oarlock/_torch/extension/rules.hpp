@@ -2,6 +2,7 @@
 #pragma once
 
 #include <ATen/core/dispatch/Dispatcher.h>
+#include <torch/csrc/autograd/function.h>
 
 #include "queues.hpp"
 
@@ -16,6 +17,17 @@ void for_each_tensor(const c10::IValue& value, const Visit& visit) {
   } else if (value.isTensorList() || value.isOptionalTensorList()) {
     for (const c10::IValue& item : value.toListRef()) for_each_tensor(item, visit);
   }
+}
+
+/// These gradients have one formula for CUDA, and another for us that brings values to the host.
+/// Python that runs meanwhile is a hook's, whose waits are real.
+inline bool in_gradient_that_waits_only_here() {
+  const auto node = torch::autograd::get_current_node();
+  if (!node) return false;
+  const std::string name = node->name();
+  return (name == "MaxBackward1" || name == "MinBackward1" || name == "MedianBackward0" ||
+          name == "NanmedianBackward0") &&
+         !Script::is_running_here();
 }
 
 class Rule {

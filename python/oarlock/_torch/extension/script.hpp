@@ -84,6 +84,15 @@ class Script {
     return found;
   }
 
+  /// Whether any Python is running on this thread. It takes Python's lock, as `line` does.
+  static bool is_running_here() {
+    int state = 0;
+    take_python_lock([&] { state = PyGILState_Ensure(); });
+    const bool running = PyEval_GetFrame() != nullptr;
+    PyGILState_Release(state);
+    return running;
+  }
+
   /// Autograd's threads have no frames of the script, so they borrow the line of this call. Both
   /// are called with Python's lock.
   void enter_backward() {
